@@ -1,0 +1,12 @@
+"""Names for array types."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.integer[Any]]
+Bools = NDArray[np.bool_]
+Keys = NDArray[np.uint64]
+Labels = NDArray[Any]

@@ -1,0 +1,1 @@
+"""Audits: losses of error masses, averaged, with intervals."""

@@ -1,0 +1,1 @@
+"""Error masses and worst-case verdicts for each kind of model."""

@@ -1,0 +1,39 @@
+"""How numeric kernels are compiled.
+
+Kernels are serial and release the GIL; threads come from joblib. numba's own `parallel=True` kills forked
+children or aborts under other threads, depending on its backend.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    with suppress(RuntimeError):  # no writable folder: compile in each process instead
+        dispatcher.enable_caching()
+    return cast(Function, dispatcher)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that allocates no array.
+
+    Reference counting is off, since it would cost two atomic operations for each array of a named tuple on
+    every call. So the caller passes in the arrays to fill, and none is returned.
+    """
+    return _compiled(function, _nrt=False, no_cfunc_wrapper=True)
+
+
+def inlined(function: Function) -> Function:
+    """Compile a small `kernel` into its callers."""
+    return _compiled(function, _nrt=False, no_cfunc_wrapper=True, forceinline=True)
+
+
+def allocating_kernel(function: Function) -> Function:
+    """Compile a function that makes or returns arrays."""
+    return _compiled(function)

@@ -1,0 +1,1 @@
+"""Learners that minimise a robust loss, or make another learner robust."""

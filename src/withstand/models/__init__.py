@@ -1,0 +1,1 @@
+"""What the user brings, seen as `Halfspaces`, a `Forest` or a `BlackBox`."""

@@ -1,0 +1,155 @@
+"""The geometry of a model: its trees or halfspaces, and how its features come from the user's columns.
+
+Every importer, and each of our own learners, describes a model in these terms. Scores always have a column for
+each class and the highest wins, so a binary model with one score gives class 0 a score of zero.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from withstand.arrays import Bools, Floats, Ints
+from withstand.errors import InputError
+from withstand.kernels import kernel
+
+
+class Opaque(Exception):
+    """A model's geometry cannot be imported faithfully. The message says why."""
+
+
+class Trees(NamedTuple):
+    """Trees in flat arrays with an entry per node. A child always comes after its parent."""
+
+    roots: Ints  # int32, for each tree
+    first_class: Ints  # int32, for each tree: the class that the first column of its leaf values adds to
+    feature: Ints  # int32; −1 at a leaf
+    threshold: Floats  # a double goes left if it is at most this
+    left: Ints  # int32
+    right: Ints  # int32
+    missing_left: Bools
+    value: Floats  # (nodes, 1) or (nodes, classes); 0 where the node is no leaf
+
+
+def as_trees(**fields: Any) -> Trees:
+    """`Trees` with the types and layout that the kernels are compiled for."""
+    types = {"threshold": np.float64, "value": np.float64, "missing_left": np.bool_}
+    return Trees(
+        **{name: np.array(array, types.get(name, np.int32), order="C") for name, array in fields.items()}
+    )
+
+
+def join_trees(trees: Sequence[dict[str, Any]], first_class: Any) -> Trees:
+    """Join trees that are given by the per-node fields of `Trees`, with nodes numbered within each tree."""
+    sizes = [len(tree["feature"]) for tree in trees]
+    roots = np.cumsum([0, *sizes[:-1]])
+    fields = {name: np.concatenate([tree[name] for tree in trees]) for name in Trees._fields[2:]}
+    leaf = fields["left"] < 0
+    fields["feature"] = np.where(leaf, -1, fields["feature"])
+    fields["value"] = np.where(leaf[:, None], fields["value"].reshape(len(leaf), -1), 0.0)
+    for side in ("left", "right"):
+        fields[side] = np.where(leaf, -1, fields[side] + np.repeat(roots, sizes))
+    return as_trees(roots=roots, first_class=np.broadcast_to(first_class, len(trees)), **fields)
+
+
+@dataclass(eq=False)
+class Ensemble:
+    """A class's score is its `base` plus a leaf value from each of its trees."""
+
+    trees: Trees
+    base: Floats
+    ties_to_last: bool = False  # else the first of the best classes wins
+    epsilon: float = 2.0**-52  # of the floats in which the source model sums
+
+    def scores(self, features: Floats) -> Floats:
+        """The score of each class, for each row of features."""
+        self._check(features.shape[1])
+        out = np.tile(self.base, (len(features), 1))
+        _add_leaves(self.trees, np.require(features, np.float64, ["C", "W"]), out)
+        return out
+
+    def _check(self, width: int) -> None:
+        """Kernels trust their indices, and these arrays may have come from a file."""
+        trees, nodes = self.trees, len(self.trees.feature)
+        inner = np.flatnonzero(trees.feature >= 0)
+        if not (
+            all(len(array) == nodes for array in trees[2:])
+            and len(trees.first_class) == len(trees.roots)
+            and np.all((trees.roots >= 0) & (trees.roots < nodes))
+            and np.all(
+                (trees.first_class >= 0) & (trees.first_class + trees.value.shape[1] <= len(self.base))
+            )
+            and np.all(trees.feature < width)
+            and all(
+                np.all((side[inner] > inner) & (side[inner] < nodes)) for side in (trees.left, trees.right)
+            )
+        ):
+            raise InputError("the model's trees are damaged")
+
+
+@dataclass(eq=False)
+class Linear:
+    """A class's score is `weights[class] @ features + bias[class]`."""
+
+    weights: Floats
+    bias: Floats
+    ties_to_last: bool = False
+    epsilon: float = 2.0**-52
+    sizes: Floats | None = None  # what rounding errors scale with, for each feature, if not the weights
+
+    def scores(self, features: Floats) -> Floats:
+        """The score of each class, for each row of features."""
+        return features @ self.weights.T + self.bias
+
+
+def winners(scores: Floats, ties_to_last: bool) -> Ints:
+    """The position of each row's highest score."""
+    return scores.shape[1] - 1 - scores[:, ::-1].argmax(axis=1) if ties_to_last else scores.argmax(axis=1)
+
+
+class Feature(NamedTuple):
+    """How one input of the trees or halfspaces depends on one of the user's columns."""
+
+    column: int
+    kind: Literal["affine", "increasing", "table"] = "affine"  # "table": any function of a category
+    slope: float = 1.0
+    offset: float = 0.0
+    offset_size: float = 0.0  # the sum of the sizes of the offsets that went into it, for rounding errors
+
+
+@dataclass(eq=False)
+class Geometry:
+    """A model's `core`, after a `transform` that turns the model's input into `features`, column by column."""
+
+    core: Ensemble | Linear
+    scores: Callable[
+        [Any], Any
+    ]  # the source model's own raw scores of its input, to check the import against
+    features: Sequence[Feature] | None = None  # None if they are the columns themselves
+    transform: Callable[[Any], Any] | None = None
+
+
+class Transparent(ABC):
+    """A fitted model that describes itself, as our own learners do."""
+
+    @abstractmethod
+    def _geometry(self) -> Geometry: ...
+
+
+@kernel
+def _add_leaves(trees: Trees, features: Floats, scores: Floats) -> None:
+    for first in range(0, len(features), 128):  # rows in blocks, so that they and one tree stay in cache
+        for tree in range(len(trees.roots)):
+            for row in range(first, min(first + 128, len(features))):
+                node = trees.roots[tree]
+                while trees.feature[node] >= 0:
+                    value = features[row, trees.feature[node]]
+                    goes_left = (value <= trees.threshold[node]) | (
+                        math.isnan(value) & trees.missing_left[node]
+                    )
+                    node = trees.left[node] if goes_left else trees.right[node]
+                for index in range(trees.value.shape[1]):
+                    scores[row, trees.first_class[tree] + index] += trees.value[node, index]

@@ -1,0 +1,87 @@
+"""A finite family of maps."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from withstand.arrays import Floats, Keys
+from withstand.errors import InputError, first_line
+from withstand.perturbations.base import Measure, Perturbation, check_size
+from withstand.randomness import uniforms
+from withstand.schema import Schema
+
+
+@dataclass(repr=False, eq=False)
+class Finite(Perturbation):
+    """One of `functions`, picked with the given `weights`, or evenly.
+
+    Each function takes a batch in the form of `X` and returns it changed, row by row. The identity is not
+    added for you. Every map is tried, so masses and verdicts are exact for any deterministic model.
+    """
+
+    functions: Sequence[Callable[[Any], Any]]
+    weights: ArrayLike | None = None
+
+    def __post_init__(self) -> None:
+        if not (
+            isinstance(self.functions, Sequence) and self.functions and all(map(callable, self.functions))
+        ):
+            raise InputError("Finite takes a list of one or more functions")
+        if self.weights is not None:
+            check_size("each weight", self.weights)
+            if np.shape(self.weights) != (len(self.functions),) or not np.any(self.weights):
+                raise InputError(
+                    f"Finite needs {len(self.functions)} weights, one for each function, not all 0"
+                )
+
+    def scaled(self, factor: float) -> "Finite":
+        if factor != 1:
+            raise InputError("a finite family of maps has no radius to scale")
+        return Finite(self.functions, self.weights)
+
+    def _measure(self, schema: Schema) -> "Family":
+        weights = (
+            np.ones(len(self.functions)) if self.weights is None else np.asarray(self.weights, np.float64)
+        )
+        return Family(schema, self.functions, weights / weights.sum())
+
+
+@dataclass(eq=False)
+class Family(Measure):
+    """A measure on finitely many maps."""
+
+    schema: Schema
+    functions: Sequence[Callable[[Any], Any]]
+    weights: Floats
+
+    def apply(self, index: int, rows: Floats) -> Floats:
+        """The rows under one of the maps."""
+        return call_map(self.functions[index], self.schema, rows)
+
+    def draw(self, rows: Floats, keys: Keys, start: int, count: int) -> Floats:
+        picks = np.searchsorted(np.cumsum(self.weights)[:-1], uniforms(keys, start, count), side="right")
+        out = np.empty((len(rows), count, rows.shape[1]))
+        for index in np.unique(picks).tolist():
+            owners, draws = np.nonzero(picks == index)
+            out[owners, draws] = self.apply(index, rows)[owners]
+        return out
+
+
+def call_map(function: Callable[..., Any], schema: Schema, rows: Floats, *arguments: Any) -> Floats:
+    """Call a user's map on a copy of the rows in the user's form, and encode what it returns."""
+    try:
+        changed = schema.encode(function(schema.decode(rows.copy()), *arguments))
+    except Exception as error:
+        raise InputError(f"a function of the perturbation failed: {first_line(error)}") from error
+    if len(changed) != len(rows):
+        raise InputError(f"a function of the perturbation returned {len(changed):,} rows for {len(rows):,}")
+    for position in schema.categories:
+        if np.any(changed[:, position] == -1):
+            raise InputError(
+                f"a function of the perturbation gave column {schema.columns[position]!r} a category that is "
+                "not in the data: make it a pandas categorical that lists them all, or use Columns with swaps"
+            )
+    return changed

@@ -1,0 +1,194 @@
+"""The distribution of one value under its column's rule, as kernels.
+
+The sampler and the tree engine both use these, so they cannot disagree about what a row's set holds.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from withstand.arrays import Floats, Ints, Keys
+from withstand.kernels import inlined, kernel
+from withstand.randomness import normal, uniform
+
+GAUSSIAN_REACH = 9.0  # standard deviations; the mass beyond is about 2e-19
+
+
+class Rules(NamedTuple):
+    """A rule for each column. A value moves by −below to +above, widened by relative·|x|, or by Gaussian
+    noise; in whole steps if it has a step; and is then clipped. Or it is swapped for another."""
+
+    below: Floats
+    above: Floats
+    relative: Floats
+    sigma: Floats
+    step: Floats
+    minimum: Floats
+    maximum: Floats
+    swap_chance: Floats
+    swap_start: Ints  # column j's swaps are the pairs from swap_start[j] to swap_start[j + 1]
+    swap_from: Floats  # sorted within a column
+    swap_to: Floats
+
+
+@inlined
+def has_swaps(rules: Rules, column: int) -> bool:
+    return bool(rules.swap_start[column + 1] > rules.swap_start[column])
+
+
+@inlined
+def _clip(rules: Rules, column: int, value: float) -> float:
+    return min(max(value, rules.minimum[column]), rules.maximum[column])
+
+
+@inlined
+def _reach(rules: Rules, column: int, value: float, scale: float) -> tuple[float, float]:
+    """How far a value can move down and up: in steps if the column has a step, else in its units."""
+    shared = rules.relative[column] * abs(value) + GAUSSIAN_REACH * rules.sigma[column]
+    down, up = (rules.below[column] + shared) * scale, (rules.above[column] + shared) * scale
+    step = rules.step[column]
+    if step > 0:  # the allowance lets 0.3 hold three steps of 0.1
+        return np.floor(down / step + 1e-9), np.floor(up / step + 1e-9)
+    return down, up
+
+
+@kernel
+def _swaps(rules: Rules, column: int, value: float) -> tuple[int, int]:
+    """The span of the pairs that start from `value`."""
+    first, end = rules.swap_start[column], rules.swap_start[column + 1]
+    while first < end and rules.swap_from[first] != value:
+        first += 1
+    last = first
+    while last < end and rules.swap_from[last] == value:
+        last += 1
+    return first, last
+
+
+@inlined
+def _steps_up_to(value: float, step: float, limit: float) -> float:
+    """The greatest whole k with value + k·step ≤ limit, as floats compute it."""
+    steps = np.floor((limit - value) / step)
+    if value + (steps + 1) * step <= limit:
+        return steps + 1
+    return steps if value + steps * step <= limit else steps - 1
+
+
+@inlined
+def ends(rules: Rules, column: int, value: float, scale: float) -> tuple[float, float]:
+    """The least and the greatest member. The value must not be missing, here and below."""
+    if has_swaps(rules, column):
+        low = high = value
+        first, last = _swaps(rules, column, value)
+        if scale > 0 and last > first:
+            low, high = min(low, rules.swap_to[first]), max(high, rules.swap_to[last - 1])
+        return low, high
+    down, up = _reach(rules, column, value, scale)
+    unit = rules.step[column] if rules.step[column] > 0 else 1.0
+    return _clip(rules, column, value - down * unit), _clip(rules, column, value + up * unit)
+
+
+@kernel
+def member_above(rules: Rules, column: int, value: float, limit: float) -> float:
+    """The least member above `limit`, which must lie between the ends and below the upper one."""
+    if has_swaps(rules, column):
+        least = value if value > limit else np.inf
+        first, last = _swaps(rules, column, value)
+        for pair in range(first, last):
+            if rules.swap_to[pair] > limit:
+                least = min(least, rules.swap_to[pair])
+        return least
+    step = rules.step[column]
+    if step > 0:
+        return _clip(rules, column, value + (_steps_up_to(value, step, limit) + 1) * step)
+    return float(np.nextafter(limit, np.inf))
+
+
+@inlined
+def share_up_to(rules: Rules, column: int, value: float, limit: float) -> float:
+    """The chance of a draw at most `limit`, which must lie between the ends and below the upper one."""
+    if has_swaps(rules, column):
+        first, last = _swaps(rules, column, value)
+        chance = rules.swap_chance[column]
+        share = 1 - chance if value <= limit else 0.0
+        for pair in range(first, last):
+            if rules.swap_to[pair] <= limit:
+                share += chance / (last - first)
+        return min(share, 1.0)
+    step, sigma = rules.step[column], rules.sigma[column]
+    down, up = _reach(rules, column, value, 1.0)
+    offset = limit - value
+    if step > 0:
+        offset, down, up, sigma = _steps_up_to(value, step, limit) + 0.5, down + 0.5, up + 0.5, sigma / step
+    if sigma > 0:
+        return 0.5 * math.erfc(-offset / (sigma * math.sqrt(2.0)))
+    return min(max((offset + down) / (down + up), 0.0), 1.0)
+
+
+@inlined
+def draw_value(rules: Rules, column: int, value: float, key: Any, counter: int) -> float:
+    """One draw, from the key's numbers `counter` and `counter + 1`."""
+    if math.isnan(value):
+        return value
+    if has_swaps(rules, column):
+        first, last = _swaps(rules, column, value)
+        if last == first or uniform(key, counter) >= rules.swap_chance[column]:
+            return value
+        return float(rules.swap_to[first + int(uniform(key, counter + 1) * (last - first))])
+    step = rules.step[column]
+    if rules.sigma[column] > 0:
+        offset = rules.sigma[column] * normal(key, counter)
+        return _clip(rules, column, value + (np.rint(offset / step) * step if step > 0 else offset))
+    down, up = _reach(rules, column, value, 1.0)
+    if step > 0:
+        offset = (np.floor(uniform(key, counter) * (down + up + 1)) - down) * step
+    else:
+        offset = min(uniform(key, counter) * (down + up) - down, up)
+    return _clip(rules, column, value + offset)
+
+
+@kernel
+def nearest_member(rules: Rules, column: int, value: float, point: float) -> float:
+    """A member near `point`. A category that is out of reach gives way to the row's own."""
+    if has_swaps(rules, column):
+        first, last = _swaps(rules, column, value)
+        for pair in range(first, last):
+            if rules.swap_to[pair] == point:
+                return point
+        return value
+    low, high = ends(rules, column, value, 1.0)
+    point = value if math.isnan(point) else point
+    step = rules.step[column]
+    if step > 0 and low < point < high:
+        point = value + np.rint((point - value) / step) * step
+    return min(max(point, low), high)
+
+
+@kernel
+def fill_draws(rules: Rules, rows: Floats, keys: Keys, start: int, out: Floats) -> None:
+    width = rows.shape[1]
+    for row in range(len(rows)):
+        for draw in range(out.shape[1]):
+            for column in range(width):
+                counter = 2 * ((start + draw) * width + column)
+                out[row, draw, column] = draw_value(rules, column, rows[row, column], keys[row], counter)
+
+
+@kernel
+def fill_ends(rules: Rules, rows: Floats, scales: Floats, lower: Floats, upper: Floats) -> None:
+    for row in range(len(rows)):
+        for column in range(rows.shape[1]):
+            low = high = rows[row, column]
+            if not math.isnan(low):
+                low, high = ends(rules, column, low, scales[row])
+            lower[row, column], upper[row, column] = low, high
+
+
+@kernel
+def fill_nearest(rules: Rules, rows: Floats, points: Floats) -> None:
+    for row in range(len(rows)):
+        for column in range(rows.shape[1]):
+            value = rows[row, column]
+            if not math.isnan(value):
+                value = nearest_member(rules, column, value, points[row, column])
+            points[row, column] = value
