@@ -1,0 +1,172 @@
+"""The capacity of the usual classes of models. Every guarantee takes one of these, or a VC dimension.
+
+>>> stumps(30).vc, trees(30, depth=3).vc, halfspaces(30).vc
+(8, 87, 31)
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from withstand.bounds.logs import LN2, exp
+from withstand.errors import InputError, check_count
+from withstand.limits import MAX_CLASSES, MAX_VALUES
+from withstand.statistics.planning import least_whole
+
+__all__ = [
+    "Capacity",
+    "boxes",
+    "ensembles",
+    "finite",
+    "halfspaces",
+    "intervals",
+    "stumps",
+    "thresholds",
+    "trees",
+    "votes",
+]
+
+_MOST = 10**15  # VC dimension, or members of a vote
+_MOST_DEPTH = 64
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """A bound on how many ways a class can label N points.
+
+    `log_patterns` maps ln N to Λ(N), which is at least the logarithm of that number. A class that was picked
+    after seeing the data has a `penalty`: guarantees about it hold with δ·exp(−penalty) in place of δ.
+    """
+
+    name: str
+    log_patterns: Callable[[float], float] = field(repr=False)
+    known_vc: int | None = field(default=None, repr=False)
+    penalty: float = field(default=0.0, repr=False)
+
+    def log_growth(self, points: int) -> float:
+        """Λ(N) for N = `points`."""
+        return self.log_patterns(math.log(check_count("the number of points", points)))
+
+    @property
+    def vc(self) -> int:
+        """The VC dimension where it is known, and otherwise the largest N with N·ln 2 ≤ Λ(N)."""
+        if self.known_vc is not None:
+            return self.known_vc
+        beyond = least_whole(lambda points: self.log_growth(points) < points * LN2 * (1 - 1e-12), 1, 2**200)
+        if beyond is None:
+            raise InputError(f"the VC dimension of {self.name} may be infinite")
+        return beyond - 1
+
+
+def as_capacity(vc: "int | Capacity") -> Capacity:
+    """A guarantee's first argument as a `Capacity`."""
+    if isinstance(vc, Capacity):
+        return vc
+    size = check_count("the VC dimension", vc, most=_MOST)
+    return _with_vc(f"a class of VC dimension {size:,}", size)
+
+
+def thresholds(both_directions: bool = False) -> Capacity:
+    """1[x ≥ t] on a line, and with `both_directions` their opposites too."""
+    return _with_vc("thresholds in both directions", 2) if both_directions else _with_vc("thresholds", 1)
+
+
+def intervals() -> Capacity:
+    """1[a ≤ x ≤ b] on a line."""
+    return _with_vc("intervals", 2)
+
+
+def boxes(dimension: int) -> Capacity:
+    """Axis-aligned boxes, positive inside."""
+    return _with_vc(f"boxes in {_columns(dimension)}", 2 * int(dimension))
+
+
+def halfspaces(dimension: int, classes: int = 2) -> Capacity:
+    """Linear models with an intercept. With more than two classes, the highest of their scores wins."""
+    name = f"halfspaces in {_columns(dimension)}"
+    if _check_classes(classes) == 2:
+        return _with_vc(name, int(dimension) + 1)
+    return _counted(f"{name}, {classes} classes", lambda log_n: _linear(dimension + 1, classes, log_n))
+
+
+def finite(size: int) -> Capacity:
+    """Any list of `size` models that was fixed in advance."""
+    log_size = math.log(check_count("the size of the class", size))
+    return _counted("a finite class", lambda log_n: log_size)
+
+
+def stumps(dimension: int) -> Capacity:
+    """A threshold on one column, in either direction: 2 + 2d(N − 1) patterns at most."""
+    return _counted(
+        f"stumps on {_columns(dimension)}",
+        lambda log_n: LN2 + log_n + math.log(dimension - (dimension - 1) * exp(-log_n)),
+    )
+
+
+def trees(dimension: int, depth: int, classes: int = 2, missing: bool = False) -> Capacity:
+    """Decision trees of at most this depth. With `missing`, each split picks a side for missing values."""
+    leaves = 2 ** check_count("the depth", depth, most=_MOST_DEPTH)
+    labels = leaves * math.log(_check_classes(classes))
+    return _counted(
+        f"trees of depth {depth} on {_columns(dimension)}",
+        lambda log_n: (leaves - 1) * _split(dimension, missing, log_n) + labels,
+    )
+
+
+def ensembles(dimension: int, depth: int, count: int, classes: int = 2, missing: bool = False) -> Capacity:
+    """Sums of `count` trees with real scores in their leaves, as in boosting and random forests.
+
+    Once the splits are fixed, such a model is linear in the indicators of its leaves.
+    """
+    leaves = 2 ** check_count("the depth", depth, most=_MOST_DEPTH)
+    count, classes = check_count("the number of trees", count, most=_MOST), _check_classes(classes)
+    return _counted(
+        f"sums of {count:,} trees of depth {depth} on {_columns(dimension)}",
+        lambda log_n: (
+            count * (leaves - 1) * _split(dimension, missing, log_n) + _linear(count * leaves, classes, log_n)
+        ),
+    )
+
+
+def votes(member: "int | Capacity", count: int, weighted: bool = False) -> Capacity:
+    """Votes of `count` binary models from one class, with equal weights or any."""
+    base, count = as_capacity(member), check_count("the number of voters", count, most=_MOST)
+    return _counted(
+        f"{'weighted' if weighted else 'equal'} votes of {count:,} {base.name}",
+        lambda log_n: count * base.log_patterns(log_n) + (_sauer(count + 1, log_n) if weighted else 0.0),
+        base.penalty,
+    )
+
+
+def _with_vc(name: str, vc: int) -> Capacity:
+    return Capacity(name, lambda log_n: _sauer(vc, log_n), vc)
+
+
+def _counted(name: str, log_count: Callable[[float], float], penalty: float = 0.0) -> Capacity:
+    """N labelled points can be right or wrong in at most 2^N ways, however many classes there are."""
+    return Capacity(name, lambda log_n: min(log_count(log_n), exp(log_n) * LN2), penalty=penalty)
+
+
+def _sauer(vc: int, log_n: float) -> float:
+    """ln (eN/v)^v, or ln 2^N up to N = v."""
+    return vc * (1 + log_n - math.log(vc)) if log_n > math.log(vc) + 1e-14 else math.exp(log_n) * LN2
+
+
+def _linear(weights: int, classes: int, log_n: float) -> float:
+    """The winner follows from comparing each pair of scores, and a comparison is linear in the weights."""
+    return _sauer((classes - 1) * weights, log_n + math.log(math.comb(classes, 2)))
+
+
+def _split(dimension: int, missing: bool, log_n: float) -> float:
+    """A split picks a column and one of N cuts, up to swapping its two sides."""
+    return math.log(dimension) + log_n + (LN2 if missing else 0.0)
+
+
+def _columns(dimension: Any) -> str:
+    count = check_count("the dimension", dimension, most=MAX_VALUES)
+    return f"{count:,} column{'' if count == 1 else 's'}"
+
+
+def _check_classes(classes: int) -> int:
+    return check_count("the number of classes", classes, least=2, most=MAX_CLASSES)

@@ -1,0 +1,109 @@
+"""Uniform convergence, and what follows for Lipschitz losses (Raman, Subedi and Tewari, §2 and §4)."""
+
+import math
+
+from withstand.bounds.capacity import Capacity, as_capacity
+from withstand.bounds.guarantee import IN_ADVANCE, INDEPENDENT, Guarantee
+from withstand.bounds.logs import LN2, check_positive, log, log_sum
+from withstand.bounds.terms import basics, exact_minimiser, log_hoeffding, log_massart, minimiser_guarantee
+from withstand.errors import InputError, check_count
+from withstand.losses import Loss
+
+
+def rademacher(complexity: float, loss: Loss | None = None, two_sided: bool = False) -> Guarantee:
+    """R − R̂ ≤ 2·Rad + 3B·b(δ/2) for every model, where Rad is measured on the training rows (Theorem 2.1).
+
+    `complexity` is the empirical Rademacher complexity of the losses, which `ws.theory` computes. `loss`
+    gives their range; without it they lie in [0, 1].
+    """
+    log_complexity = log(2 * check_positive("the Rademacher complexity", complexity, zero=True))
+    least, most = (0.0, 1.0) if loss is None else check_loss(loss).range
+
+    def bound(n: int, confidence: float, _: float) -> float:
+        shared = confidence + LN2 * (2 if two_sided else 1)
+        return log_sum(log_complexity, log(3 * (most - least)) + log_hoeffding(n, shared))
+
+    return Guarantee(
+        "Rademacher bound",
+        "RST Theorem 2.1",
+        _uniform_claim(two_sided),
+        (
+            f"The losses have an empirical Rademacher complexity of at most {complexity:g} on these n rows.",
+            INDEPENDENT,
+            IN_ADVANCE,
+        ),
+        _excess=bound,
+        _deviation=bound,
+        span=(least, most),
+    )
+
+
+def uniform_convergence(vc: int | Capacity, loss: Loss, two_sided: bool = False) -> Guarantee:
+    """R − R̂ ≤ 2L·a + B·b(δ) for every model, whatever the perturbation (Lemma 4.1)."""
+    capacity, log_factor = as_capacity(vc), _log_slope(loss)
+    least, most = loss.range
+
+    def bound(n: int, confidence: float, _: float) -> float:
+        shared = confidence + capacity.penalty + (LN2 if two_sided else 0.0)
+        return log_sum(log_factor + log_massart(capacity, n), log(most - least) + log_hoeffding(n, shared))
+
+    return Guarantee(
+        f"Uniform convergence of {loss!r}",
+        "RST Lemma 4.1",
+        _uniform_claim(two_sided),
+        basics(capacity),
+        _excess=bound,
+        _deviation=bound,
+        span=(least, most),
+    )
+
+
+def lipschitz_erm(vc: int | Capacity, loss: Loss) -> Guarantee:
+    """R(ERM) ≤ inf R + 2L·a + 2B·b(δ) for an L-Lipschitz loss with a range of width B (Theorem 4.2).
+
+    >>> from withstand.losses import Squared
+    >>> lipschitz_erm(3, Squared()).rows_needed(0.1)
+    660331
+    """
+    words = (
+        f"ERM on {loss!r}",
+        "RST Theorem 4.2",
+        "the learner's risk is at most the best model's plus the excess",
+        (exact_minimiser(repr(loss)),),
+    )
+    return minimiser_guarantee(words, as_capacity(vc), log_factor=_log_slope(loss), span=loss.range)
+
+
+def finite_class(size: int) -> Guarantee:
+    """For `size` models and any loss in [0, 1]: R − R̂ ≤ b(δ/size) for all, and twice that excess for ERM."""
+    log_size = math.log(check_count("the size of the class", size))
+    return Guarantee(
+        "ERM on a finite class",
+        "Hoeffding's inequality",
+        "the learner's risk is at most the best model's plus the excess",
+        (exact_minimiser("a loss with values in [0, 1]"), INDEPENDENT, IN_ADVANCE),
+        _excess=lambda n, confidence, _: LN2 + log_hoeffding(n, confidence + log_size),
+        _deviation=lambda n, confidence, _: log_hoeffding(n, confidence + log_size),
+    )
+
+
+def check_loss(loss: object) -> Loss:
+    """Refuse what is not one of `ws.losses`."""
+    if not isinstance(loss, Loss):
+        raise InputError(f"the loss must be one of ws.losses, such as Ramp(0.01), not {loss!r}")
+    return loss
+
+
+def _log_slope(loss: Loss) -> float:
+    """ln 2L."""
+    if check_loss(loss).lipschitz == math.inf:
+        raise InputError(
+            f"{loss!r} is not Lipschitz, and a VC dimension alone gives it no such guarantee: "
+            "see prerm, rerm and finite_maps"
+        )
+    return log(2 * loss.lipschitz)
+
+
+def _uniform_claim(two_sided: bool) -> str:
+    relation = "is within the excess of" if two_sided else "is at most the excess above"
+    return f"every model's risk {relation} its training loss"
