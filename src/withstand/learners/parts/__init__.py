@@ -1,0 +1,1 @@
+"""What the linear, tree and boosting learners are made of."""

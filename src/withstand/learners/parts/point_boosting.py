@@ -1,0 +1,209 @@
+"""Boosting on points of each row's set: draws, or the images under a finite family.
+
+Every point keeps its class probabilities. A round weighs each point's logistic gradient by the slope of the
+surrogate at its row, and grows a tree on a sample of the points, picked in proportion to their gradients.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import logit
+
+from withstand.arrays import Floats, Ints
+from withstand.kernels import kernel
+from withstand.learners.parts.bins import MISSING, Bins, Bytes
+from withstand.learners.parts.growth import Growth, Items, Tree, grow
+from withstand.learners.parts.surrogate import Surrogate
+from withstand.learners.parts.threads import Threads
+from withstand.learners.parts.training import TrainingSet
+
+Singles = NDArray[np.float32]
+
+T = dict(
+    mix=0.1,
+    w0=2.0,
+    w1=1.0,
+    warm=0.15,
+    items=4,
+    ridge=1.0,
+    share=0.5,
+    norm=1,
+    boot=0,
+    clip=3.0,
+    gain=0.0,
+    shift=0.0,
+    mc=1e-3,
+)
+
+
+class Points(NamedTuple):
+    """The state of a fit. Point k of row i is number i × points + k."""
+
+    bins: Bytes  # (inputs, rows × points)
+    chances: Singles  # (points,)
+    labels: Ints  # (rows,)
+    probabilities: Singles  # (classes, rows × points)
+    mass: Floats  # (rows,): the mean chance of a wrong class
+    spread: Floats  # (rows,): the mean of that chance times its complement
+
+
+def boost_points(
+    data: TrainingSet,
+    bins: Bins,
+    binned: Bytes,
+    chances: Floats,
+    base: Floats,
+    rounds: int,
+    rate: float,
+    depth: int,
+    threads: Threads,
+) -> Iterator[Tree]:
+    """The trees, one by one."""
+    random = np.random.default_rng(data.seed)
+    outputs = 1 if data.classes == 2 else data.classes
+    probabilities = np.ones((data.classes, binned.shape[1]), dtype=np.float32)
+    points = Points(binned, chances.astype(np.float32), data.labels, probabilities, *np.empty((2, len(data))))
+    _add(points, Tree.leaves(1, data.classes)._replace(value=base[None]), threads)
+    growth = Growth(depth, T["ridge"], T["gain"], T["mc"], max(T["share"], min(3 / data.width, 1.0)))
+    size = int(min(max(T["items"] * len(data), 2000), max(len(data) // 4, 100_000)))
+    for index in range(rounds):
+        done = index / rounds
+        if index % 5 == 0:
+            surrogate = Surrogate.of(data.loss, len(chances), T["w0"] + (T["w1"] - T["w0"]) * done)
+        mass = np.clip(points.mass, 1e-12, 1 - 1e-7)
+        steep = surrogate.at(logit(mass) + T["shift"])[1] / (mass * (1 - mass))
+        plain = max(T["mix"], 1 - done / T["warm"]) if len(chances) > 1 else 1.0
+        weights = random.standard_gamma(data.weights) if T["boot"] else data.weights
+        factor = (1 - plain) * (
+            (weights @ mass) / (weights @ (np.abs(steep) * points.spread) + 1e-300)
+            if T["norm"] == 1
+            else T["norm"]
+        )
+        items = _sample(points, plain * weights, factor * steep * weights, size, outputs, random.random())
+        tree = grow(items, bins, growth, random.integers(2**63))
+        tree.value[:] = np.clip(tree.value, -T["clip"], T["clip"]) * rate
+        _add(points, tree, threads)
+        yield tree
+
+
+def _add(points: Points, tree: Tree, threads: Threads) -> None:
+    """Bring the probabilities and masses up to date with one more tree."""
+    factors = np.ones((len(points.probabilities), len(tree.left)), dtype=np.float32)
+    factors[-tree.value.shape[1] :] = np.exp(tree.value.T)
+    count = len(points.chances)
+
+    def update(part: slice) -> None:
+        block = max(2048 // count, 1) * count
+        homes, totals = np.empty(block, dtype=np.uint16), np.empty(block, dtype=np.float32)
+        _update(points, tree, factors, part.start, part.stop, homes, totals)
+
+    threads.over(update, len(points.labels), count)
+
+
+def _sample(points: Points, plain: Floats, steep: Floats, size: int, outputs: int, phase: float) -> Items:
+    """About `size` points, whose weighted gradients are unbiased for those of all.
+
+    A point whose own class has probability P has the weight `plain + steep·P`, by its row's entries.
+    """
+    amounts = plain * points.mass + np.abs(steep) * points.spread
+    step = amounts.sum() / size + 1e-300
+    size = min(size + 1, points.bins.shape[1])
+    chosen, (pull, curvature) = np.empty(size, dtype=np.int64), np.empty((2, size, outputs))
+    count = _pick(points, plain, steep, amounts, step, phase, chosen, pull, curvature)
+    bins = np.take(points.bins, chosen[:count], axis=1)
+    return Items(bins, bins, pull[:count], curvature[:count], False)
+
+
+@kernel
+def _find_homes(tree: Tree, bins: Bytes, start: int, homes: Any) -> None:
+    """The leaf of each of a run of points. A pass for each node lets the compiler use vector instructions."""
+    for place in range(len(homes)):
+        homes[place] = 0
+    for node in range(len(tree.left)):
+        if tree.feature[node] >= 0:
+            values = bins[tree.feature[node], start : start + len(homes)]
+            own, left, limit = np.uint16(node), np.uint16(tree.left[node]), np.uint8(tree.bin[node])
+            last = np.uint8(MISSING - tree.missing_left[node])
+            for place in range(len(homes)):
+                child = np.uint16(left + ((values[place] > limit) & (values[place] <= last)))
+                homes[place] = child if homes[place] == own else homes[place]
+
+
+@kernel
+def _rescale(probabilities: Singles, factors: Singles, start: int, homes: Any, totals: Singles) -> None:
+    """Multiply a run of points' probabilities by their leaves' factors, and make them sum to 1 again."""
+    for place in range(len(homes)):
+        totals[place] = 0
+    for label in range(len(probabilities)):
+        own, factor = probabilities[label, start : start + len(homes)], factors[label]
+        for place in range(len(homes)):
+            own[place] *= factor[homes[place]]
+        for place in range(len(homes)):
+            totals[place] += own[place]
+    for label in range(len(probabilities)):
+        own = probabilities[label, start : start + len(homes)]
+        for place in range(len(homes)):
+            own[place] = max(own[place] / totals[place], np.float32(1e-30))
+
+
+@kernel
+def _update(
+    points: Points, tree: Tree, factors: Singles, first: int, end: int, homes: Any, totals: Singles
+) -> None:
+    count = len(points.chances)
+    for block in range(first, end, len(homes) // count):
+        rows = min(len(homes) // count, end - block)
+        _find_homes(tree, points.bins, block * count, homes[: rows * count])
+        _rescale(points.probabilities, factors, block * count, homes[: rows * count], totals)
+        for row in range(block, block + rows):
+            right = points.probabilities[points.labels[row], row * count : (row + 1) * count]
+            mass = spread = np.float32(0)
+            for point in range(count):
+                wrong = points.chances[point] * (np.float32(1) - right[point])
+                mass += wrong
+                spread += wrong * right[point]
+            points.mass[row], points.spread[row] = mass, spread
+
+
+@kernel
+def _pick(
+    points: Points,
+    plain: Floats,
+    steep: Floats,
+    amounts: Floats,
+    step: float,
+    phase: float,
+    chosen: Ints,
+    pull: Floats,
+    curvature: Floats,
+) -> int:
+    """Lay the points' amounts end to end, and take those that lie under a mark every `step`."""
+    count, per_row, ahead = 0, len(points.chances), step * phase
+    skipped = len(points.probabilities) - pull.shape[1]
+    for row in range(len(amounts)):
+        if amounts[row] <= ahead:
+            ahead -= amounts[row]
+            continue
+        for point in range(row * per_row, (row + 1) * per_row):
+            right, chance = (
+                points.probabilities[points.labels[row], point],
+                points.chances[point - row * per_row],
+            )
+            amount = chance * (plain[row] + abs(steep[row]) * right) * (1 - right)
+            ahead -= amount
+            if ahead >= 0 or count == len(chosen):
+                continue
+            ahead %= step
+            scale = chance * max(step / amount, 1.0)
+            for output in range(pull.shape[1]):
+                probability = points.probabilities[skipped + output, point]
+                residual = (skipped + output == points.labels[row]) - probability
+                pull[count, output] = scale * (plain[row] + steep[row] * right) * residual
+                curvature[count, output] = (
+                    max(step, amount) / (1 - right) * probability * (1 - probability) + 1e-12
+                )
+            chosen[count] = point
+            count += 1
+    return count

@@ -1,0 +1,133 @@
+"""One decision tree for any loss from the average case to the worst."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from withstand.arrays import Floats, Ints
+from withstand.errors import check_count
+from withstand.learners.parts.base import RobustClassifier, check_number
+from withstand.learners.parts.bins import MISSING, Bins, Bytes, binned_boxes, binned_points
+from withstand.learners.parts.growth import MAX_DEPTH, Growth, Items, Tree, grow, reached_leaves
+from withstand.learners.parts.pruning import Labelling, Landings
+from withstand.learners.parts.threads import Threads
+from withstand.learners.parts.training import Progress, TrainingSet
+from withstand.losses import Loss
+from withstand.models.geometry import Ensemble, join_trees
+from withstand.perturbations.base import Perturbation
+
+_TAILS = (0.0, 0.02, 0.1, 0.3)  # shares of a row's draws that its box leaves out at each end
+T = dict(ridge=1e-6)
+
+
+class RobustTreeClassifier(RobustClassifier):
+    """A decision tree that stays right under a perturbation."""
+
+    def __init__(
+        self,
+        perturbation: Perturbation | None = None,
+        loss: Loss | None = None,
+        *,
+        max_depth: int | None = 4,
+        pruning: float = 0.2,
+        draws: int | None = None,
+        gamma: float = 0.0,
+        cover: bool = False,
+        class_weight: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = 1,
+    ) -> None:
+        self.perturbation = perturbation
+        self.loss = loss
+        self.max_depth = max_depth
+        self.pruning = pruning
+        self.draws = draws
+        self.gamma = gamma
+        self.cover = cover
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The classes' shares of each row's leaf, moved where needed so that the predicted class leads."""
+        return self._scores(X)
+
+    def _fit_core(self, data: TrainingSet, progress: Progress) -> Ensemble:
+        depth = MAX_DEPTH if self.max_depth is None else self.max_depth
+        growth = Growth(check_count("max_depth", depth, most=MAX_DEPTH), T["ridge"])
+        pruning = check_number("pruning", self.pruning)
+        with Threads(self.n_jobs) as threads:
+            if data.by_hull or data.is_still:
+                bins, low, high = binned_boxes(data, MISSING, threads)
+                candidates = _from_boxes(data, bins, low, high, growth)
+            else:
+                chances = data.chances(
+                    self.draws or min(max(2 * 10**8 // (len(data) * (data.width + 32)), 8), 200)
+                )
+                bins, binned = binned_points(data, len(chances), MISSING, threads)
+                candidates = _from_points(data, bins, binned, chances, growth)
+        best = _best(candidates, pruning)
+        return Ensemble(join_trees([best.pruned().fields(bins)], 0), np.zeros(data.classes))
+
+
+def _best(candidates: Iterator[Labelling], pruning: float) -> Labelling:
+    """The price of a split grows with the root of the loss, as the noise in that does, so a tree that fits
+    every row is kept whole."""
+    labellings = list(candidates)
+    for labelling in labellings:
+        labelling.improve(0.0)
+    price = pruning * math.sqrt(max(min(labelling.total_loss for labelling in labellings), 0.0))
+    for labelling in labellings if price else ():
+        labelling.improve(price)
+    return min(labellings, key=lambda labelling: labelling.total_loss + price * labelling.splits())
+
+
+def _items(data: TrainingSet, low: Bytes, high: Bytes, labels: Ints, weights: Floats) -> Items:
+    """Least squares on the classes' indicators, which is Gini's criterion."""
+    indicators = labels[:, None] == np.arange(int(data.classes == 2), data.classes)
+    pull = weights[:, None] * (indicators - 1 / max(data.classes, 2))
+    return Items(low, high, pull, np.repeat(weights[:, None], pull.shape[1], axis=1), low is not high)
+
+
+def _from_boxes(
+    data: TrainingSet, bins: Bins, low: Bytes, high: Bytes, growth: Growth
+) -> Iterator[Labelling]:
+    tree = grow(_items(data, low, high, data.labels, data.weights), bins, growth)
+    starts, leaves = reached_leaves(tree, low, high)
+    rows = np.repeat(np.arange(len(data)), np.diff(starts))
+    yield Labelling(tree, Landings(rows, leaves, np.ones(len(rows))), data)
+
+
+def _from_points(
+    data: TrainingSet, bins: Bins, binned: Bytes, chances: Floats, growth: Growth
+) -> Iterator[Labelling]:
+    """Trees grown on boxes that hold more and less of each row's points, and one on the points themselves."""
+    count = len(chances)
+    by_row = binned.reshape(data.width, len(data), count)
+    ranks = np.unique((np.array(_TAILS) * count).astype(np.int64))
+    ends = np.stack([np.sort(each, kind="stable")[:, [*ranks, *(-1 - ranks)]].T for each in by_row], axis=1)
+    ends = np.ascontiguousarray(ends)
+    batches = [
+        _items(data, low, high, data.labels, data.weights)
+        for low, high in zip(*np.split(ends, 2), strict=True)
+    ]
+    some = np.linspace(0, count - 1, min(count, max(400_000 // len(data), 1), 32)).astype(np.int64)
+    points = np.ascontiguousarray(by_row[:, :, some]).reshape(data.width, -1)
+    weights = np.outer(data.weights, chances[some] + 1e-12).ravel() * count / len(some)
+    batches.append(_items(data, points, points, np.repeat(data.labels, len(some)), weights))
+    for items in batches:
+        tree = grow(items, bins, growth)
+        yield Labelling(tree, _landings(tree, binned, chances), data)
+
+
+def _landings(tree: Tree, binned: Bytes, chances: Floats) -> Landings:
+    homes = reached_leaves(tree, binned, binned)[1].reshape(-1, len(chances))
+    homes += len(tree.left) * np.arange(len(homes))[:, None]
+    order = np.argsort(homes, axis=1, kind="stable")
+    cells = np.take_along_axis(homes, order, axis=1).ravel()
+    firsts = np.flatnonzero(np.diff(cells, prepend=-1))
+    return Landings(
+        *np.divmod(cells[firsts], len(tree.left)), np.add.reduceat(chances[order].ravel(), firsts)
+    )
