@@ -43,7 +43,7 @@ def prerm(vc: int | Capacity, rho: float, rho_star: float, sharp: bool = True) -
         )
     words = (
         f"PRERM at ρ* = {rho_star:g}",
-        "RST Theorem 5.2" + ", sharper" * sharp,
+        "RST 5.2" + " sharper" * sharp,
         f"the learner's risk at ρ = {rho:g} is at most the best risk at ρ* = {rho_star:g} plus the excess",
         (exact_minimiser(f"Threshold({rho_star:g})"),),
     )
@@ -63,12 +63,12 @@ def rerm(vc: int | Capacity, rho: float, sharp: bool = True, realizable: bool = 
     (117250, True)
     """
     capacity, log_rate = as_capacity(vc), -math.log(check_share("rho", rho))
-    source = "RST Theorem 5.3" + ", sharper" * sharp
+    source = "RST 5.3" + " sharper" * sharp
     if realizable and not sharp:
         raise InputError("the realizable form of rerm exists only with sharp=True")
     if realizable:
         return Guarantee(
-            "RERM with no training error",
+            "RERM, realizable",
             source,
             f"the model's risk at ρ = {rho:g} is at most the excess",
             ("The model is right on the whole set of every training row.", _ONE_MEASURE, *basics(capacity)),
@@ -92,8 +92,8 @@ def finite_maps(vc: int | Capacity, maps: int) -> Guarantee:
     """With K maps, ERM on the worst-case loss or on any ρ-loss has excess a(n, K) + 2b(δ)."""
     log_maps = math.log(check_count("the number of maps", maps))
     words = (
-        "ERM under finitely many maps",
-        "RST §3 and §5.3",
+        "ERM, finitely many maps",
+        "RST §5.3",
         "the learner's risk is at most the best model's plus the excess",
         (
             exact_minimiser("the worst-case loss, or a ρ-loss,"),
@@ -125,14 +125,14 @@ def tolerant_rerm(
     elif cover_size is None and dimension is not None and gamma is not None:
         log_cover = log_halfspace_cover(dimension, gamma, norm)
         nice = (
-            f"The sets are balls of radius r and {1 + gamma:g}r, and the class is halfspaces or part of them, "
-            "such as thresholds or stumps. Intervals, boxes and trees do not qualify."
+            f"The sets are balls of radius r and {1 + gamma:g}r, and the class is halfspaces or part of "
+            "them, such as thresholds or stumps. Intervals, boxes and trees do not qualify."
         )
     else:
         raise InputError("tolerant_rerm takes either cover_size, or both dimension and gamma")
     words = (
         "Tolerant RERM",
-        "RST Theorem 5.4",
+        "RST 5.4",
         "the learner's worst-case risk on the smaller set is at most the best on the larger plus the excess",
         (exact_minimiser("the worst-case loss on the larger set, or on the cover,"), nice),
     )

@@ -42,7 +42,7 @@ def sandwich(
     penalty = vc.penalty if isinstance(vc, Capacity) else 0.0
     return Guarantee(
         f"ERM on {trained!r}, through {middle!r}",
-        "RST Lemma 5.1",
+        "RST 5.1",
         f"the learner's risk under {judged!r} is at most the best risk under {trained!r} plus the excess",
         (
             exact_minimiser(repr(trained)),

@@ -33,7 +33,7 @@ def perturb_and_smooth(vc: int | Capacity, dimension: float, gamma: float, sharp
     log_factor = math.log(2 if sharp else 3) + log_volume_ratio(dimension, gamma)
     return Guarantee(
         "Perturb-and-smooth",
-        "APU Theorem 10" + ", sharper" * sharp,
+        "APU 10" + " sharper" * sharp,
         _RISK,
         (
             f"Each row is replaced by one uniform draw from its ball of radius {1 + gamma:g}r.",
@@ -51,7 +51,7 @@ def rerm_and_smooth(vc: int | Capacity, dimension: float, gamma: float) -> Guara
     draws = imaginary_draws(LN2 + log_volume_ratio(dimension, gamma))
     words = (
         "RERM-and-smooth",
-        "the sharper RST Theorem 5.3 with APU Lemma 11",
+        "RST 5.3, APU 11",
         _competition(gamma),
         (exact_minimiser(f"the worst-case loss at radius {1 + gamma:g}r"), _EXACT_VOTE),
     )
@@ -78,7 +78,7 @@ def compression(vc: int | Capacity, dimension: float, gamma: float, realizable: 
     radius = f"at radius {1 + gamma:g}r"
     return Guarantee(
         "Compression, realizable" if realizable else "Compression",
-        "APU Theorem 15",
+        "APU 15",
         _RISK if realizable else _competition(gamma),
         (
             f"Some model of the class has no worst-case training error {radius}, and the oracle finds one."
@@ -111,7 +111,7 @@ def compression_scheme(
     fixed = [what for what, given in (("size", fixed_size), ("block lengths", fixed_blocks)) if given]
     return Guarantee(
         f"Compression to {size:,} rows",
-        "APU Lemma 13",
+        "APU 13",
         "the rebuilt model's risk is at most the excess",
         (
             "The stored rows alone rebuild the model: no seed, scaler or setting depends on the other rows.",

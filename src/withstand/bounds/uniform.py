@@ -25,7 +25,7 @@ def rademacher(complexity: float, loss: Loss | None = None, two_sided: bool = Fa
 
     return Guarantee(
         "Rademacher bound",
-        "RST Theorem 2.1",
+        "RST 2.1",
         _uniform_claim(two_sided),
         (
             f"The losses have an empirical Rademacher complexity of at most {complexity:g} on these n rows.",
@@ -49,7 +49,7 @@ def uniform_convergence(vc: int | Capacity, loss: Loss, two_sided: bool = False)
 
     return Guarantee(
         f"Uniform convergence of {loss!r}",
-        "RST Lemma 4.1",
+        "RST 4.1",
         _uniform_claim(two_sided),
         basics(capacity),
         _excess=bound,
@@ -67,7 +67,7 @@ def lipschitz_erm(vc: int | Capacity, loss: Loss) -> Guarantee:
     """
     words = (
         f"ERM on {loss!r}",
-        "RST Theorem 4.2",
+        "RST 4.2",
         "the learner's risk is at most the best model's plus the excess",
         (exact_minimiser(repr(loss)),),
     )
@@ -79,7 +79,7 @@ def finite_class(size: int) -> Guarantee:
     log_size = math.log(check_count("the size of the class", size))
     return Guarantee(
         "ERM on a finite class",
-        "Hoeffding's inequality",
+        "Hoeffding",
         "the learner's risk is at most the best model's plus the excess",
         (exact_minimiser("a loss with values in [0, 1]"), INDEPENDENT, IN_ADVANCE),
         _excess=lambda n, confidence, _: LN2 + log_hoeffding(n, confidence + log_size),
