@@ -44,7 +44,7 @@ class Schema:
         if math.prod(shape) > limit:
             raise InputError(f"the data have {math.prod(shape):,} columns, and the limit is {limit:,}")
         if container == "array":
-            return cls(shape, single_precision=data.dtype.kind == "f" and data.dtype.itemsize < 8)
+            return cls(shape, single_precision=_is_narrow(data.dtype))
         if data.columns.has_duplicates:
             raise InputError(f"column names repeat: {listing(data.columns[data.columns.duplicated()])}")
         categories, blanks = {}, {}
@@ -55,7 +55,7 @@ class Schema:
                 categories[position] = np.fromiter(sorted(values, key=str), dtype=object)
                 blanks[position] = next(iter(column[column.isna()]), np.nan)
         names = None if container == "objects" else tuple(data.columns)
-        narrow = any(str(dtype).lower() in ("float32", "float16") for dtype in data.dtypes)
+        narrow = any(map(_is_narrow, data.dtypes))
         return cls(shape, container, names, tuple(data.dtypes), categories, blanks, narrow)
 
     @property
@@ -122,6 +122,19 @@ class Schema:
         return pd.DataFrame(
             {name: self._decode_column(index, rows[:, index]) for index, name in enumerate(self.columns)}
         )
+
+    def narrowed(self, given: Any) -> Any:
+        """Decoded rows with float32 back where the user had it."""
+        if isinstance(given, np.ndarray):
+            return given.astype(np.float32) if given.dtype.kind == "f" else given
+        narrow = [
+            name
+            for index, name in enumerate(given.columns)
+            if not self.dtypes or _is_narrow(self.dtypes[self.position(name) if self.names else index])
+        ]
+        if isinstance(given, pd.DataFrame):
+            return given.astype(dict.fromkeys(narrow, np.float32))
+        return given.cast(dict.fromkeys(narrow, sys.modules["polars"].Float32))
 
     def _encode_column(self, position: int, column: pd.Series) -> Floats:
         if position in self.categories:
@@ -209,6 +222,10 @@ def _is_number(column: pd.Series) -> bool:
     if column.dtype == object:
         return pd.api.types.infer_dtype(column) in ("floating", "integer", "mixed-integer-float", "decimal")
     return bool(column.dtype.kind == "f")
+
+
+def _is_narrow(dtype: Any) -> bool:
+    return bool(dtype.kind == "f" and dtype.itemsize < 8)
 
 
 def _for_polars(column: pd.Series) -> Any:

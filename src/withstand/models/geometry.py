@@ -42,6 +42,21 @@ def as_trees(**fields: Any) -> Trees:
     )
 
 
+def below_in_single(bound: Any) -> Floats:
+    """The greatest double that rounds to a float32 below `bound`, itself a float32."""
+    bound = np.asarray(bound, dtype=np.float32)
+    with np.errstate(over="ignore", invalid="ignore"):
+        middle = (np.nextafter(bound, np.float32(-np.inf)).astype(np.float64) + bound) / 2
+        return np.where(middle.astype(np.float32) < bound, middle, np.nextafter(middle, -np.inf))
+
+
+def at_most_in_single(bound: Floats) -> Floats:
+    """The greatest double that rounds to a float32 of at most `bound`."""
+    with np.errstate(over="ignore"):
+        rounded = bound.astype(np.float32)
+        return below_in_single(np.where(rounded > bound, rounded, np.nextafter(rounded, np.float32(np.inf))))
+
+
 def join_trees(trees: Sequence[dict[str, Any]], first_class: Any) -> Trees:
     """Join trees that are given by the per-node fields of `Trees`, with nodes numbered within each tree."""
     sizes = [len(tree["feature"]) for tree in trees]
@@ -130,6 +145,8 @@ class Geometry:
     ]  # the source model's own raw scores of its input, to check the import against
     features: Sequence[Feature] | None = None  # None if they are the columns themselves
     transform: Callable[[Any], Any] | None = None
+    blank: tuple[float, float] | None = None  # trees treat features in this closed range as missing
+    sparse_zeros_missing: bool = False  # and those that a sparse matrix leaves out
 
 
 class Transparent(ABC):

@@ -1,0 +1,99 @@
+"""An audit's settings, and the one pass over the rows that finds what its figures are made of."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from withstand.arrays import Bools, Floats, Ints, Labels
+from withstand.engine.api import check_budget
+from withstand.engine.evidence import Batch, Findings, Tally, joined
+from withstand.engine.problem import Problem, Progress
+from withstand.engine.solver import Solver
+from withstand.errors import InputError, check_count, check_share
+from withstand.limits import MAX_DRAWS
+from withstand.statistics.sequential import Schedule, fixed_schedule, sequential_schedule
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How an audit is run."""
+
+    rho: float
+    confidence: float
+    draws: int  # the most for one row
+    alpha: float  # the one-sided level of each row's test
+    budget: float
+
+    @classmethod
+    def of(cls, rho: Any, confidence: Any, draws: Any = None, alpha: Any = 0.001, budget: Any = 1.0) -> Self:
+        """Check the user's settings. By default a row may draw until it has seen about 100 errors at ρ."""
+        rho = check_share("rho", rho, zero=True)
+        if draws is None:
+            draws = min(max(10_000, math.ceil(100 / rho) if rho else 0), MAX_DRAWS)
+        draws = check_count("draws", draws, most=MAX_DRAWS)
+        return cls(
+            rho,
+            check_share("confidence", confidence),
+            draws,
+            check_share("alpha", alpha),
+            check_budget(budget),
+        )
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        return sequential_schedule(self.rho, self.alpha, self.draws)
+
+
+class Outcomes(NamedTuple):
+    """What was found, with an entry for each row."""
+
+    predictions: Labels
+    correct: Bools
+    low: Floats  # these five are a `Tally`
+    high: Floats
+    draws: Ints
+    errors: Ints
+    doubtful: Ints
+    below: Bools  # the mass is shown to be at most ρ
+    above: Bools  # or shown to be above it
+    verdicts: Ints  # all unknown if the perturbation has no worst case
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(self.low, self.high, self.draws, self.errors, self.doubtful)
+
+    def take(self, which: Any) -> "Outcomes":
+        """Those of some rows."""
+        return Outcomes(*(array[which] for array in self))
+
+
+def examine(problem: Problem, settings: Settings, progress: Progress = None) -> tuple[Outcomes, Floats]:
+    """The outcomes of a problem's rows, and their counterexamples (the row itself where there is none)."""
+    solver = problem.solver
+    if settings.rho == 0 and solver.samples and not (solver.proves or solver.certifies):
+        raise InputError(
+            "sampling can never show an error mass of 0, and this model can only be sampled: raise rho"
+        )
+    solver.alpha = settings.alpha
+    schedule = settings.schedule if solver.samples else fixed_schedule(1)
+    parts = problem.map(_examine_batch, solver, settings, schedule, progress=progress)
+    return joined([outcomes for outcomes, _ in parts]), np.concatenate([points for _, points in parts])
+
+
+def _examine_batch(
+    batch: Batch, solver: Solver, settings: Settings, schedule: Schedule
+) -> tuple[Outcomes, Floats]:
+    predictions = solver.model.predict(batch.rows)
+    if solver.measure.bounded:
+        tally, findings = solver.assess(batch, schedule, settings.budget)
+    else:
+        tally, findings = solver.masses(batch, schedule), Findings.none(batch.rows)
+    look = np.minimum(np.searchsorted(schedule.draws, tally.draws), len(schedule.draws) - 1)
+    exact = tally.draws == 0
+    below = np.where(exact, tally.high <= settings.rho, tally.errors + tally.doubtful <= schedule.below[look])
+    above = np.where(exact, tally.low > settings.rho, tally.errors >= schedule.above[look])
+    correct = np.asarray(predictions == batch.labels)
+    return Outcomes(predictions, correct, *tally, below, above, findings.verdicts), findings.points

@@ -1,0 +1,87 @@
+"""The two questions about each row: how often is the model wrong, and can it be made wrong at all?"""
+
+import math
+from numbers import Real
+from typing import Any
+
+from withstand.engine.evidence import joined
+from withstand.engine.problem import Problem, Progress
+from withstand.engine.results import ErrorMass, ModelSummary, Verification
+from withstand.errors import InputError, check_count, check_share
+from withstand.limits import MAX_DRAWS
+from withstand.perturbations.base import Perturbation
+from withstand.statistics.sequential import fixed_schedule
+
+
+def error_mass(
+    model: Any,
+    X: Any,
+    y: Any,
+    perturbation: Perturbation,
+    draws: int = 10_000,
+    alpha: float = 0.001,
+    random_state: Any = 0,
+    n_jobs: int | None = 1,
+    *,
+    first_row: int = 0,
+    progress: Progress = None,
+) -> ErrorMass:
+    """For each row, the chance that a random perturbation makes `model` miss its label.
+
+    It is exact where the model's geometry allows. Other rows take `draws` draws, and get limits that fail with
+    probability at most `alpha`. If `X` is part of a larger table, `first_row` says where it starts, and gives
+    its rows the draws that they would have there. `progress` is called with the number of rows just finished.
+
+    >>> import withstand as ws
+    >>> mass = ws.error_mass(lambda X: X[:, 0] > 0, [[0.5]], [True], ws.Box(1.0))
+    >>> bool(mass.lower[0] < 0.25 < mass.upper[0])
+    True
+    """
+    draws, alpha = check_count("draws", draws, most=MAX_DRAWS), check_share("alpha", alpha)
+    return masses_of(
+        Problem.of(model, X, y, perturbation, random_state, n_jobs, first_row), draws, alpha, progress
+    )
+
+
+def verify(
+    model: Any,
+    X: Any,
+    y: Any,
+    perturbation: Perturbation,
+    n_jobs: int | None = 1,
+    *,
+    budget: float = 1.0,
+    alpha: float = 0.001,
+    random_state: Any = 0,
+    first_row: int = 0,
+    progress: Progress = None,
+) -> Verification:
+    """For each row, whether `model` gives its label on the whole of its perturbation set.
+
+    Every counterexample lies in the set and has been replayed on `model` itself. A proof needs the model's
+    geometry, so a black box is at best "unknown". `budget` multiplies the effort that a row gets before it is
+    given up as unknown, and `alpha` is the level of a smoothed model's certificates.
+    """
+    budget, alpha = check_budget(budget), check_share("alpha", alpha)
+    problem = Problem.of(model, X, y, perturbation, random_state, n_jobs, first_row)
+    if not problem.measure.bounded:
+        raise InputError(
+            "Gaussian noise is unbounded, so it has no worst case: use error_mass, or a Box or Ball"
+        )
+    problem.solver.alpha = alpha
+    return Verification(
+        problem, joined(problem.map(problem.solver.worst_case, budget, progress=progress)), budget
+    )
+
+
+def masses_of(problem: Problem, draws: int, alpha: float, progress: Progress = None) -> ErrorMass:
+    """`error_mass`, for a problem that is set up already."""
+    tally = joined(problem.map(problem.solver.masses, fixed_schedule(draws), progress=progress))
+    return ErrorMass(tally, alpha, ModelSummary.of(problem.solver))
+
+
+def check_budget(budget: Any) -> float:
+    """The budget as a float."""
+    if not (isinstance(budget, Real) and 0 <= float(budget) < math.inf):
+        raise InputError(f"budget must be a finite number of at least 0, not {budget!r}")
+    return float(budget)

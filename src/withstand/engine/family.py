@@ -1,0 +1,37 @@
+"""The solver for a finite family of maps, which tries them all."""
+
+import numpy as np
+
+from withstand.engine.evidence import Batch, Findings, Tally, Verdict
+from withstand.engine.solver import Solver
+from withstand.perturbations.finite import Family
+from withstand.statistics.sequential import Schedule
+
+
+class FamilySolver(Solver):
+    """Exact for any model whose label for an input is always the same."""
+
+    method = "every map of the family was tried"
+    samples = False
+    proves = True
+    chunk_rows = 4096
+
+    measure: Family
+
+    def masses(self, batch: Batch, schedule: Schedule) -> Tally:
+        return self._try_all(batch)[0]
+
+    def worst_case(self, batch: Batch, budget: float) -> Findings:
+        return self._try_all(batch)[1]
+
+    def assess(self, batch: Batch, schedule: Schedule, budget: float) -> tuple[Tally, Findings]:
+        return self._try_all(batch)
+
+    def _try_all(self, batch: Batch) -> tuple[Tally, Findings]:
+        mass, everyone = np.zeros(len(batch.rows)), np.arange(len(batch.rows))
+        findings = Findings.none(batch.rows)
+        findings.verdicts[:] = Verdict.PROVED
+        for index, weight in enumerate(self.measure.weights):
+            mass += weight * self.confirm(batch, everyone, self.measure.apply(index, batch.rows), findings)
+        # Rounding the sum keeps three maps in ten from exceeding ρ = 0.3, and a tiny weight stays positive.
+        return Tally.known(np.where(mass > 1e-12, np.round(mass, 13), mass).clip(max=1)), findings

@@ -1,0 +1,130 @@
+"""A model, a perturbation and labelled rows, checked and ready to be worked on in chunks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from importlib import import_module
+from numbers import Integral
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs
+
+from withstand.arrays import Floats, Ints, Labels
+from withstand.engine.evidence import Batch
+from withstand.engine.family import FamilySolver
+from withstand.engine.forest import ForestSolver
+from withstand.engine.linear import LinearSolver
+from withstand.engine.solver import VALUES_AT_ONCE, SelfSolving, Solver
+from withstand.errors import InputError, check_count
+from withstand.models.black_box import BlackBox
+from withstand.models.forest import Forest
+from withstand.models.halfspaces import Halfspaces
+from withstand.models.importing import as_model
+from withstand.perturbations.ball import NormBall
+from withstand.perturbations.base import Measure, Perturbation, bind
+from withstand.perturbations.finite import Family
+from withstand.perturbations.independent import Independent
+from withstand.randomness import row_keys, seed_from
+from withstand.schema import label_array
+
+Result = TypeVar("Result")
+Progress = Callable[[int], Any] | None  # called with the number of rows just finished
+
+
+def solver_for(model: BlackBox, measure: Measure) -> Solver:
+    """The strongest solver for a model under a measure."""
+    if isinstance(model, SelfSolving):
+        return model.solver(measure)
+    if isinstance(measure, Family):
+        return FamilySolver(model, measure)
+    if isinstance(measure, Independent | NormBall):
+        if isinstance(model, Forest):
+            return ForestSolver(model, measure)
+        if isinstance(model, Halfspaces):
+            return LinearSolver(model, measure)
+    if model.kind == "network":
+        return import_module("withstand.engine.network").NetworkSolver(model, measure)
+    return Solver(model, measure)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """What `error_mass`, `verify` and `audit` work on."""
+
+    solver: Solver
+    rows: Floats
+    labels: Labels
+    positions: Ints  # which, with the seed, decide each row's draws
+    seed: int
+    n_jobs: int | None
+
+    @classmethod
+    def of(
+        cls,
+        model: Any,
+        X: Any,
+        y: Any,
+        perturbation: Perturbation,
+        random_state: Any = 0,
+        n_jobs: int | None = 1,
+        first_row: int = 0,
+    ) -> Self:
+        """Check the user's arguments, and import the model."""
+        if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+            raise InputError(f"n_jobs must be a number of threads, or -1 for all cores, not {n_jobs!r}")
+        if type(X).__module__.startswith("torch.utils.data"):
+            X, y = import_module("withstand.models.network").read_loader(X, y)
+        measure, rows = bind(perturbation, X)
+        labels, seed = label_array(y, len(rows)), seed_from(random_state)
+        view = as_model(model, measure, rows)
+        view.check_labels(rows, labels)
+        positions = np.arange(len(rows)) + check_count("first_row", first_row, least=0)
+        return cls(solver_for(view, measure), rows, labels, positions, seed, n_jobs)
+
+    @property
+    def model(self) -> BlackBox:
+        return self.solver.model
+
+    @property
+    def measure(self) -> Measure:
+        return self.solver.measure
+
+    def take(self, which: Any) -> Self:
+        """The problem on some of the rows, which keep their draws."""
+        return replace(
+            self, rows=self.rows[which], labels=self.labels[which], positions=self.positions[which]
+        )
+
+    def under(self, measure: Measure) -> Self:
+        """The problem under another measure on the same columns, such as a scaled one."""
+        model = self.model
+        if any(column not in measure.schema.categories for column in getattr(model, "tables", ())):
+            model = as_model(
+                model.source, measure, self.rows
+            )  # its tables hold the old measure's values only
+        solver = solver_for(model, measure)
+        solver.alpha = self.solver.alpha
+        return replace(self, solver=solver)
+
+    def map(self, work: Callable[..., Result], *arguments: Any, progress: Progress = None) -> list[Result]:
+        """`work(batch, *arguments)` on each chunk of rows, in order, through joblib. It prefers threads."""
+        count, jobs = len(self.rows), effective_n_jobs(self.n_jobs)
+        size = min(self.solver.chunk_rows, max(1, 2 * VALUES_AT_ONCE // self.rows.shape[1]))
+        if jobs > 1:
+            size = min(size, -(-count // (8 * jobs)))
+        spans = [slice(first, first + size) for first in range(0, count, size)]
+        batches = (
+            Batch(self.rows[span], self.labels[span], row_keys(self.seed, self.positions[span]))
+            for span in spans
+        )
+        if jobs == 1:
+            outcomes = (work(batch, *arguments) for batch in batches)
+        else:
+            pool = Parallel(self.n_jobs, prefer="threads", return_as="generator")
+            outcomes = pool(delayed(work)(batch, *arguments) for batch in batches)
+        results = []
+        for outcome, span in zip(outcomes, spans, strict=True):
+            results.append(outcome)
+            if progress is not None:
+                progress(len(self.labels[span]))
+        return results

@@ -1,0 +1,126 @@
+"""What `error_mass` and `verify` return."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from withstand.arrays import Bools, Floats, Ints, Labels
+from withstand.engine.evidence import Findings, Tally, Verdict
+from withstand.engine.problem import Problem
+from withstand.engine.solver import Solver
+from withstand.statistics import binomial, sequential
+
+_VERDICT_NAMES = np.array([verdict.name.lower() for verdict in Verdict])
+
+
+@dataclass(frozen=True)
+class ModelSummary:
+    """Which model a result is about, and how it was examined."""
+
+    name: str
+    kind: str  # "forest", "halfspaces", "black box", "network" or "smoothed"
+    method: str
+    reason: str  # why a black box was not imported
+
+    @classmethod
+    def of(cls, solver: Solver) -> "ModelSummary":
+        return cls(solver.model.name, solver.model.kind, solver.method, solver.model.reason)
+
+    def __str__(self) -> str:
+        because = f", because {self.reason}" if self.reason else ""
+        return f"{self.name}, examined as {'' if self.kind == 'halfspaces' else 'a '}{self.kind}{because}"
+
+
+class ErrorMass:
+    """Each row's error mass: the chance that a random perturbation makes the model wrong.
+
+    Where `exact` is set, the value comes from the model's geometry and is right up to rounding. Elsewhere it is
+    a share of `draws`, and lies outside of `lower` to `upper` with probability at most `alpha`.
+    """
+
+    def __init__(self, tally: Tally, alpha: float, model: ModelSummary, stopped_early: bool = False) -> None:
+        self._tally, self._stopped_early = tally, stopped_early
+        self.alpha, self.model = alpha, model
+
+    @property
+    def draws(self) -> Ints:
+        return self._tally.draws
+
+    @cached_property
+    def exact(self) -> Bools:
+        return self._tally.draws == 0
+
+    @cached_property
+    def value(self) -> Floats:
+        low, high, draws, errors, doubtful = self._tally
+        return np.where(self.exact, (low + high) / 2, (errors + doubtful / 2) / np.maximum(draws, 1))
+
+    @cached_property
+    def lower(self) -> Floats:
+        limit = sequential.anytime_lower_limit if self._stopped_early else binomial.lower_limit
+        return self._limits(self._tally.low, self._tally.errors, limit)
+
+    @cached_property
+    def upper(self) -> Floats:
+        limit = sequential.anytime_upper_limit if self._stopped_early else binomial.upper_limit
+        return self._limits(self._tally.high, self._tally.errors + self._tally.doubtful, limit)
+
+    def _limits(self, certain: Floats, errors: Ints, limit: Any) -> Floats:
+        limits, sampled = certain.copy(), ~self.exact
+        limits[sampled] = limit(errors[sampled], self.draws[sampled], self.alpha / 2)
+        return limits
+
+    def __len__(self) -> int:
+        return len(self.draws)
+
+    def __repr__(self) -> str:
+        exact = int(self.exact.sum())
+        return (
+            f"<ErrorMass of {self.model}: mean {self.value.mean():.4g} over {len(self):,} rows, "
+            f"{exact:,} exact and {len(self) - exact:,} sampled at alpha = {self.alpha:g}>"
+        )
+
+
+class Verification:
+    """Each row's worst case.
+
+    "proved" means that no input in the row's set is misclassified, and "broken" that one was found. A smoothed
+    model's rows may also be "certified", by a test that errs with probability at most `alpha`.
+    """
+
+    def __init__(self, problem: Problem, findings: Findings, budget: float) -> None:
+        self._problem, self._findings, self._budget = problem, findings, budget
+        self.model, self.alpha = ModelSummary.of(problem.solver), problem.solver.alpha
+
+    @cached_property
+    def verdict(self) -> Labels:
+        """ "proved", "broken", "unknown" or "certified", for each row."""
+        return verdict_names(self._findings.verdicts)
+
+    @cached_property
+    def counterexamples(self) -> Any:
+        """Inputs in the form of `X`. A broken row's is in its set and misclassified; the others are unchanged."""
+        return self._problem.measure.schema.decode(self._findings.points)
+
+    @cached_property
+    def safe_scale(self) -> Floats:
+        """The largest multiple of the perturbation at which each row is proved safe, or 0.
+
+        It is found when first asked for, by bisection to 0.1% or better, and is at most 2**20.
+        """
+        return np.concatenate(self._problem.map(self._problem.solver.safe_scales, self._budget))
+
+    def __len__(self) -> int:
+        return len(self._findings.verdicts)
+
+    def __repr__(self) -> str:
+        counts = np.bincount(self._findings.verdicts, minlength=len(Verdict))
+        shown = [f"{count:,} {name}" for name, count in zip(_VERDICT_NAMES, counts, strict=True) if count]
+        return f"<Verification of {self.model}: {', '.join(shown)}>"
+
+
+def verdict_names(verdicts: Ints) -> Labels:
+    """`Verdict` codes as words."""
+    return _VERDICT_NAMES[verdicts]

@@ -1,0 +1,142 @@
+"""A tree ensemble on the user's own columns, with what the engine needs to know about its rounding."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from withstand.arrays import Bools, Floats, Ints
+from withstand.models.black_box import BlackBox
+from withstand.models.feature_map import FeatureMap
+from withstand.models.geometry import Ensemble, Geometry, Trees, winners
+from withstand.models.rerouting import blank_as_missing, on_columns
+
+_GRID = 2.0**10  # multiples of its inverse, with a total below _EXACT_TOTAL, add exactly even in float32
+_EXACT_TOTAL = 2.0**13
+
+
+class Layout(NamedTuple):
+    """What the kernels read beside the trees.
+
+    The source model's gap between two classes' scores is within a *doubt* of ours: the fixed one, plus that of
+    each leaf that is reached. Where sums are exact there is none, and `base` holds a nudge that breaks ties as
+    the source does.
+    """
+
+    base: Floats
+    fixed_doubt: float
+    leaf_doubt: Floats
+    largest_leaf_doubt: float
+    cut_start: Ints  # column j's thresholds are cuts[cut_start[j]:cut_start[j + 1]], in order
+    cuts: Floats
+    node_cut: Ints
+
+
+@dataclass(eq=False, kw_only=True)
+class Forest(BlackBox):
+    """A model that sums the leaves of trees."""
+
+    kind: ClassVar[str] = "forest"
+
+    ensemble: Ensemble
+    tables: dict[int, Floats]  # the values that can occur in the columns that are categories
+    twin: "Forest | None" = None  # the same model when its scalers work on float32
+
+    @classmethod
+    def build(cls, model: BlackBox, geometry: Geometry, mapping: FeatureMap) -> "Forest":
+        """The forest on the user's columns."""
+        core = geometry.core
+        assert isinstance(core, Ensemble)
+        trees = core.trees
+        if geometry.blank is not None:
+            trees = blank_as_missing(trees, *geometry.blank)
+        if geometry.sparse_zeros_missing and mapping.gives_sparse():
+            trees = blank_as_missing(trees, 0.0, 0.0)
+        twin = None
+        if model.schema.single_precision and mapping.transform and not mapping.single_precision:
+            twin = cls.build(model, geometry, replace(mapping, single_precision=True))
+        ensemble = replace(core, trees=on_columns(trees, mapping))
+        return cls(**vars(model), ensemble=ensemble, tables=mapping.tables, twin=twin)
+
+    @cached_property
+    def _total(self) -> float:
+        """A bound on the size of any partial sum of two classes' scores."""
+        trees = self.ensemble.trees
+        largest = (
+            np.maximum.reduceat(np.abs(trees.value).max(axis=1), trees.roots) if len(trees.roots) else 0.0
+        )
+        by_class = np.abs(self.ensemble.base) + (
+            np.sum(largest)
+            if trees.value.shape[1] > 1
+            else np.bincount(trees.first_class, largest, len(self.ensemble.base))
+        )
+        return float(np.sort(by_class)[-2:].sum())
+
+    def tolerance(self, epsilon: float | None = None) -> float:
+        """A bound on the rounding error in a gap between two scores, in the source's floats by default.
+
+        Each addition errs by at most half an epsilon of the total. The rest covers the link function.
+        """
+        terms = len(self.ensemble.trees.roots) + 16
+        return (epsilon or self.ensemble.epsilon) / 2 * terms * (self._total + 1)
+
+    @cached_property
+    def leaf_classes(self) -> Ints | None:
+        """For a single tree, the class of each leaf and −1 at splits; None if rounding could change one."""
+        trees, base = self.ensemble.trees, self.ensemble.base
+        if len(trees.roots) != 1 or len(base) < 2:
+            return None
+        scores = np.tile(base, (len(trees.value), 1))
+        scores[:, trees.first_class[0] : trees.first_class[0] + trees.value.shape[1]] += trees.value
+        second, best = np.sort(scores[trees.feature < 0], axis=1)[:, -2:].T
+        sure_ties = self.ensemble.epsilon <= 2.0**-52 or not base.any()
+        if np.any((best - second <= self.tolerance()) & ((best > second) | (not sure_ties))):
+            return None
+        return np.where(trees.feature < 0, winners(scores, self.ensemble.ties_to_last), -1)
+
+    @cached_property
+    def arrays(self) -> tuple[Trees, Layout]:
+        """The trees and their layout. A single tree's leaves become whole votes, which add exactly."""
+        if self.leaf_classes is not None:
+            return self._as_votes(self.leaf_classes)._laid_out()
+        return self._laid_out()
+
+    def _as_votes(self, leaf_classes: Ints) -> "Forest":
+        classes = len(self.ensemble.base)
+        votes = (leaf_classes[:, None] == np.arange(classes)).astype(np.float64)
+        trees = self.ensemble.trees._replace(value=votes, first_class=np.zeros(1, np.int32))
+        return replace(self, ensemble=Ensemble(trees, np.zeros(classes)))
+
+    def _laid_out(self) -> tuple[Trees, Layout]:
+        trees, base = self.ensemble.trees, self.ensemble.base
+        nudge = 8 * self.tolerance(2.0**-52)  # above the errors in our own sums
+        ranks = np.arange(len(base)) * (1 if self.ensemble.ties_to_last else -1)
+        rounded = ~_on_grid(trees.value).all(axis=1)
+        exact_start = _on_grid(base).all() and self._total < _EXACT_TOTAL and nudge * len(base) < 0.25 / _GRID
+        if exact_start and self.ensemble.epsilon <= (2.0**-52 if rounded.any() else 2.0**-23):
+            base, fixed, doubts = base + nudge * ranks, 0.0, rounded * nudge * (len(base) + 1)
+        else:
+            base, fixed, doubts = base.astype(np.float64), self.tolerance() + nudge, np.zeros(len(rounded))
+        return trees, Layout(base, fixed, doubts, float(doubts.max(initial=0)), *self._cuts(trees))
+
+    def _cuts(self, trees: Trees) -> tuple[Ints, Floats, Ints]:
+        """A category is a cut too, so that a row's cells do not depend on the other rows' categories."""
+        splits = np.flatnonzero(trees.feature >= 0)
+        columns = np.concatenate(
+            [trees.feature[splits], *(np.full(len(v), j) for j, v in self.tables.items())]
+        )
+        values = np.concatenate([trees.threshold[splits], *self.tables.values()])
+        order = np.lexsort((values, columns))
+        columns, values = columns[order], values[order]
+        new = np.ones(len(order), dtype=bool)
+        new[1:] = (columns[1:] != columns[:-1]) | (values[1:] != values[:-1])
+        position = np.empty(len(order), dtype=np.int32)
+        position[order] = np.cumsum(new) - 1
+        node_cut = np.zeros(len(trees.feature), dtype=np.int32)
+        node_cut[splits] = position[: len(splits)]
+        return np.searchsorted(columns[new], np.arange(self.schema.width + 1)), values[new], node_cut
+
+
+def _on_grid(values: Floats) -> Bools:
+    return np.asarray(values * _GRID == np.rint(values * _GRID))

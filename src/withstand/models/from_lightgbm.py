@@ -1,0 +1,96 @@
+"""LightGBM's models: a classifier around a native booster, and their geometry, read from the text format."""
+
+from typing import Any
+
+import lightgbm
+import numpy as np
+
+from withstand.arrays import Floats, Labels
+from withstand.errors import InputError
+from withstand.models.black_box import as_class_scores
+from withstand.models.geometry import Ensemble, Geometry, Opaque, join_trees
+
+_ZERO = float(np.float32(1e-35))  # LightGBM reads any value of this size or less as zero
+_DEFAULT_LEFT = 2  # a bit of a split's decision type; the two above it say what is missing
+_NOTHING_MISSING, _ZERO_MISSING = 0, 1
+
+
+class BoosterClassifier:
+    """A native booster as a classifier with labels 0, 1, and so on."""
+
+    def __init__(self, booster: Any) -> None:
+        objective = (
+            _sections(booster.model_to_string(num_iteration=1))[0].get("objective", "custom").split()[0]
+        )
+        if objective not in ("binary", "cross_entropy", "multiclass", "multiclassova"):
+            raise InputError(f"the booster's objective is {objective}, so it is not a classifier")
+        self.booster_ = booster
+        self.classes_ = np.arange(max(2, booster.num_model_per_iteration()))
+        self.n_features_in_ = booster.num_feature()
+        names = booster.feature_name()
+        self.feature_names_in_ = (
+            None if names == [f"Column_{index}" for index in range(len(names))] else names
+        )
+
+    def decision_function(self, X: Any) -> Floats:
+        return np.asarray(self.booster_.predict(X, raw_score=True))
+
+    def predict(self, X: Any) -> Labels:
+        output = self.booster_.predict(X)
+        return np.asarray(output.argmax(axis=1) if output.ndim == 2 else output > 0.5, dtype=np.int64)
+
+
+def describe(model: Any) -> Geometry:
+    """The geometry of an `LGBMClassifier` or a `BoosterClassifier`, or `Opaque`."""
+    if type(model) not in (lightgbm.LGBMClassifier, BoosterClassifier):
+        raise Opaque(f"a {type(model).__name__} is not LightGBM's classifier")
+    header, *trees = _sections(model.booster_.model_to_string())  # up to the best iteration, as in predict
+    objective, *options = header.get("objective", "custom").split()
+    if objective not in ("binary", "cross_entropy", "multiclass"):
+        raise Opaque(f"LightGBM's objective {objective} cannot be imported")
+    if model.booster_.pandas_categorical or any(tree["num_cat"] != "0" for tree in trees):
+        raise Opaque("it splits on categories natively")
+    if any(tree.get("is_linear", "0") != "0" for tree in trees):
+        raise Opaque("its leaves hold linear models")
+    if getattr(model, "get_params", dict)().get("pred_early_stop"):
+        raise Opaque("it stops summing its trees early")
+    missing = {int(kind) >> 2 for tree in trees for kind in tree["decision_type"].split()}
+    if _ZERO_MISSING in missing and len(missing) > 1:
+        raise Opaque("only some of its splits treat zero as missing")
+
+    classes = len(model.classes_)
+    first_class = 1 if objective != "multiclass" else np.arange(len(trees)) % classes
+    steepness = float(dict(option.split(":") for option in options).get("sigmoid", 1))
+    core = Ensemble(join_trees([_nodes(tree) for tree in trees], first_class), np.zeros(classes))
+    core.epsilon /= min(steepness, 1)
+    return Geometry(
+        core,
+        lambda X: as_class_scores(model.booster_.predict(X, raw_score=True)),
+        blank=(-_ZERO, _ZERO) if _ZERO_MISSING in missing else None,
+    )
+
+
+def _sections(text: str) -> list[dict[str, str]]:
+    """The header and each tree, as key=value lines."""
+    sections = text.partition("\nend of trees")[0].split("\nTree=")
+    return [dict(line.split("=", 1) for line in section.splitlines() if "=" in line) for section in sections]
+
+
+def _nodes(tree: dict[str, str]) -> dict[str, Any]:
+    """Splits come first and leaves after them. The format writes leaf i as the child −i − 1."""
+
+    def field(name: str, dtype: type = np.int64) -> Any:
+        return np.array(tree[name].split(), dtype=dtype)
+
+    threshold, decision, value = field("threshold", float), field("decision_type"), field("leaf_value", float)
+    near_zero = np.where(threshold < 0, np.nextafter(-_ZERO, -1), _ZERO)
+    splits = {
+        "feature": field("split_feature"),
+        "threshold": np.where(np.abs(threshold) <= _ZERO, near_zero, threshold),
+        "missing_left": np.where(decision >> 2 == _NOTHING_MISSING, threshold >= 0, decision & _DEFAULT_LEFT),
+    }
+    for side in ("left", "right"):
+        children = field(f"{side}_child")
+        splits[side] = np.where(children < 0, len(threshold) + ~children, children)
+    nodes = {name: np.append(array, np.full(len(value), -1)) for name, array in splits.items()}
+    return nodes | {"value": np.append(np.zeros(len(threshold)), value)}

@@ -1,0 +1,106 @@
+"""XGBoost's models: a classifier around a native booster, and their geometry, read from the JSON format."""
+
+import json
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import xgboost
+
+from withstand.arrays import Floats, Labels
+from withstand.errors import InputError
+from withstand.models.black_box import as_class_scores
+from withstand.models.geometry import Ensemble, Geometry, Opaque, as_trees, at_most_in_single, below_in_single
+
+_SINGLE = 2.0**-23
+_OBJECTIVES = ("binary:logistic", "reg:logistic", "multi:softprob", "multi:softmax")
+
+
+class BoosterClassifier:
+    """A native booster as a classifier with labels 0, 1, and so on. As in `Booster.predict`, all trees count."""
+
+    missing = np.nan
+
+    def __init__(self, booster: Any) -> None:
+        settings = json.loads(booster.save_config())["learner"]
+        self.objective = settings["objective"]["name"]
+        if self.objective not in (*_OBJECTIVES, "binary:logitraw", "binary:hinge"):
+            raise InputError(f"the booster's objective is {self.objective}, so it is not a classifier")
+        self.booster = booster
+        self.classes_ = np.arange(max(2, int(settings["learner_model_param"]["num_class"])))
+        self.n_features_in_ = booster.num_features()
+        self.feature_names_in_ = booster.feature_names
+
+    def decision_function(self, X: Any) -> Floats:
+        return np.asarray(
+            self.booster.predict(xgboost.DMatrix(X, enable_categorical=True), output_margin=True)
+        )
+
+    def predict(self, X: Any) -> Labels:
+        output = self.booster.predict(xgboost.DMatrix(X, enable_categorical=True))
+        if output.ndim == 2:
+            return np.asarray(output.argmax(axis=1))
+        if self.objective != "multi:softmax":
+            output = output > (0 if self.objective == "binary:logitraw" else 0.5)
+        return np.asarray(output, dtype=np.int64)
+
+
+def describe(model: Any) -> Geometry:
+    """The geometry of an `XGBClassifier` or a `BoosterClassifier`, or `Opaque`."""
+    native = isinstance(model, BoosterClassifier)
+    if not native and type(model) not in (xgboost.XGBClassifier, xgboost.XGBRFClassifier):
+        raise Opaque(f"a {type(model).__name__} is not one of XGBoost's classifiers")
+    booster = model.booster if native else model.get_booster()
+    learner = json.loads(booster.save_raw("json"))["learner"]
+    objective, kind = learner["objective"]["name"], learner["gradient_booster"]["name"]
+    if kind != "gbtree" or objective not in _OBJECTIVES:
+        raise Opaque(f"XGBoost's {kind} booster with objective {objective} cannot be imported")
+    stored = learner["gradient_booster"]["model"]
+    trees = stored["trees"]
+    if not native and "best_iteration" in learner["attributes"]:
+        trees = trees[: stored["iteration_indptr"][model.best_iteration + 1]]
+    if "c" in learner["feature_types"] or any(tree["categories_nodes"] for tree in trees):
+        raise Opaque("it splits on categories natively")
+    if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in trees):
+        raise Opaque("its leaves hold vectors")
+
+    intercept = np.atleast_1d(np.array(json.loads(learner["learner_model_param"]["base_score"]), np.float32))
+    first_class = np.array(stored["tree_info"][: len(trees)])
+    if objective.startswith("multi"):
+        base = np.broadcast_to(intercept, len(model.classes_)).astype(np.float64)
+    else:  # a probability, whose logit XGBoost takes in single precision
+        base = as_class_scores(-np.log((1 / intercept - 1).astype(np.float64))[None])[0]
+        first_class += 1
+    missing = np.array([np.nan if model.missing is None else model.missing], dtype=np.float32)
+    blank = (
+        np.nextafter(below_in_single(missing)[0], np.inf),
+        at_most_in_single(missing.astype(np.float64))[0],
+    )
+    return Geometry(
+        Ensemble(_flat_trees(trees, first_class), base, epsilon=_SINGLE),
+        model.decision_function if native else lambda X: model.predict(X, output_margin=True),
+        blank=None if np.isnan(missing[0]) else blank,
+        sparse_zeros_missing=True,
+    )
+
+
+def _flat_trees(trees: list[dict[str, Any]], first_class: Any) -> Any:
+    """XGBoost casts its input to float32 and goes left if it is below the threshold."""
+    sizes = [len(tree["left_children"]) for tree in trees]
+    roots = np.cumsum([0, *sizes[:-1]])
+
+    def field(name: str, dtype: type = np.int64) -> Any:
+        return np.fromiter(chain.from_iterable(tree[name] for tree in trees), dtype, sum(sizes))
+
+    left, conditions = field("left_children"), field("split_conditions", np.float32)
+    leaf, offsets = left < 0, np.repeat(roots, sizes)
+    return as_trees(
+        roots=roots,
+        first_class=first_class,
+        feature=np.where(leaf, -1, field("split_indices")),
+        threshold=below_in_single(conditions),
+        left=np.where(leaf, -1, left + offsets),
+        right=np.where(leaf, -1, field("right_children") + offsets),
+        missing_left=field("default_left"),
+        value=np.where(leaf, conditions, 0)[:, None],
+    )

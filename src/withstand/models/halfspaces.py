@@ -1,0 +1,88 @@
+"""A linear model on the user's own columns."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from withstand.arrays import Floats
+from withstand.models.black_box import BlackBox
+from withstand.models.feature_map import FeatureMap
+from withstand.models.geometry import Geometry, Linear, Opaque
+
+
+@dataclass(eq=False, kw_only=True)
+class Halfspaces(BlackBox):
+    """A model whose score for each class is a sum of one term per column.
+
+    A number's term is affine. A category's comes from a table, and a missing value has its own.
+    """
+
+    kind: ClassVar[str] = "halfspaces"
+
+    weights: Floats  # (classes, columns); 0 for the columns that have tables
+    bias: Floats  # with the offsets of all numbers in it
+    missing: Floats  # (classes, columns): what a missing value adds, counted as if it were 0
+    tables: dict[
+        int, tuple[Floats, Floats]
+    ]  # a column's values, and their terms with shape (values, classes)
+    sizes: Floats  # for each column, the size that rounding errors grow with as it does
+    fixed_size: float  # and the size that they have anyway
+    epsilon: float
+    ties_to_last: bool
+    is_plain: bool  # whether the source computes weights·x + bias and no more
+
+    @classmethod
+    def build(cls, model: BlackBox, geometry: Geometry, mapping: FeatureMap) -> "Halfspaces":
+        """Fold the model's scalers, imputers and encoders into its weights."""
+        core, columns = geometry.core, mapping.columns
+        assert isinstance(core, Linear)
+        numbers = ~np.isin(columns, list(mapping.tables))
+        if any(
+            feature.kind != "affine"
+            for feature, number in zip(mapping.features, numbers, strict=True)
+            if number
+        ):
+            raise Opaque("one of its scalers clips, so it is not linear")
+        slopes, offsets, offset_sizes = np.array([feature[2:] for feature in mapping.features]).T * numbers
+        sizes = np.abs(core.weights).max(axis=0) if core.sizes is None else core.sizes
+
+        def by_column(terms: Floats) -> Floats:
+            return np.array([np.bincount(columns, row, model.schema.width) for row in np.atleast_2d(terms)])
+
+        blanks = np.where(np.isin(columns, mapping.with_missing), mapping.of_missing(), offsets)
+        largest = np.maximum(np.maximum(offset_sizes, np.abs(offsets)), np.abs(blanks))
+        tables = {}
+        for column, values in mapping.tables.items():
+            table = np.where(columns == column, mapping.of_table(column), 0.0)
+            tables[column] = values, table @ core.weights.T
+            largest = np.maximum(largest, np.abs(table).max(axis=0, initial=0))
+        return cls(
+            **vars(model),
+            weights=by_column(core.weights * slopes),
+            bias=core.bias + core.weights @ offsets,
+            missing=by_column(core.weights * (blanks - offsets)),
+            tables=tables,
+            sizes=by_column(sizes * slopes)[0] * (len(columns) + 16),
+            fixed_size=float(sizes @ largest + np.abs(core.bias).max()) * (len(columns) + 16),
+            epsilon=core.epsilon,
+            ties_to_last=core.ties_to_last,
+            is_plain=mapping.is_plain and core.sizes is None,
+        )
+
+    def own_scores(self, rows: Floats) -> Floats:
+        """The score of each class."""
+        absent = np.isnan(rows)
+        scores = np.where(absent, 0.0, rows) @ self.weights.T + absent @ self.missing.T + self.bias
+        for column, (values, terms) in self.tables.items():
+            present = ~absent[:, column]
+            scores[present] += terms[np.searchsorted(values, rows[present, column])]
+        return np.asarray(scores)
+
+    def tolerance(self, magnitudes: Floats, single_precision: bool = False) -> Floats:
+        """A bound on the rounding error, ours and the source's, in a gap between two scores.
+
+        It holds for every input whose values are at most `magnitudes` in size.
+        """
+        epsilon = 4 * self.epsilon + (2.0**-23 if single_precision else 0.0)
+        return np.asarray(epsilon * (np.nan_to_num(magnitudes) @ self.sizes + self.fixed_size))
