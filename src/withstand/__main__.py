@@ -1,0 +1,6 @@
+"""`python -m withstand`."""
+
+from withstand.cli import main
+
+if __name__ == "__main__":
+    raise SystemExit(main())

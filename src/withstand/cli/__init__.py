@@ -1,0 +1,63 @@
+"""The command line. Commands import the library when they run, so that `--help` stays quick."""
+
+import io
+import shlex
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from withstand import __version__
+from withstand.cli import console
+from withstand.cli.init import init
+from withstand.cli.options import reads_table
+from withstand.cli.plan import plan
+from withstand.errors import InputError
+
+BAD_INPUT, CRASH = 2, 3  # 1 is kept for a requirement that fails
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+for _command in (init,):
+    app.command()(reads_table(_command))
+app.command()(plan)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"withstand {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Audit, train and certify classifiers whose inputs may be off. Start with `withstand demo`.
+
+    Exit status: 0 on success, 1 when a requirement fails, 2 for bad input.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    given = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a narrow locale must not lose a finished audit
+    try:
+        with console.library_warnings() as cautions:
+            status = app(given, "withstand", standalone_mode=False, obj=shlex.join(["withstand", *given]))
+    except InputError as error:
+        console.say(error, "error: ")
+        return BAD_INPUT
+    except typer.TyperException as error:
+        console.say(error.format_message(), "error: ")
+        return BAD_INPUT
+    except Exception:
+        traceback.print_exc()
+        return CRASH
+    console.tell(cautions=cautions)
+    return int(status or 0)

@@ -1,0 +1,98 @@
+"""What the commands say on standard error: progress, notes and warnings."""
+
+import sys
+import time
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+_QUIET_SECONDS = 10  # between lines of progress in a log
+
+
+def say(text: object, prefix: str = "") -> None:
+    """One line on standard error. Control characters, which users' text may bring, are shown and not obeyed."""
+    line = " ".join(str(text).splitlines())
+    print(
+        prefix + "".join(c if c.isprintable() else repr(c)[1:-1] for c in line), file=sys.stderr, flush=True
+    )
+
+
+def tell(notes: Iterable[str] = (), cautions: Iterable[str] = ()) -> None:
+    """Commands call this last, so that a refusal is the only line that a failed run prints."""
+    for note in notes:
+        say(note)
+    for caution in cautions:
+        say(caution, "warning: ")
+
+
+class Meter:
+    """The progress of one stage: a bar on a terminal, and a line now and then in a log."""
+
+    def __init__(self, title: str, total: float | None, bar: Any) -> None:
+        self.total = total  # may be revised as a file is read
+        self._title, self._bar, self._done = title, bar, 0.0
+        self._task = bar.add_task(title, total=total)
+        self._spoke = time.monotonic()
+
+    def advance(self, amount: float) -> None:
+        self.reach(self._done + amount)
+
+    def reach(self, done: float) -> None:
+        self._done = done
+        self._bar.update(self._task, completed=done, total=self.total)
+        if self._bar.disable and self.total and time.monotonic() > self._spoke + _QUIET_SECONDS:
+            say(f"{self._title}: {min(done / self.total, 1):.0%}")
+            self._spoke = time.monotonic()
+
+
+@contextmanager
+def progress(title: str, total: float | None = None) -> Iterator[Meter]:
+    from rich import progress as bars
+    from rich.console import Console
+
+    console = Console(file=sys.stderr)
+    columns = [
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+    ]
+    with bars.Progress(
+        *columns, bars.TimeElapsedColumn(), console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        yield Meter(title, total, bar)
+
+
+@contextmanager
+def compile_notice() -> Iterator[None]:
+    """Say once that numba is compiling. A kernel that comes from its cache raises no event."""
+    from numba.core import event
+
+    class Notice(event.Listener):
+        given = False
+
+        def on_start(self, started: Any) -> None:
+            if not self.given:
+                self.given = True
+                say("Compiling numeric kernels. This can take a minute, and later runs reuse them.")
+
+        def on_end(self, ended: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Notice()):
+        yield
+
+
+@contextmanager
+def library_warnings() -> Iterator[list[str]]:
+    """Gather Python's warnings as single lines, each once, without the source lines that come with them."""
+    gathered: list[str] = []
+
+    def gather(message: Warning | str, *details: Any, **more: Any) -> None:
+        line = " ".join(str(message).split())
+        if line not in gathered:
+            gathered.append(line)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = gather
+        yield gathered

@@ -1,0 +1,120 @@
+"""Opening a model file of any kind. Its first bytes say which."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+
+from withstand.arrays import Labels
+from withstand.cli.tables.sources import optional
+from withstand.errors import InputError, first_line, listing
+from withstand.models import importing
+from withstand.models.geometry import Geometry, Transparent
+from withstand.storage import archive
+from withstand.storage.contents import Contents
+
+# Pickle's own mark, and those of the compressors that joblib offers.
+_PICKLED = (b"\x80", b"\x78", b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x5d\x00", b"\x04\x22\x4d\x18")
+_PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
+
+
+def open_model(path: Path, allow_pickle: bool, classes: str | None = None) -> Contents:
+    """The model, with its perturbation if it has one. `classes` renames the classes 0, 1, and so on."""
+    if path.is_dir():  # the folder that train wrote
+        path = path / "model.withstand"
+    if not path.is_file():
+        raise InputError(f"there is no model file {path}")
+    archive.check_size(path, path.stat().st_size)
+    contents = _read(path, allow_pickle)
+    contents.model = importing.as_classifier(contents.model)
+    if not (hasattr(contents.model, "predict") or callable(contents.model)):
+        raise InputError(f"{path} holds a {type(contents.model).__name__}, which is not a model")
+    if contents.perturbation is None:  # not a Pipeline's last step's, whose units are those after the scalers
+        contents.perturbation = getattr(contents.model, "perturbation", None)
+    if classes is not None:
+        contents.model = Relabelled(contents.model, [label.strip() for label in classes.split(",")])
+    return contents
+
+
+def file_hash(path: Path) -> str:
+    with (path / "model.withstand" if path.is_dir() else path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _read(path: Path, allow_pickle: bool) -> Contents:
+    with path.open("rb") as file:
+        start = file.read(64)
+    suffix = path.suffix.lower()
+    if start.startswith(_PICKLED) or suffix in _PICKLE_SUFFIXES:
+        if not allow_pickle:
+            raise InputError(
+                f"{path} is a pickle, and loading one can run any code: give --allow-pickle if you trust it"
+            )
+        with _failure_named(path, "a pickle"):
+            return Contents(joblib.load(path))
+    if start.startswith(b"PK") or suffix == ".withstand":
+        return archive.read(path)
+    if start.lstrip().startswith(b"{"):
+        return Contents(_xgboost(path))
+    if start.split()[:1] == [b"tree"]:
+        return Contents(_lightgbm(path))
+    raise InputError(
+        f"{path} is not a model file: those are withstand's own, XGBoost's JSON or UBJ, LightGBM's text, "
+        "and with --allow-pickle a .pkl or .joblib"
+    )
+
+
+def _xgboost(path: Path) -> Any:
+    xgboost = optional("xgboost", "an XGBoost model", "xgboost")
+    with _failure_named(path, "an XGBoost model"):
+        model = xgboost.Booster(model_file=bytearray(path.read_bytes()))
+        if "classifier" in (model.attr("scikit_learn") or ""):  # which, unlike a Booster, stops early
+            model = xgboost.XGBClassifier()
+            model.load_model(bytearray(path.read_bytes()))
+    return model
+
+
+def _lightgbm(path: Path) -> Any:
+    lightgbm = optional("lightgbm", "a LightGBM model", "lightgbm")
+    with _failure_named(path, "a LightGBM model"):
+        text = path.read_text(encoding="utf-8")
+        if "\nend of trees" not in text:  # LightGBM would read past the end, or end the process
+            raise ValueError("it is cut short")
+        return lightgbm.Booster(model_str=text)
+
+
+@contextmanager
+def _failure_named(path: Path, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # unpickling runs any code, so it can raise anything
+        raise InputError(f"cannot load {path} as {kind}: {first_line(error)}") from error
+
+
+class Relabelled(Transparent):
+    """A model that predicts 0, 1, and so on, made to give the user's labels."""
+
+    def __init__(self, model: Any, labels: list[str]) -> None:
+        own = np.asarray(getattr(model, "classes_", range(len(labels)))).tolist()
+        if own != list(range(len(labels))) or len(set(labels)) < len(labels):
+            raise InputError(
+                f"--classes needs a label of its own for each of the classes 0, 1, and so on, but has "
+                f"{listing(labels)} for {listing(own)}"
+            )
+        self.model, self.classes_ = model, np.array(labels, dtype=object)
+        self.__name__ = type(model).__name__  # what reports call it
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("feature_names_in_", "n_features_in_", "decision_function", "predict_proba"):
+            return getattr(self.model, name)
+        raise AttributeError(name)
+
+    def predict(self, X: Any) -> Labels:
+        return self.classes_[np.asarray(self.model.predict(X)).astype(np.intp)]
+
+    def _geometry(self) -> Geometry:
+        return importing._describe(self.model, self.n_features_in_)

@@ -1,0 +1,1 @@
+"""Reading the user's tables: `sources` gives cells, `header` finds the names, `cells` gives values."""

@@ -1,0 +1,39 @@
+"""Model files: a zip of JSON and NumPy arrays, which runs no code on loading."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from withstand.errors import InputError
+from withstand.perturbations.base import Perturbation
+from withstand.storage import archive
+from withstand.storage.contents import Contents
+
+__all__ = ["load", "save"]
+
+
+def save(model: Any, path: str | PathLike[str], perturbation: Perturbation | None = None) -> None:
+    """Write a fitted model: one of withstand's, or a scikit-learn, XGBoost or LightGBM estimator or Pipeline.
+
+    The file remembers the model's columns and its perturbation, so that `withstand audit` and
+    `withstand predict` need neither. Pass `perturbation` for a model that has none of its own. A model that
+    holds a Python function is refused, and a failure leaves an earlier file whole.
+    """
+    if not isinstance(perturbation, Perturbation | None):
+        raise InputError(f"the perturbation must be one such as Box(radius=0.1), not {perturbation!r}")
+    if isinstance(model, str | PathLike):
+        raise InputError("save takes the model first, and then the path")
+    if hasattr(model, "fit"):
+        try:
+            check_is_fitted(model)
+        except NotFittedError:
+            raise InputError(f"this {type(model).__name__} is not fitted: call fit before save") from None
+    archive.write(Contents(model, perturbation), Path(path))
+
+
+def load(path: str | PathLike[str]) -> Any:
+    """The model in a file that `save` or `withstand train` wrote."""
+    return archive.read(Path(path)).model
