@@ -91,7 +91,7 @@ class _Search:
             return
         self._keep_worst(active[real_size], points[real_size], badness[real_size])
         centred = badness - badness.mean(axis=1, keepdims=True)
-        centred /= np.maximum(centred.std(axis=1, keepdims=True), 1e-300)
+        centred /= np.maximum(np.abs(centred).mean(axis=1, keepdims=True), 1e-100)
         steps = np.nan_to_num(points - self.batch.rows[active, None]) / self.half_widths[active, None]
         self.direction[active] += np.einsum("rt,rtc->rc", centred, steps) / self.scale[active, None]
         if not self.has_scores:

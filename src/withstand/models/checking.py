@@ -61,7 +61,7 @@ def _threshold_probes(trees: Trees, rows: Floats, mapping: FeatureMap) -> Floats
     children = chosen.copy()
     while len(climbing := everyone[parents[children] >= 0]):
         nodes = parents[children[climbing]]
-        values, cuts = probes[climbing, trees.feature[nodes]], trees.threshold[nodes]
+        values, cuts = probes[climbing, trees.feature[nodes]], trees.threshold[nodes].clip(max=1e30)
         on_path = np.where(
             trees.left[nodes] == children[climbing],
             np.fmin(values, cuts),

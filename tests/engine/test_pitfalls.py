@@ -1,0 +1,149 @@
+"""The inputs on which other tools give false certificates."""
+
+import json
+
+import lightgbm as lgb
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost as xgb
+from sklearn.ensemble import (
+    GradientBoostingClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+
+import withstand as ws
+from tests import brute_force
+
+STEP = np.repeat([[0.1], [0.7]], 30, axis=0), np.repeat([0, 1], 30)
+
+
+def flip_point(predict, low, high):
+    """The greatest double that still gets class 0, by bisection on the model itself."""
+    while np.nextafter(low, high) < high:
+        middle = (low + high) / 2
+        low, high = (low, middle) if predict(np.array([[middle]]))[0] else (middle, high)
+    return low
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        DecisionTreeClassifier(),
+        RandomForestClassifier(3, random_state=0),
+        GradientBoostingClassifier(n_estimators=3),
+        HistGradientBoostingClassifier(max_iter=3),
+        xgb.XGBClassifier(n_estimators=3),
+        lgb.LGBMClassifier(n_estimators=3, verbose=-1),
+        make_pipeline(StandardScaler(), xgb.XGBClassifier(n_estimators=3)),
+        make_pipeline(StandardScaler(), lgb.LGBMClassifier(n_estimators=3, verbose=-1)),
+    ],
+)
+def test_a_box_that_ends_on_a_threshold(model):
+    last = flip_point(model.fit(*STEP).predict, 0.1, 0.7)
+    first = np.nextafter(last, 1)
+    for x, label, bounds, verdict in [
+        (0.1, 0, (None, last), "proved"),
+        (0.1, 0, (None, first), "broken"),
+        (0.9, 1, (first, None), "proved"),
+        (0.9, 1, (last, None), "broken"),
+    ]:
+        assert ws.verify(model, [[x]], [label], ws.Box(1, bounds=bounds)).verdict == verdict
+
+
+def test_float32_rows_through_a_scaler_are_not_proved_where_float32_flips():
+    X, y = brute_force.grid_data(0, columns=1, rows=400)
+    X = (X * 0.37 + 1000.1).astype(np.float32)
+    model = make_pipeline(StandardScaler(), xgb.XGBClassifier(n_estimators=5)).fit(X, y)
+    labels = model.predict(X)
+    proved = ws.verify(model, X, labels, ws.Box(0.01, bounds=(X.min(), X.max()))).verdict == "proved"
+    for end in (X - 0.0099, X + 0.0099):
+        assert np.all((model.predict(end.clip(X.min(), X.max())) == labels)[proved])
+    assert proved.any()
+
+
+def test_the_intercept_counts():
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    y = (np.arange(300) < 15).astype(int)
+    model = xgb.XGBClassifier(n_estimators=3, max_depth=2).fit(X, y)
+    assert np.array_equal(ws.verify(model, X, y, ws.Box(0)).verdict == "proved", model.predict(X) == y)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        GradientBoostingClassifier(n_estimators=2),
+        HistGradientBoostingClassifier(max_iter=2),
+        xgb.XGBClassifier(n_estimators=2),
+        lgb.LGBMClassifier(n_estimators=2, verbose=-1),
+        RandomForestClassifier(2, bootstrap=False),
+        DecisionTreeClassifier(),
+        LogisticRegression(),
+    ],
+)
+def test_a_score_of_exactly_zero(model):
+    X, y = np.zeros((40, 1)), np.arange(40) % 2
+    right = model.fit(X, y).predict(X) == y
+    assert np.array_equal(ws.verify(model, X, y, ws.Box(1)).verdict, np.where(right, "proved", "broken"))
+    assert np.array_equal(ws.error_mass(model, X, y, ws.Box(1), draws=100).value, ~right)
+
+
+def test_a_margin_within_the_source_rounding_is_left_to_the_source():
+    """In float32, 1000 + 1e-5 − 1000 is 0, so XGBoost says class 0 where exact sums say class 1."""
+    model = xgb.XGBClassifier(n_estimators=3, max_depth=1, base_score=0.5, learning_rate=0.01).fit(*STEP)
+    stored = json.loads(model.get_booster().save_raw("json"))
+    for tree, value in zip(
+        stored["learner"]["gradient_booster"]["model"]["trees"], (1e3, 1e-5, -1e3), strict=True
+    ):
+        tree["split_conditions"][1:] = [value, 5.0]
+    model.load_model(bytearray(json.dumps(stored).encode()))
+    assert model.predict([[0.1]]) == 0
+    result = ws.verify(model, [[0.9], [0.1], [0.1]], [1, 1, 0], ws.Box(0.3))
+    assert result.model.kind == "forest"
+    assert list(result.verdict) == ["broken", "broken", "proved"]
+    masses = ws.error_mass(model, [[0.7], [0.1]], [1, 1], ws.Box(0.3))
+    assert masses.lower[0] < 0.5 < masses.upper[0]
+    assert masses.value[1] == 1
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_native_boosters_equal_their_wrappers(classes):
+    X, y = brute_force.grid_data(1, classes)
+    first, second = xgb.XGBClassifier(n_estimators=5).fit(X, y), lgb.LGBMClassifier(verbose=-1).fit(X, y)
+    for wrapper, booster in ((first, first.get_booster()), (second, second.booster_)):
+        expected, found = (ws.verify(model, X, y, ws.Box(0.5)) for model in (wrapper, booster))
+        assert found.model.kind == "forest"
+        assert np.array_equal(found.verdict, expected.verdict)
+        assert set(y[found.verdict == "proved"]) == set(range(classes))
+
+
+def test_a_categorical_column_gets_no_noise():
+    X = pd.DataFrame({"site": pd.Categorical([1, 2, 3]), "size": [1.0, 2.0, 3.0]})
+    assert ws.Gaussian(5).sample(X)["site"].equals(X["site"])
+    with pytest.raises(ws.InputError, match="'site' holds categories"):
+        ws.Gaussian({"site": 1}).sample(X)
+
+
+def test_minus_one_is_a_label_like_any_other():
+    model = DecisionTreeClassifier().fit(STEP[0], 2 * STEP[1] - 1)
+    assert list(ws.verify(model, [[0.1], [0.7], [0.1]], [-1, 1, 1], ws.Box(0.1)).verdict) == [
+        "proved"
+    ] * 2 + ["broken"]
+
+
+def test_no_error_in_many_draws_proves_nothing():
+    X, y = np.full((1, 30), 0.9), np.array([True])
+    model = LogisticRegression().fit([np.ones(30), -np.ones(30)], [True, False])
+    assert ws.error_mass(model.predict, X, y, ws.Box(1)).value == 0
+    assert ws.verify(model, X, y, ws.Box(1)).verdict == "broken"
+    assert ws.verify(model.predict, X + 1, y, ws.Box(1)).verdict == "unknown"
+
+
+def test_too_few_draws_are_refused_before_the_audit():
+    with pytest.raises(ws.InputError, match=r"10 draws a row can never .* at least 907"):
+        ws.audit(lambda X: X[:, 0] > 0, [[1.0]], [True], ws.Box(0.1), draws=10)
