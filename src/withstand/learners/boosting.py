@@ -1,27 +1,45 @@
 """Boosted trees for any loss from the average case to the worst."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from withstand.errors import check_count
-from withstand.learners.parts.base import RobustClassifier, check_number
-from withstand.learners.parts.bins import binned_boxes, binned_points
+from withstand.errors import check_count, check_share
+from withstand.learners.parts.base import RobustClassifier
+from withstand.learners.parts.bins import Bins, binned_boxes, binned_points
 from withstand.learners.parts.box_boosting import boost_boxes
 from withstand.learners.parts.growth import Tree
 from withstand.learners.parts.point_boosting import boost_points
+from withstand.learners.parts.rounds import Plan
 from withstand.learners.parts.threads import Threads
 from withstand.learners.parts.training import Progress, TrainingSet
 from withstand.losses import Loss
 from withstand.models.geometry import Ensemble, join_trees
 from withstand.perturbations.base import Perturbation
 
-T = dict(bins=64)
+_MEMORY = 700_000_000  # bytes that the default number of draws may take
+_MOST_DRAWS = 128
 
 
 class RobustBoostingClassifier(RobustClassifier):
-    """Gradient-boosted trees that stay right under a perturbation."""
+    """Gradient-boosted trees that stay right under a perturbation.
+
+    It lowers a smooth surrogate of `loss`, by default `Ramp(0.01)`; `true_loss` measures the loss itself.
+    Radii are in the units of the `X` that reaches this estimator. Without a perturbation it is ordinary boosting.
+
+    - `n_estimators`: the most trees. Each has a value for every class.
+    - `max_depth`: by default 5 for two classes, and up to 8 for more.
+    - `learning_rate`: in (0, 1]; by default 0.8 for the worst case over a box, and otherwise 0.3.
+    - `draws`: for each row; by default 128, or as many as fit in 700 MB, but at least 8.
+    - `gamma`: train on the set grown by 1 + γ, or with `cover` on a finite cover of that.
+
+    >>> import withstand as ws
+    >>> X, y = np.arange(40.0).reshape(-1, 1), [0] * 20 + [1] * 20
+    >>> RobustBoostingClassifier(ws.Box(0.4)).fit(X, y).predict([[3.0], [30.0]]).tolist()
+    [0, 1]
+    """
 
     def __init__(
         self,
@@ -30,7 +48,7 @@ class RobustBoostingClassifier(RobustClassifier):
         *,
         n_estimators: int = 100,
         max_depth: int | None = None,
-        learning_rate: float = 0.3,
+        learning_rate: float | None = None,
         draws: int | None = None,
         gamma: float = 0.0,
         cover: bool = False,
@@ -50,25 +68,37 @@ class RobustBoostingClassifier(RobustClassifier):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _fit_core(self, data: TrainingSet, progress: Progress) -> Ensemble:
-        rounds = check_count("n_estimators", self.n_estimators)
-        rate = check_number("learning_rate", self.learning_rate, zero=False)
-        depth = check_count("max_depth", self.max_depth or 3 + math.ceil(math.log2(data.classes)), most=14)
-        base = np.log(np.maximum(data.class_shares, 1e-12))
-        base -= base[0]
-        with Threads(self.n_jobs) as threads:
-            if data.by_hull:
-                bins, low, high = binned_boxes(data, T["bins"], threads)
-                trees = boost_boxes(data, bins, low, high, base, rounds, rate, depth)
+    def _fit_core(self, data: TrainingSet, threads: Threads, progress: Progress) -> Ensemble:
+        plan = self._plan(data)
+        bins, trees = self._boost(data, plan, threads)
+        base, kept = plan.base.copy(), []
+        for done, tree in enumerate(trees if np.count_nonzero(data.class_shares) > 1 else (), 1):
+            if len(tree.left) > 1:
+                kept.append(tree)
             else:
-                fitting = 7 * 10**8 // (len(data) * (data.width + 4 * data.classes))
-                chances = data.chances(self.draws or min(max(fitting, 8), 128))
-                bins, binned = binned_points(data, len(chances), T["bins"], threads)
-                trees = boost_points(data, bins, binned, chances, base, rounds, rate, depth, threads)
-            if np.count_nonzero(data.class_shares) == 1:
-                return Ensemble(join_trees([Tree.leaves(1, 1).fields(bins)], 0), base)
-            fields = []
-            for tree in trees:
-                fields.append(tree.fields(bins))
-                progress(len(fields) / rounds)
-        return Ensemble(join_trees(fields, int(data.classes == 2)), base)
+                base += plan.by_class(tree)[0]
+            progress(done / plan.rounds)
+        fields = [tree.fields(bins) for tree in kept or [Tree.leaves(1, plan.outputs)]]
+        return Ensemble(join_trees(fields, data.classes - plan.outputs), base)
+
+    def _plan(self, data: TrainingSet) -> Plan:
+        depth = min(4 + math.ceil(math.log2(data.classes)), 8)
+        rate = 0.8 if data.by_hull else 0.3
+        log_shares = np.log(np.maximum(data.class_shares, 1e-12))
+        return Plan(
+            log_shares - log_shares[0],
+            check_count("n_estimators", self.n_estimators),
+            check_share(
+                "learning_rate", rate if self.learning_rate is None else self.learning_rate, one=True
+            ),
+            check_count("max_depth", depth if self.max_depth is None else self.max_depth, most=12),
+        )
+
+    def _boost(self, data: TrainingSet, plan: Plan, threads: Threads) -> tuple[Bins, Iterator[Tree]]:
+        most_bins = min(max(len(data) // 8, 64), 255)
+        chances = data.chances(self.draws, _MEMORY // (data.width + 4 * data.classes), _MOST_DRAWS)
+        if data.by_hull:
+            bins, low, high = binned_boxes(data, max(most_bins, 128), threads)
+            return bins, boost_boxes(data, bins, low, high, plan)
+        bins, binned = binned_points(data, len(chances), most_bins, threads)
+        return bins, boost_points(data, bins, binned, chances, plan, threads)

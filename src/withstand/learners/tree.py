@@ -19,11 +19,26 @@ from withstand.models.geometry import Ensemble, join_trees
 from withstand.perturbations.base import Perturbation
 
 _TAILS = (0.0, 0.02, 0.1, 0.3)  # shares of a row's draws that its box leaves out at each end
-T = dict(ridge=1e-6)
+_MEMORY = 400_000_000  # bytes that the default number of draws may take
+_MOST_DRAWS = 200
 
 
 class RobustTreeClassifier(RobustClassifier):
-    """A decision tree that stays right under a perturbation."""
+    """One decision tree that stays right under a perturbation.
+
+    Splits are greedy, by Gini's criterion on boxes; leaves are then labelled and pruned by `loss` itself, by
+    default `Ramp(0.01)`. Radii are in the units of the `X` that reaches this estimator.
+
+    - `max_depth`: at most 64, which None stands for.
+    - `pruning`: a split must save this many times the root of the tree's total loss.
+    - `draws`: for each row; by default 200, or as many as fit in 400 MB, but at least 8.
+    - `gamma`: train on the set grown by 1 + γ, or with `cover` on a finite cover of that.
+
+    >>> import withstand as ws
+    >>> X, y = [[0.0, 0.0], [0.1, 5.0]], ["low", "high"]
+    >>> RobustTreeClassifier(ws.Box(1.0), ws.losses.WorstCase()).fit(X, y).true_loss(X, y)
+    0.0
+    """
 
     def __init__(
         self,
@@ -31,7 +46,7 @@ class RobustTreeClassifier(RobustClassifier):
         loss: Loss | None = None,
         *,
         max_depth: int | None = 4,
-        pruning: float = 0.2,
+        pruning: float = 0.3,
         draws: int | None = None,
         gamma: float = 0.0,
         cover: bool = False,
@@ -54,20 +69,18 @@ class RobustTreeClassifier(RobustClassifier):
         """The classes' shares of each row's leaf, moved where needed so that the predicted class leads."""
         return self._scores(X)
 
-    def _fit_core(self, data: TrainingSet, progress: Progress) -> Ensemble:
+    def _fit_core(self, data: TrainingSet, threads: Threads, progress: Progress) -> Ensemble:
         depth = MAX_DEPTH if self.max_depth is None else self.max_depth
-        growth = Growth(check_count("max_depth", depth, most=MAX_DEPTH), T["ridge"])
+        growth = Growth(check_count("max_depth", depth, most=MAX_DEPTH), ridge=1e-6)
         pruning = check_number("pruning", self.pruning)
-        with Threads(self.n_jobs) as threads:
-            if data.by_hull or data.is_still:
-                bins, low, high = binned_boxes(data, MISSING, threads)
-                candidates = _from_boxes(data, bins, low, high, growth)
-            else:
-                chances = data.chances(
-                    self.draws or min(max(2 * 10**8 // (len(data) * (data.width + 32)), 8), 200)
-                )
-                bins, binned = binned_points(data, len(chances), MISSING, threads)
-                candidates = _from_points(data, bins, binned, chances, growth)
+        chances = data.chances(self.draws, _MEMORY // (data.width + 64), _MOST_DRAWS)
+        if data.by_hull or data.is_still:
+            bins, low, high = binned_boxes(data, MISSING, threads)
+            candidates = _from_boxes(data, bins, low, high, growth)
+        else:
+            bins, binned = binned_points(data, len(chances), MISSING, threads)
+            candidates = _from_points(data, bins, binned, chances, growth)
+        progress(0.3)
         best = _best(candidates, pruning)
         return Ensemble(join_trees([best.pruned().fields(bins)], 0), np.zeros(data.classes))
 

@@ -18,7 +18,9 @@ from sklearn.utils.validation import check_is_fitted
 from withstand.arrays import Floats, Ints, Labels
 from withstand.errors import InputError, check_count
 from withstand.learners.parts.encoding import Encoding
+from withstand.learners.parts.threads import Threads
 from withstand.learners.parts.training import Progress, TrainingSet
+from withstand.learners.scoring import checked_loss, row_losses
 from withstand.limits import MAX_CLASSES
 from withstand.losses import Loss, Ramp, WorstCase
 from withstand.models.geometry import Ensemble, Geometry, Linear, Transparent, winners
@@ -56,7 +58,8 @@ class RobustClassifier(ClassifierMixin, Transparent, BaseEstimator):
         data = TrainingSet.of(measure, loss, rows, labels, weights, seed_from(self.random_state))
         del rows
         report = progress or (lambda share: None)
-        self.core_ = self._fit_core(data, report)
+        with Threads(self.n_jobs) as threads:
+            self.core_ = self._fit_core(data, threads, report)
         self.classes_, self.encoding_ = classes, data.encoding.compact()
         self.n_features_in_ = measure.schema.shape[0]
         vars(self).pop("feature_names_in_", None)
@@ -79,6 +82,18 @@ class RobustClassifier(ClassifierMixin, Transparent, BaseEstimator):
         scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
+    def true_loss(self, X: Any, y: Any, sample_weight: Any = None, *, draws: int = 10_000) -> float:
+        """The weighted mean of `loss` on these rows, as opposed to the surrogate that `fit` lowered.
+
+        It is under `perturbation` itself, not the grown set. A mass that the geometry does not give is estimated
+        from fresh `draws`. In the worst case, a row that is not proved counts as wrong.
+        """
+        check_is_fitted(self)
+        losses = row_losses(
+            self, X, y, self._perturbation(), self._loss(), draws, self.random_state, self.n_jobs
+        )
+        return float(np.average(losses, weights=self._weights(label_array(y, len(losses)), sample_weight)))
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
@@ -86,7 +101,7 @@ class RobustClassifier(ClassifierMixin, Transparent, BaseEstimator):
         return tags
 
     @abstractmethod
-    def _fit_core(self, data: TrainingSet, progress: Progress) -> Ensemble | Linear: ...
+    def _fit_core(self, data: TrainingSet, threads: Threads, progress: Progress) -> Ensemble | Linear: ...
 
     def _geometry(self) -> Geometry:
         check_is_fitted(self)
@@ -105,14 +120,15 @@ class RobustClassifier(ClassifierMixin, Transparent, BaseEstimator):
         return self.core_.scores(self.encoding_.transform(X))
 
     def _loss(self) -> Loss:
-        if not isinstance(self.loss, Loss | None):
-            raise InputError(f"the loss must be one such as losses.Ramp(0.01), not {self.loss!r}")
-        return self.loss or Ramp(0.01)
+        return checked_loss(self.loss, Ramp(0.01))
+
+    def _perturbation(self) -> Perturbation:
+        return Box() if self.perturbation is None else self.perturbation
 
     def _training_set(self, X: Any) -> Perturbation:
         """The perturbation that is trained on: the user's, grown by 1 + γ, or a cover of that."""
         gamma = check_number("gamma", self.gamma)
-        perturbation = Box() if self.perturbation is None else self.perturbation
+        perturbation = self._perturbation()
         if self.cover:
             return cover(perturbation, X, gamma=gamma)
         if gamma > 0 and isinstance(perturbation, Perturbation):

@@ -4,6 +4,7 @@ Each row keeps, for every rival class, the sum over trees of the rival's greates
 reaches. That is an upper bound on the rival's lead anywhere in the box, and the loss is a function of it.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,40 +14,52 @@ from withstand.arrays import Floats, Ints
 from withstand.kernels import kernel
 from withstand.learners.parts.bins import Bins, Bytes
 from withstand.learners.parts.growth import Growth, Items, Tree, grow, reached_leaves, worst_of
+from withstand.learners.parts.rounds import Plan, feature_share
 from withstand.learners.parts.training import TrainingSet
 
-T = dict(mix=0.1, warm=0.2, ridge=3.0, share=0.5, boot=1, gain=0.0, refits=8, power=1.0, mc=1e-3, clip=3.0)
+_WARM_UP = 0.2  # of the rounds, in which the loss turns from the logistic to the sigmoid
+_REFITS = 8
 
 
-def boost_boxes(
-    data: TrainingSet, bins: Bins, low: Bytes, high: Bytes, base: Floats, rounds: int, rate: float, depth: int
-) -> Iterator[Tree]:
-    """The trees, one by one."""
+def boost_boxes(data: TrainingSet, bins: Bins, low: Bytes, high: Bytes, plan: Plan) -> Iterator[Tree]:
+    """The trees, one by one.
+
+    A split that fits noise is dear here, since every box that straddles it may be lost. So the fewer the rows,
+    the more it must gain, up to what a handful of rows can still show.
+    """
     random = np.random.default_rng(data.seed)
-    outputs = 1 if data.classes == 2 else data.classes
     own = data.labels[:, None] == np.arange(data.classes)
-    leads = base - base[data.labels, None]
-    growth = Growth(depth, T["ridge"], T["gain"], T["mc"], max(T["share"], min(3 / data.width, 1.0)))
-    for index in range(rounds):
+    leads = plan.base - plan.base[data.labels, None]
+    rows = float(data.weights.sum())
+    least_gain = min(15 / math.sqrt(rows), rows / 80)
+    growth = Growth(plan.depth, min(6.0, rows / 20), least_gain, 1e-3, feature_share(0.35, data.width))
+    for index in range(plan.rounds):
         probabilities = softmax(leads, axis=1)
-        plain = max(T["mix"], 1 - index / rounds / T["warm"])
-        weights = random.standard_gamma(data.weights / T["boot"]) * T["boot"] if T["boot"] else data.weights
-        weights = weights * (plain + (1 - plain) * 2 * probabilities[own] ** T["power"])
-        pull = weights[:, None] * (own - probabilities)[:, -outputs:]
-        curvature = weights[:, None] * (probabilities * (1 - probabilities))[:, -outputs:] + 1e-12
+        logistic = max(1 - index / plan.rounds / _WARM_UP, 0.0)
+        weights = (data.weights * (logistic + (1 - logistic) * 2 * probabilities[own]))[:, None]
+        pull = weights * (own - probabilities)[:, -plan.outputs :]
+        curvature = weights * (probabilities * (1 - probabilities))[:, -plan.outputs :] + 1e-12
         items = Items(low, high, pull, curvature, True)
-        tree = grow(items, bins, growth, random.integers(2**63))
+        tree = grow(items, bins, growth, int(random.integers(2**63)))
         starts, leaves = reached_leaves(tree, low, high)
-        sums = np.zeros((2, *tree.value.shape))
-        for count in range(1, T["refits"] + 1):
-            sums *= (count - 1) / (count + 1)
-            _sum_at_worst(items, starts, leaves, tree.value, 2 / (count + 1), sums)
-            tree.value[:] = sums[0] / (sums[1] + growth.ridge)
-        tree.value[:] = np.clip(tree.value, -T["clip"], T["clip"]) * rate
-        values = np.zeros((len(tree.left), data.classes))
-        values[:, -outputs:] = tree.value
-        _add_leads(starts, leaves, values, data.labels, leads)
+        tree = plan.step(_refitted(tree, items, starts, leaves, growth.ridge))
+        _add_leads(starts, leaves, plan.by_class(tree), data.labels, leads)
         yield tree
+
+
+def _refitted(tree: Tree, items: Items, starts: Ints, leaves: Ints, ridge: float) -> Tree:
+    """All leaf values fitted together.
+
+    The values decide each box's worst leaf, and those decide the values. Alternating would oscillate, so the
+    assignments are averaged, which is Frank and Wolfe's method on the dual problem.
+    """
+    values, sums = tree.value, np.zeros((2, *tree.value.shape))
+    for count in range(1, _REFITS + 1):
+        share = 2 / (count + 1)
+        sums *= 1 - share
+        _sum_at_worst(items, starts, leaves, values, share, sums)
+        values = sums[0] / (sums[1] + ridge)
+    return tree._replace(value=values)
 
 
 @kernel

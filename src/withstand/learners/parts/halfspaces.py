@@ -5,13 +5,15 @@ Inputs are standardised and end with a constant 1, so `weights` has a row for ea
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from withstand.arrays import Floats, Ints
+from withstand.learners.parts.threads import Threads
 from withstand.learners.parts.training import TrainingSet
+from withstand.losses import WorstCase
 from withstand.models.geometry import Linear
 from withstand.perturbations.ball import NormBall, vector_norms
 
@@ -47,12 +49,25 @@ class Sets(ABC):
     labels: Ints
 
     @abstractmethod
-    def leads(self, weights: Floats) -> tuple[Floats, Gradient]:
-        """Each class's score less that of the row's own, with shape (classes, rows, points)."""
+    def leads(self, weights: Floats, softness: float = 0.0) -> tuple[Floats, Gradient]:
+        """Each class's score less that of the row's own, with shape (classes, rows, points).
+
+        `softness` rounds the corner that a norm has where a weight is 0, and the gradient needs some.
+        """
 
     @abstractmethod
     def worst_points(self, rows: Ints, directions: Floats) -> Floats:
         """The point of each of some rows' sets that lies furthest along its direction."""
+
+    @abstractmethod
+    def ends(self) -> tuple[Floats, Floats]:
+        """The least box around each set."""
+
+    def rival_leads(self, weights: Floats) -> Floats:
+        """`leads`, with minus infinity for each row's own class."""
+        leads = self.leads(weights)[0]
+        leads[self.labels, np.arange(len(self.labels))] = -np.inf
+        return leads
 
 
 @dataclass(eq=False)
@@ -63,13 +78,21 @@ class Clouds(Sets):
     points: Any  # (rows, points, inputs)
 
     @classmethod
-    def of(cls, data: TrainingSet, scaling: Scaling, count: int, dtype: type) -> Self:
-        points: Any = np.empty((len(data), count, data.width + 1), dtype=dtype)
-        for part in data.parts(count):
+    def of(cls, data: TrainingSet, scaling: Scaling, count: int, threads: Threads) -> Self:
+        """Single precision is enough for draws, but not to separate with a thin margin."""
+        dtype = np.float64 if data.is_still or isinstance(data.loss, WorstCase) else np.float32
+        points = np.empty((len(data), count, data.width + 1), dtype=dtype)
+
+        def fill(part: slice) -> None:
             points[part] = scaling.standard(data.points(part, count))
+
+        threads.each(fill, data.parts(count))
         return cls(data.labels, points)
 
-    def leads(self, weights: Floats) -> tuple[Floats, Gradient]:
+    def ends(self) -> tuple[Floats, Floats]:
+        return self.points.min(axis=1), self.points.max(axis=1)
+
+    def leads(self, weights: Floats, softness: float = 0.0) -> tuple[Floats, Gradient]:
         flat = self.points.reshape(-1, weights.shape[1])
         own = self.labels, np.arange(len(self.labels))
         scores = np.zeros((len(weights), len(flat)), dtype=flat.dtype)
@@ -97,7 +120,6 @@ class Bodies(Sets):
     centres: Floats  # (rows, inputs)
     radii: Floats  # (rows, inputs)
     dual: float
-    softness: float = 0.0  # of the corner that the dual norm has where a weight is 0; it raises the leads
 
     @classmethod
     def of(cls, data: TrainingSet, scaling: Scaling) -> Self:
@@ -105,16 +127,16 @@ class Bodies(Sets):
         dual = data.measure.dual if isinstance(data.measure, NormBall) else 1.0
         return cls(data.labels, (lower + upper) / 2, (upper - lower) / 2, dual)
 
-    def softened(self, softness: float) -> Self:
-        return replace(self, softness=softness)
+    def ends(self) -> tuple[Floats, Floats]:
+        return self.centres - self.radii, self.centres + self.radii
 
-    def leads(self, weights: Floats) -> tuple[Floats, Gradient]:
+    def leads(self, weights: Floats, softness: float = 0.0) -> tuple[Floats, Gradient]:
         leads = np.empty((len(weights), len(self.labels), 1))
         groups = []
         for label in range(len(weights)):
             rows = np.flatnonzero(self.labels == label)
             directions = weights - weights[label]
-            reach, pulled = self._reach(self.radii[rows], directions)
+            reach, pulled = self._reach(self.radii[rows], directions, softness)
             leads[:, rows, 0] = directions @ self.centres[rows].T + reach
             leads[label, rows] = 0
             groups.append((rows, pulled))
@@ -131,14 +153,14 @@ class Bodies(Sets):
 
         return leads, gradient
 
-    def _reach(self, radii: Floats, directions: Floats) -> tuple[Floats, Gradient]:
+    def _reach(self, radii: Floats, directions: Floats, softness: float) -> tuple[Floats, Gradient]:
         """The dual norm for each direction and row, with its gradient. A soft norm has an exponent up to 32."""
-        sizes = np.hypot(directions, self.softness) + 1e-300
+        sizes = np.hypot(directions, softness) + 1e-300
         if self.dual == 1:
             return sizes @ radii.T, lambda slopes: (slopes @ radii) * directions / sizes
         # The rows of a ball differ only in which values are missing, so its norm is a sum over a mask.
         moving, pulls = (radii > 0).astype(np.float64), sizes * radii.max(axis=0, initial=0)
-        if not self.softness:
+        if not softness:
             return np.array([vector_norms(moving * pull, self.dual) for pull in pulls]), np.zeros_like
         exponent, largest = min(self.dual, 32), pulls.max(axis=1, keepdims=True) + 1e-300
         powers = (pulls / largest) ** exponent

@@ -15,27 +15,20 @@ from withstand.arrays import Floats, Ints
 from withstand.kernels import kernel
 from withstand.learners.parts.bins import MISSING, Bins, Bytes
 from withstand.learners.parts.growth import Growth, Items, Tree, grow
+from withstand.learners.parts.rounds import Plan, feature_share
 from withstand.learners.parts.surrogate import Surrogate
 from withstand.learners.parts.threads import Threads
 from withstand.learners.parts.training import TrainingSet
 
 Singles = NDArray[np.float32]
 
-T = dict(
-    mix=0.1,
-    w0=2.0,
-    w1=1.0,
-    warm=0.15,
-    items=4,
-    ridge=1.0,
-    share=0.5,
-    norm=1,
-    boot=0,
-    clip=3.0,
-    gain=0.0,
-    shift=0.0,
-    mc=1e-3,
-)
+# The logistic loss's share of the gradient. It starts at 1, since a loss that saturates would give up on hard
+# rows at once, and what remains of it keeps those rows' clean accuracy.
+_LOGISTIC_SHARE = 0.25
+_WARM_UP = 0.15  # of the rounds
+_WIDTHS = (2.5, 1.0)  # of the surrogate, in the first round and the last
+_POINTS_PER_ROW = 4  # that a tree is grown on
+_RIDGE = 10.0  # times the mean mass, up to 1: a fixed ridge would stall a model that is nearly always right
 
 
 class Points(NamedTuple):
@@ -50,48 +43,40 @@ class Points(NamedTuple):
 
 
 def boost_points(
-    data: TrainingSet,
-    bins: Bins,
-    binned: Bytes,
-    chances: Floats,
-    base: Floats,
-    rounds: int,
-    rate: float,
-    depth: int,
-    threads: Threads,
+    data: TrainingSet, bins: Bins, binned: Bytes, chances: Floats, plan: Plan, threads: Threads
 ) -> Iterator[Tree]:
     """The trees, one by one."""
     random = np.random.default_rng(data.seed)
-    outputs = 1 if data.classes == 2 else data.classes
     probabilities = np.ones((data.classes, binned.shape[1]), dtype=np.float32)
-    points = Points(binned, chances.astype(np.float32), data.labels, probabilities, *np.empty((2, len(data))))
-    _add(points, Tree.leaves(1, data.classes)._replace(value=base[None]), threads)
-    growth = Growth(depth, T["ridge"], T["gain"], T["mc"], max(T["share"], min(3 / data.width, 1.0)))
-    size = int(min(max(T["items"] * len(data), 2000), max(len(data) // 4, 100_000)))
-    for index in range(rounds):
-        done = index / rounds
+    mass, spread = np.empty((2, len(data)))
+    points = Points(binned, chances.astype(np.float32), data.labels, probabilities, mass, spread)
+    _add(points, Tree.leaves(1, 1), plan.base[None], threads)
+    size = min(max(_POINTS_PER_ROW * len(data), 2000), max(len(data) // 4, 100_000))
+    for index in range(plan.rounds):
+        done = index / plan.rounds
         if index % 5 == 0:
-            surrogate = Surrogate.of(data.loss, len(chances), T["w0"] + (T["w1"] - T["w0"]) * done)
-        mass = np.clip(points.mass, 1e-12, 1 - 1e-7)
-        steep = surrogate.at(logit(mass) + T["shift"])[1] / (mass * (1 - mass))
-        plain = max(T["mix"], 1 - done / T["warm"]) if len(chances) > 1 else 1.0
-        weights = random.standard_gamma(data.weights) if T["boot"] else data.weights
-        factor = (1 - plain) * (
-            (weights @ mass) / (weights @ (np.abs(steep) * points.spread) + 1e-300)
-            if T["norm"] == 1
-            else T["norm"]
-        )
-        items = _sample(points, plain * weights, factor * steep * weights, size, outputs, random.random())
-        tree = grow(items, bins, growth, random.integers(2**63))
-        tree.value[:] = np.clip(tree.value, -T["clip"], T["clip"]) * rate
-        _add(points, tree, threads)
+            surrogate = Surrogate.of(data.loss, len(chances), _WIDTHS[0] + (_WIDTHS[1] - _WIDTHS[0]) * done)
+        share = 1.0 if data.is_still else max(_LOGISTIC_SHARE, 1 - done / _WARM_UP)
+        steep = (1 - share) * _steepness(points, surrogate, data.weights)
+        items = _sample(points, share * data.weights, steep, size, plan.outputs, random.random())
+        ridge = float(np.clip(_RIDGE * mass.mean(), 0.01, 1.0))
+        growth = Growth(plan.depth, ridge, 0.0, 1e-3, feature_share(0.5, data.width))
+        tree = plan.step(grow(items, bins, growth, int(random.integers(2**63))))
+        _add(points, tree, plan.by_class(tree), threads)
         yield tree
 
 
-def _add(points: Points, tree: Tree, threads: Threads) -> None:
-    """Bring the probabilities and masses up to date with one more tree."""
-    factors = np.ones((len(points.probabilities), len(tree.left)), dtype=np.float32)
-    factors[-tree.value.shape[1] :] = np.exp(tree.value.T)
+def _steepness(points: Points, surrogate: Surrogate, weights: Floats) -> Floats:
+    """The surrogate's slope in each row's mass, scaled so that its gradients total the logistic loss's."""
+    mass = np.clip(points.mass, 1e-12, 1 - 1e-7)
+    slopes = weights * surrogate.at(logit(mass))[1] / (mass * (1 - mass))
+    total = np.sum(np.abs(slopes) * points.spread)
+    return np.asarray(slopes * (np.sum(weights * mass) / total if total > 1e-30 else 0.0))
+
+
+def _add(points: Points, tree: Tree, values: Floats, threads: Threads) -> None:
+    """Bring the probabilities and masses up to date with one more tree, whose values are by class."""
+    factors = np.exp(values.T).astype(np.float32, order="C")
     count = len(points.chances)
 
     def update(part: slice) -> None:

@@ -11,26 +11,23 @@ from withstand.arrays import Floats
 from withstand.learners.parts.halfspaces import Sets
 
 _STEPS = 2000
+_VALUES = 5_000_000  # in the cuts of one step
 _WORK = 2e11  # multiplications, roughly
 
 
-def rival_leads(sets: Sets, weights: Floats) -> Floats:
-    """The greatest lead of each rival over each row's own class, with shape (classes, rows)."""
-    leads = sets.leads(weights)[0].max(axis=2)
-    leads[sets.labels, np.arange(len(sets.labels))] = -np.inf
-    return np.asarray(leads, dtype=np.float64)
-
-
 def separate(sets: Sets, start: Floats) -> Floats | None:
-    """Weights with a positive margin on every set, or None if there are none or the budget runs out."""
+    """Weights with a positive margin on every set, or None if there are none or the budget runs out.
+
+    `start` is kept if it has such a margin.
+    """
     weights, found = start, None
     cuts, idle = np.empty((0, start.size)), np.empty(0, dtype=np.int64)
     work = 0.0
     for step in range(_STEPS):
-        leads = rival_leads(sets, weights)
-        if leads.max() < -1e-6:
+        leads = sets.rival_leads(weights).max(axis=2)
+        if leads.max() < -1e-3:
             found = weights
-        if (step > 0 and leads.max() < -0.9) or work > _WORK:
+        if leads.max() < (-0.9 if step else -1e-3) or work > _WORK:
             break
         fresh = _cuts(sets, weights, leads, -1.0 if step else -np.inf)
         cuts, idle = np.vstack([cuts, fresh]), np.append(idle, np.zeros(len(fresh), dtype=np.int64))
@@ -45,7 +42,9 @@ def separate(sets: Sets, start: Floats) -> Floats | None:
 
 def _cuts(sets: Sets, weights: Floats, leads: Floats, above: float) -> Floats:
     """A constraint `cut @ weights.ravel() ≥ 1` for each of the worst pairs of a row and a rival."""
-    worst = np.argsort(-leads.ravel(), kind="stable")[: min(2 * weights.size, 500)]
+    worst = np.argsort(-leads.ravel(), kind="stable")[
+        : min(2 * weights.size, 500, 1 + _VALUES // weights.size)
+    ]
     rivals, rows = np.unravel_index(worst[leads.ravel()[worst] > above], leads.shape)
     own = sets.labels[rows]
     points = sets.worst_points(rows, weights[rivals] - weights[own])

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from withstand.arrays import Floats, Ints, Keys
+from withstand.errors import check_count
 from withstand.learners.parts.encoding import Encoding
 from withstand.losses import Loss, WorstCase
 from withstand.perturbations.ball import NormBall
@@ -17,6 +18,7 @@ from withstand.randomness import Stream, content_keys, subkeys
 
 Progress = Callable[[float], None]
 
+MAX_POINTS = 1_000_000_000  # of all rows together
 _CHUNK = 2**21  # values made at a time
 
 
@@ -68,25 +70,29 @@ class TrainingSet:
     @property
     def by_hull(self) -> bool:
         """Whether the loss is the worst case over sets whose shape is known."""
-        return isinstance(self.loss, WorstCase) and isinstance(self.measure, Independent | NormBall)
+        known = isinstance(self.measure, Independent | NormBall) and not self.is_still
+        return known and isinstance(self.loss, WorstCase)
 
-    def chances(self, wanted: int) -> Floats:
-        """The chance of each of a row's points: `wanted` draws, or the maps of a family if that is better."""
+    def chances(self, draws: int | None, room: int, most: int) -> Floats:
+        """The chance of each of a row's points: its draws, or the maps of a family where that is better.
+
+        Unless the user has set `draws`, a row gets its part of `room` points, but from 8 to `most`.
+        """
+        count = min(max(room // len(self), 8), most)
+        if draws is not None:
+            count = check_count("draws", draws, most=MAX_POINTS // len(self))
         if isinstance(self.measure, Family):
             maps = len(self.measure.functions)
             if isinstance(self.loss, WorstCase):
-                return np.full(maps, 1 / maps)
-            if maps <= wanted:
+                count = check_count("the number of maps", maps, most=MAX_POINTS // len(self))
+            elif maps <= count:
                 return self.measure.weights
-        count = 1 if self.is_still else wanted
-        return np.full(count, 1 / count)
+        return np.ones(1) if self.is_still else np.full(count, 1 / count)
 
     def points(self, part: slice, count: int) -> Floats:
         """The inputs at the `count` points that `chances` describes, with shape (rows, count, inputs)."""
         measure, rows = self.measure, self.rows[part]
-        if isinstance(measure, Family) and (
-            count == len(measure.functions) or isinstance(self.loss, WorstCase)
-        ):
+        if isinstance(measure, Family) and count == len(measure.functions):
             return self.encoding.expand(np.stack([measure.apply(index, rows) for index in range(count)], 1))
         return self.encoding.expand(measure.draw(rows, self.keys[part], 0, count))
 

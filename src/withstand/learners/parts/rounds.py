@@ -1,0 +1,36 @@
+"""What the two kinds of boosting share: their plan, and the steps that they take."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from withstand.arrays import Floats
+from withstand.learners.parts.growth import Tree
+
+_LONGEST_STEP = 3.0  # in logits: a Newton step on a nearly flat loss would go much too far
+
+
+class Plan(NamedTuple):
+    base: Floats  # each class's score before the first tree
+    rounds: int
+    rate: float
+    depth: int
+
+    @property
+    def outputs(self) -> int:
+        """The values in a leaf. Of two classes, only the second has one."""
+        return 1 if len(self.base) == 2 else len(self.base)
+
+    def step(self, tree: Tree) -> Tree:
+        """The tree as it joins the model. With a value for each class, both sides of a margin move."""
+        rate = self.rate if self.outputs == 1 else self.rate / 2
+        return tree._replace(value=np.clip(tree.value, -_LONGEST_STEP, _LONGEST_STEP) * rate)
+
+    def by_class(self, tree: Tree) -> Floats:
+        """The tree's values with a column for every class."""
+        return np.pad(tree.value, ((0, 0), (len(self.base) - tree.value.shape[1], 0)))
+
+
+def feature_share(share: float, width: int) -> float:
+    """The chance that a node considers an input, raised so that it sees about three."""
+    return max(share, min(3 / width, 1.0))

@@ -1,0 +1,70 @@
+"""The true loss of a model, and robust accuracy as a scikit-learn scorer."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from withstand.arrays import Floats
+from withstand.engine.api import error_mass, verify
+from withstand.errors import InputError, check_count
+from withstand.limits import MAX_DRAWS
+from withstand.losses import Loss, Threshold, WorstCase
+from withstand.perturbations.base import Perturbation
+from withstand.randomness import seed_from
+
+
+def checked_loss(loss: Any, default: Loss) -> Loss:
+    """The loss, or the default for None."""
+    if not isinstance(loss, Loss | None):
+        raise InputError(f"the loss must be one such as losses.Ramp(0.01), not {loss!r}")
+    return loss or default
+
+
+def row_losses(
+    model: Any, X: Any, y: Any, perturbation: Perturbation, loss: Loss, draws: int, seed: Any, n_jobs: Any = 1
+) -> Floats:
+    """Each row's loss. In the worst case, a row that is not proved counts as wrong."""
+    if not isinstance(loss, WorstCase):
+        return loss(error_mass(model, X, y, perturbation, draws, random_state=seed, n_jobs=n_jobs).value)
+    result = verify(model, X, y, perturbation, n_jobs, random_state=seed)
+    if result.model.kind == "black box" and np.any(result.verdict == "unknown"):
+        raise InputError(f"nothing can be proved of {result.model}: score it with Threshold(rho) instead")
+    return np.isin(result.verdict, ("broken", "unknown")).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class RobustScorer:
+    """What `robust_scorer` returns."""
+
+    perturbation: Perturbation
+    loss: Loss
+    draws: int
+    seed: int
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        losses = row_losses(estimator, X, y, self.perturbation, self.loss, self.draws, self.seed)
+        least, most = self.loss.range
+        return float(1 - (np.average(losses, weights=sample_weight) - least) / (most - least or 1.0))
+
+
+def robust_scorer(
+    perturbation: Perturbation, loss: Loss | None = None, *, draws: int = 2000, random_state: Any = 0
+) -> RobustScorer:
+    """A `scoring` for searches and cross-validation: 1 less the mean loss, rescaled to run from 0 to 1.
+
+    The default, `Threshold(0.01)`, gives the accuracy at ρ = 0.01, and `WorstCase()` gives the share proved.
+    It takes any classifier. Radii are in the units of the `X` that is scored, ahead of a Pipeline's scalers.
+    Where a mass is not exact it is estimated from `draws` draws, the same for every candidate. A score has no
+    confidence limits, so audit the winner on other rows.
+
+    >>> import withstand as ws
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> X, y = [[0.0], [2.0], [3.0], [5.0]], [0, 0, 1, 1]
+    >>> robust_scorer(ws.Box(1.0))(DecisionTreeClassifier().fit(X, y), X, y)
+    0.5
+    """
+    if not isinstance(perturbation, Perturbation):
+        raise InputError(f"the perturbation must be one such as Box(radius=0.1), not {perturbation!r}")
+    draws = check_count("draws", draws, most=MAX_DRAWS)
+    return RobustScorer(perturbation, checked_loss(loss, Threshold(0.01)), draws, seed_from(random_state))
