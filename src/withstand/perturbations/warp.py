@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ import numpy as np
 from withstand.arrays import Floats, Keys
 from withstand.errors import InputError
 from withstand.perturbations.ball import Ball
-from withstand.perturbations.base import Measure, Perturbation, Region
+from withstand.perturbations.base import Measure, Perturbation, Region, check_size
 from withstand.perturbations.box import Box, Gaussian
-from withstand.perturbations.finite import call_map
+from withstand.perturbations.finite import Finite, call_map
+from withstand.perturbations.images import PARAMETER_COUNTS, ImageWarp
 from withstand.schema import Schema
 
 
@@ -20,7 +22,10 @@ class Warp(Perturbation):
     """`function(X, θ)`, where θ is a draw of `over` around zero.
 
     `over` is a `Box`, `Ball` or `Gaussian` with a size for each parameter, or one number for one parameter.
-    The function gets a batch in the form of `X`, and θ with shape (rows, parameters).
+    The function gets a batch in the form of `X`, and θ with shape (rows, parameters). A tensor `X` comes as
+    a NumPy array. Two attributes of the function, if true, make promises: `additive`, that
+    f(f(x, a), b) = f(x, a + b), which smoothing needs; and `differentiable`, that it also takes tensors, so that
+    it can run on a network's device and be searched by gradient.
 
     >>> drift = Warp(lambda X, theta: X * (1 + theta), over=Box(0.02))
     >>> drift.sample(np.ones((3, 2))).shape
@@ -36,8 +41,51 @@ class Warp(Perturbation):
         if not isinstance(self.over, Box | Ball | Gaussian):
             raise InputError(f"a Warp draws its parameters from a Box, Ball or Gaussian, not {self.over!r}")
 
+    @classmethod
+    def image(
+        cls,
+        *,
+        rotation: float = 0,
+        shift: float = 0,
+        brightness: float = 0,
+        contrast: float = 0,
+        bounds: tuple[float, float] | None = None,
+        shape: tuple[int, ...] | None = None,
+    ) -> "Warp":
+        """Changes to an image, each uniform up to its size in either direction, and independent.
+
+        `rotation` is in degrees, `shift` in pixels along each axis, and `brightness` in the units of the values.
+        A `contrast` of c multiplies each value's distance from the image's mean by exp(−c) to exp(c). `bounds`
+        clips the result, and `shape` is that of an image if the rows are flat.
+
+        >>> Warp.image(rotation=10, shift=2).over
+        Box(radius=[10, 2, 2])
+        """
+        sizes = {"rotation": rotation, "shift": shift, "brightness": brightness, "contrast": contrast}
+        for name, size in sizes.items():
+            if not isinstance(size, Real):
+                raise InputError(f"{name} must be one number, its largest size, not {size!r}")
+            check_size(name, size)
+        changes = tuple(name for name, size in sizes.items() if size)
+        if not changes:
+            raise InputError("an image warp needs a rotation, shift, brightness or contrast above 0")
+        radii = [sizes[name] for name in changes for _ in range(PARAMETER_COUNTS[name])]
+        return cls(ImageWarp(changes, bounds, shape), Box(radii))
+
     def scaled(self, factor: float) -> "Warp":
         return Warp(self.function, self.over.scaled(factor))
+
+    def cover(self, *, spacing: float | None = None, gamma: float | None = None) -> Finite:
+        """The maps on a grid that comes within `spacing` times the radius of every θ.
+
+        With `gamma` instead, it is the grid of tolerant RERM: over the set grown by 1 + γ, within γ/2 radii.
+
+        >>> len(Warp.image(rotation=10).cover(gamma=1.0).functions)
+        4
+        """
+        from withstand.perturbations.cover import cover  # which imports this module
+
+        return cover(self, spacing=spacing, gamma=gamma)
 
     def _parameters(self) -> Region:
         sizes = self.over.get_params()

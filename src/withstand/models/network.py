@@ -1,0 +1,284 @@
+"""A PyTorch module as a model. This file imports PyTorch, so it is loaded only once a module has been met."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset, IterableDataset, SequentialSampler
+
+from withstand.arrays import Floats, Labels
+from withstand.errors import InputError, check_count, first_line, listing
+from withstand.limits import MAX_CLASSES
+from withstand.models.black_box import BlackBox
+from withstand.schema import Schema
+
+# The most inputs, and the most values in them, in one forward pass. A CPU is fastest within its cache.
+_CPU_BATCH, _DEVICE_BATCH = (1024, 2**19), (8192, 2**24)
+_RESHAPES = ("Squeeze", "Unsqueeze", "View", "UnsafeView", "Reshape", "Select", "Clone", "ToCopy")
+
+# Threads share a module, so the first to borrow it switches its mode and the last switches it back.
+# Both tables are empty between calls.
+_LOCK = threading.Lock()
+_BORROWERS: Counter[int] = Counter()
+_RESTORERS: dict[int, ExitStack] = {}
+
+
+@dataclass(eq=False)
+class Network(BlackBox):
+    """A module whose largest output is its label. With one output, it is the second class above `threshold`."""
+
+    kind: ClassVar[str] = "network"
+
+    threshold: float = 0.0
+
+    @property
+    def device(self) -> torch.device:
+        return placement(self.source)[0]
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return placement(self.source)[1]
+
+    @property
+    def batch_size(self) -> int:
+        """How many inputs go through the module at once."""
+        inputs, values = _CPU_BATCH if self.device.type == "cpu" else _DEVICE_BATCH
+        return max(1, min(inputs, values // self.schema.width))
+
+    def tensor(self, values: Floats) -> Tensor:
+        """Values on the module's device, in its precision but at least single."""
+        device, dtype = placement(self.source)
+        return torch.tensor(values, dtype=torch.promote_types(dtype, torch.float32), device=device)
+
+    @contextmanager
+    def running(self, gradients: bool = False) -> Iterator[None]:
+        """The block in which to call `logits`. The module's mode and the global seeds come out as they went in."""
+        with _borrowed(self.source), torch.inference_mode(False), torch.set_grad_enabled(gradients):
+            yield
+
+    def logits(self, rows: Tensor) -> Tensor:
+        """A score for each class of each flat row."""
+        return class_scores(self.outputs(rows), self.threshold)
+
+    def outputs(self, rows: Tensor) -> Tensor:
+        """What the module gives, as a matrix. A batch that does not fit the device is halved."""
+        try:
+            # A copy, since some modules write to their input.
+            inputs = rows.to(self.dtype, copy=True).reshape(len(rows), *self.schema.shape)
+            return output_matrix(self.source(inputs), len(rows))
+        except InputError:
+            raise
+        except Exception as error:
+            if not isinstance(error, torch.OutOfMemoryError) or len(rows) == 1:
+                raise InputError(
+                    f"the network failed on inputs of shape {(len(rows), *self.schema.shape)}: "
+                    f"{first_line(error)}"
+                ) from error
+        return torch.cat([self.outputs(half) for half in rows.chunk(2)])
+
+    def positions(self, rows: Tensor) -> Tensor:
+        """Where each row's label stands in `classes`. A tie goes to the first."""
+        return _checked(self.logits(rows)).argmax(dim=1)
+
+    def predict(self, rows: Floats) -> Labels:
+        assert self.classes is not None
+        with self.running():
+            return self.classes[torch.cat([self.positions(part) for part in self._parts(rows)]).cpu().numpy()]
+
+    def scores(self, rows: Floats) -> Floats:
+        with self.running():
+            return (
+                torch.cat([_checked(self.logits(part)).cpu() for part in self._parts(rows)]).double().numpy()
+            )
+
+    def check_labels(self, rows: Floats, labels: Labels) -> None:
+        """Every label must be one of the module's, so that −1 and +1 are not taken for 0 and 1."""
+        assert self.classes is not None
+        if len(strangers := pd.unique(labels[self.codes(labels) < 0])):
+            raise InputError(
+                f"the labels {listing(strangers, 4)} are not among the network's ({listing(self.classes, 4)}): "
+                "number them by its outputs, or give the module a classes_ attribute"
+            )
+
+    def _parts(self, rows: Floats) -> Iterator[Tensor]:
+        size = self.batch_size
+        return (self.tensor(rows[first : first + size]) for first in range(0, len(rows), size))
+
+
+def import_network(module: nn.Module, schema: Schema, classes: Any = None) -> Network:
+    """The view of a module. Its classes are `classes`, its own `classes_`, or the positions of its outputs."""
+    if schema.categories:
+        column = schema.columns[min(schema.categories)]
+        raise InputError(f"a network takes numbers, and column {column!r} holds categories")
+    network = Network(module, schema, type(module).__name__)
+    trials = np.random.default_rng(0).uniform(size=(4, schema.width))
+    trials[2:] *= 4
+    outputs = _steady_outputs(network, trials)
+    count = check_count("the number of classes", max(2, outputs.shape[1]), most=MAX_CLASSES)
+    names = np.asarray(getattr(module, "classes_", np.arange(count)) if classes is None else classes)
+    if names.shape != (count,) or len(pd.unique(names)) != count:
+        raise InputError(f"the network has {count} classes, which {listing(names.ravel())} do not name")
+    is_chance = outputs.shape[1] == 1 and _ends_in_sigmoid(network, trials[:2])
+    return replace(network, classes=names, threshold=0.5 * is_chance)
+
+
+def read_loader(loader: Any, y: Any = None) -> tuple[Tensor, Any]:
+    """All the inputs of a DataLoader or Dataset, and `y`, or else the labels that it gives, or else None."""
+    if isinstance(loader, Dataset):
+        loader = DataLoader(loader, batch_size=256)
+    if not isinstance(loader, DataLoader):
+        raise InputError(f"the data must be a DataLoader or a Dataset, not a {type(loader).__name__}")
+    if y is not None and not _keeps_order(loader):
+        raise InputError("this DataLoader picks its own order, so the labels must come from it: pass y=None")
+    with torch.random.fork_rng(devices=[]):  # starting a loader takes a number from the global generator
+        batches = [_inputs_and_labels(batch) for batch in loader]
+    if not batches:
+        raise InputError("the data have no rows")
+    if len(shapes := {tuple(inputs.shape[1:]) for inputs, _ in batches}) > 1:
+        raise InputError(f"the loader's inputs differ in shape: {listing(sorted(shapes), 3)}")
+    if y is None and all(labels is not None for _, labels in batches):
+        y = np.concatenate([labels.cpu() if isinstance(labels, Tensor) else labels for _, labels in batches])
+    X = torch.cat([inputs for inputs, _ in batches])
+    return X.float() if X.dtype == torch.bfloat16 else X, y
+
+
+def placement(module: nn.Module) -> tuple[torch.device, torch.dtype]:
+    """The device and the type of a module's first real weight, or the defaults if it has none."""
+    device = torch.device("cpu")
+    for weight in chain(module.parameters(), module.buffers()):
+        if weight.is_floating_point():
+            return weight.device, weight.dtype
+        device = weight.device
+    return device, torch.get_default_dtype()
+
+
+def output_matrix(output: Any, count: int) -> Tensor:
+    """A module's output, which may be wrapped, with a row for each of `count` inputs."""
+    if isinstance(output, Mapping):
+        output = output.get("logits", output)
+    output = getattr(output, "logits", output)
+    if isinstance(output, tuple | list) and output:
+        output = output[0]
+    if not (isinstance(output, Tensor) and output.is_floating_point()):
+        kind = output.dtype if isinstance(output, Tensor) else type(output).__name__
+        raise InputError(f"the network must give real scores, as a tensor or as its .logits, not {kind}")
+    if count == 1 and output.shape[:1] != (1,):  # it has squeezed the batch away
+        output = output[None]
+    if output.shape[:1] != (count,) or sum(side != 1 for side in output.shape[1:]) > 1:
+        raise InputError(
+            f"the network must give one row of scores an input, but gave shape {tuple(output.shape)} for {count}"
+        )
+    return output.reshape(count, -1)
+
+
+def class_scores(outputs: Tensor, threshold: float = 0.0) -> Tensor:
+    """Outputs with a column for each class, in at least single precision."""
+    outputs = outputs.to(torch.promote_types(outputs.dtype, torch.float32))
+    if outputs.shape[1] > 1:
+        return outputs
+    return torch.cat([torch.full_like(outputs, threshold), outputs], dim=1)
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Evaluation mode for a block, after which each submodule has its own mode back."""
+    modes = [(part, part.training) for part in module.modules() if hasattr(part, "training")]
+    switches = any(mode for _, mode in modes)
+    try:
+        if switches:
+            with suppress(NotImplementedError):  # an exported module has its mode built in
+                module.eval()
+        yield
+    finally:
+        if switches:
+            with suppress(NotImplementedError):
+                module.train(modes[0][1])
+            for part, mode in modes:
+                part.training = mode
+
+
+def kept_seeds(device: torch.device) -> Any:
+    """A block after which the global generators of the CPU and of `device` are as they were."""
+    if device.type == "cpu":
+        return torch.random.fork_rng(devices=[])
+    return torch.random.fork_rng(devices=[device], device_type=device.type)
+
+
+@contextmanager
+def _borrowed(module: nn.Module) -> Iterator[None]:
+    name = id(module)
+    with _LOCK:
+        if name not in _RESTORERS:
+            with ExitStack() as stack:
+                stack.enter_context(evaluating(module))
+                stack.enter_context(kept_seeds(placement(module)[0]))
+                _RESTORERS[name] = stack.pop_all()
+        _BORROWERS[name] += 1
+    try:
+        yield
+    finally:
+        with _LOCK:
+            _BORROWERS[name] -= 1
+            if not _BORROWERS[name]:
+                del _BORROWERS[name]
+                _RESTORERS.pop(name).close()
+
+
+def _checked(logits: Tensor) -> Tensor:
+    if logits.isnan().any():
+        raise InputError("the network gave NaN instead of a score")
+    return logits
+
+
+def _steady_outputs(network: Network, trials: Floats) -> Tensor:
+    """Refuse a module whose label is no function of its input: nothing could be certified or replayed."""
+    with network.running():
+        first, again, other = (
+            network.outputs(network.tensor(trials[picks])).float().nan_to_num(0, 0, 0)
+            for picks in ([0, 1], [0, 1], [0, 2])
+        )
+    size = first.abs().max()
+    if (first - again).abs().max() > 1e-3 * size:
+        raise InputError("the network is random even in evaluation mode: turn off its dropout or noise")
+    if (first - other)[0].abs().max() > 0.05 * size:
+        raise InputError(
+            "the network's scores for an input depend on the rest of the batch: "
+            "give its batch normalisation running statistics, and export it after eval()"
+        )
+    return first
+
+
+def _ends_in_sigmoid(network: Network, trials: Floats) -> bool:
+    """Whether a module's one output is a probability, going by the last operation that autograd recorded."""
+    step: Any = None
+    with network.running(gradients=True), suppress(InputError):
+        step = network.outputs(network.tensor(trials).requires_grad_()).grad_fn
+    while step is not None and step.name().startswith(_RESHAPES):
+        step = step.next_functions[0][0]
+    return step is not None and bool(step.name().startswith("Sigmoid"))
+
+
+def _keeps_order(loader: DataLoader[Any]) -> bool:
+    sampler = getattr(loader.batch_sampler, "sampler", loader.sampler)
+    return isinstance(loader.dataset, IterableDataset) or isinstance(sampler, SequentialSampler)
+
+
+def _inputs_and_labels(batch: Any) -> tuple[Tensor, Any]:
+    if isinstance(batch, Mapping):
+        names = [name for name in batch if name not in ("label", "labels", "y")]
+        parts = [batch[name] for name in (*names, *(batch.keys() - set(names)))] if len(names) == 1 else []
+    else:
+        parts = list(batch) if isinstance(batch, tuple | list) else [batch]
+    if not parts or not isinstance(parts[0], Tensor | np.ndarray):
+        raise InputError(
+            "each batch of the loader must be inputs, (inputs, labels), or a dict of the inputs and 'labels'"
+        )
+    return torch.as_tensor(parts[0]).detach().cpu(), parts[1] if len(parts) > 1 else None

@@ -1,0 +1,218 @@
+"""Differentiable stand-ins for the losses of `withstand.losses`, for a training loop."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import ndtri
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from withstand.arrays import Keys
+from withstand.engine.device import Space, device_draws, draws_on_device, is_continuous, space_of, to_host
+from withstand.engine.gradient_search import slopes
+from withstand.errors import InputError, check_count, check_share
+from withstand.losses import Loss, Ramp, Threshold, WorstCase
+from withstand.models.network import class_scores, evaluating, output_matrix, placement
+from withstand.parameters import Parameters
+from withstand.perturbations.base import Measure, Perturbation
+from withstand.perturbations.finite import Family
+from withstand.perturbations.warp import Warped
+from withstand.randomness import row_keys, seed_from
+from withstand.schema import Schema
+
+_KNOTS = 1024  # at which a loss of the error mass is tabulated
+
+
+@dataclass(repr=False, eq=False)
+class CVaR(Parameters):
+    """The mean cross-entropy of the worst share `rho` of a row's draws, for `robust_loss`.
+
+    It is min over a of a + E(cross-entropy − a)₊/ρ (Robey, Chamon, Pappas and Hassani, "Probabilistically Robust
+    Learning"), with the minimum taken exactly. With 1/ρ draws or fewer, it is the worst draw.
+    """
+
+    rho: float
+
+    def __post_init__(self) -> None:
+        check_share("rho", self.rho, one=True)
+
+
+def robust_loss(
+    module: nn.Module,
+    x: Tensor,
+    y: Tensor,
+    perturbation: Perturbation,
+    loss: Loss | CVaR | None = None,
+    draws: int = 8,
+    *,
+    steps: int = 7,
+    random_state: Any = None,
+) -> Tensor:
+    """A scalar to minimise, so that `module` does well under `loss`, which is `Ramp(0.01)` by default.
+
+    `module` gives logits, and `y` holds each input's class number. Each input gets `draws` perturbed copies, or
+    for `WorstCase` an attack of `steps` projected gradient steps. Without a `random_state`, the noise is seeded
+    from PyTorch's global generator, as dropout is. The value is a surrogate, and certifies nothing.
+
+    >>> import withstand as ws
+    >>> module, x, y = nn.Linear(4, 3), torch.rand(16, 4), torch.randint(3, (16,))
+    >>> robust_loss(module, x, y, ws.Box(0.1), loss=ws.losses.Ramp(0.01)).backward()
+    """
+    loss = Ramp(0.01) if loss is None else loss
+    draws, steps = check_count("draws", draws), check_count("steps", steps)
+    if not isinstance(loss, Loss | CVaR):
+        raise InputError(f"the loss must be one such as Ramp(0.01), WorstCase() or CVaR(0.1), not {loss!r}")
+    batch = _Batch.of(module, x, y, perturbation, random_state)
+    if isinstance(loss, WorstCase) or (isinstance(loss, Threshold) and loss.rho == 0):
+        return batch.entropies(batch.logits(_worst_inputs(batch, draws, steps)[:, None])).mean()
+    if isinstance(loss, Ramp | Threshold):
+        check_count("draws, for a spread to be measured,", draws, least=2)
+        return _quantile_loss(batch.logits(batch.draws(draws)), batch.labels, _level(loss))
+    entropies = batch.entropies(batch.logits(batch.draws(draws)))
+    return _tail_mean(entropies, loss.rho) if isinstance(loss, CVaR) else _mass_loss(entropies, loss)
+
+
+@dataclass
+class _Batch:
+    module: nn.Module
+    measure: Measure
+    rows: Tensor
+    labels: Tensor
+    keys: Keys
+    dtype: torch.dtype  # that the module is given
+
+    @classmethod
+    def of(cls, module: Any, x: Any, y: Any, perturbation: Any, random_state: Any) -> "_Batch":
+        if not isinstance(module, nn.Module):
+            raise InputError(f"the module must be a torch.nn.Module, not a {type(module).__name__}")
+        if not isinstance(perturbation, Perturbation):
+            raise InputError(f"the perturbation must be one such as Box(radius=0.1), not {perturbation!r}")
+        device, dtype = placement(module)
+        x = x if isinstance(x, Tensor) else torch.tensor(np.asarray(x), dtype=dtype, device=device)
+        if x.ndim < 2 or not x.numel():
+            raise InputError(f"x must be a batch of inputs, not of shape {tuple(x.shape)}")
+        rows = x.flatten(1).to(torch.promote_types(dtype, torch.float32))
+        seed = (
+            int(torch.randint(2**62, (), device="cpu")) if random_state is None else seed_from(random_state)
+        )
+        measure = perturbation._measure(Schema(tuple(x.shape[1:])))
+        return cls(module, measure, rows, _class_numbers(y, rows), row_keys(seed, np.arange(len(x))), dtype)
+
+    def draws(self, count: int, start: int = 0) -> Tensor:
+        if draws_on_device(self.measure):
+            return device_draws(self.measure, self.rows, self.keys, start, count)
+        return self.rows.new_tensor(self.measure.draw(to_host(self.rows), self.keys, start, count))
+
+    def logits(self, copies: Tensor) -> Tensor:
+        """From (rows, copies, columns) to (rows, copies, classes), in one forward pass."""
+        inputs = copies.to(self.dtype, copy=True).reshape(-1, *self.measure.schema.shape)
+        scores = class_scores(output_matrix(self.module(inputs), len(inputs)))
+        if ((self.labels < 0) | (self.labels >= scores.shape[1])).any():
+            raise InputError(f"y must hold class numbers from 0 to {scores.shape[1] - 1}")
+        return scores.reshape(*copies.shape[:2], -1)
+
+    def entropies(self, logits: Tensor) -> Tensor:
+        """The cross-entropy of each copy of each row."""
+        labels = self.labels.repeat_interleave(logits.shape[1])
+        return cross_entropy(logits.flatten(0, 1), labels, reduction="none").reshape(logits.shape[:2])
+
+
+def _class_numbers(y: Any, rows: Tensor) -> Tensor:
+    try:
+        labels = torch.as_tensor(y, device=rows.device)
+    except (TypeError, ValueError) as error:
+        raise InputError("y must hold class numbers") from error
+    if labels.shape not in ((len(rows),), (len(rows), 1)):
+        raise InputError(f"there are {len(rows):,} inputs, but y has shape {tuple(labels.shape)}")
+    if labels.is_floating_point() and (labels != labels.round()).any():
+        raise InputError("y must hold class numbers, not fractions")
+    return labels.reshape(-1).long()
+
+
+def _level(loss: Ramp | Threshold) -> float:
+    """A ramp is the mean of the thresholds from ρ* to ρ, and is trained at the middle one."""
+    return (loss.rho + loss.rho_star) / 2 if isinstance(loss, Ramp) else loss.rho
+
+
+def _quantile_loss(logits: Tensor, labels: Tensor, level: float) -> Tensor:
+    """Cross-entropy on each rival's gap at its upper `level` quantile, were the gap normal over the draws.
+
+    A few draws never show an error of chance 0.01, but their mean and spread tell how near one is.
+    """
+    gaps = logits - logits.gather(2, labels[:, None, None].expand(-1, logits.shape[1], 1))
+    means = gaps.mean(dim=1)
+    spreads = ((gaps - means[:, None]).square().sum(dim=1) / (gaps.shape[1] - 1) + 1e-12).sqrt()
+    return cross_entropy(means + max(-float(ndtri(level)), 0.0) * spreads, labels)
+
+
+def _tail_mean(entropies: Tensor, rho: float) -> Tensor:
+    share = rho * entropies.shape[1]
+    weights = entropies.new_tensor(np.clip(share - np.arange(entropies.shape[1]), 0, 1) / share)
+    return (entropies.sort(dim=1, descending=True).values * weights).sum(dim=1).mean()
+
+
+def _mass_loss(entropies: Tensor, loss: Loss) -> Tensor:
+    """f(p) = f(0) + p·(f(p) − f(0))/p at the softmax's error mass p, with the mean cross-entropy for the first p.
+
+    That is an upper bound which keeps a slope on rows that are badly wrong. For `Average` it is augmentation.
+    """
+    knots = np.linspace(0, 1, _KNOTS + 1)
+    values = loss(knots)
+    secants = (values[1:] - values[0]) / knots[1:]
+    table = entropies.new_tensor(np.concatenate([[2 * secants[0] - secants[1]], secants]))
+    masses = -torch.expm1(-entropies).mean(dim=1)
+    below = (masses.detach().nan_to_num() * _KNOTS).long().clamp(0, _KNOTS - 1)
+    slope = torch.lerp(table[below], table[below + 1], masses * _KNOTS - below)
+    return float(values[0]) + (slope * torch.where(slope > 0, entropies.mean(dim=1), masses)).mean()
+
+
+def _worst_inputs(batch: _Batch, draws: int, steps: int) -> Tensor:
+    """Each row's input of greatest cross-entropy among those tried. They are tried in evaluation mode."""
+    measure = batch.measure
+    if not measure.bounded:
+        raise InputError("Gaussian noise has no worst case: use a bounded perturbation, or another loss")
+    with evaluating(batch.module), torch.no_grad():
+        if isinstance(measure, Family):
+            rows = to_host(batch.rows)
+            return _worst_of(
+                batch, lambda index: batch.rows.new_tensor(measure.apply(index, rows)), len(measure.functions)
+            )
+        space = (
+            space_of(measure, batch.rows) if is_continuous(measure) or isinstance(measure, Warped) else None
+        )
+        if space is None:
+            return _worst_of(batch, lambda index: batch.draws(1, index)[:, 0], draws)
+        start = space.scattered(batch.keys, 0)
+        if isinstance(measure, Warped):  # a warp's loss has many peaks, so start at the highest of some
+            start = _worst_of(batch, lambda index: space.scattered(batch.keys, index), draws, space.inputs)
+        return space.inputs(_ascend(batch, space, start, steps))
+
+
+def _worst_of(
+    batch: _Batch,
+    candidate: Callable[[int], Tensor],
+    count: int,
+    inputs: Callable[[Tensor], Tensor] = lambda candidates: candidates,
+) -> Tensor:
+    worst = candidate(0)
+    highest = batch.entropies(batch.logits(inputs(worst)[:, None]))
+    for index in range(1, count):
+        trial = candidate(index)
+        entropies = batch.entropies(batch.logits(inputs(trial)[:, None]))
+        worst, highest = torch.where(entropies > highest, trial, worst), torch.maximum(entropies, highest)
+    return worst
+
+
+def _ascend(batch: _Batch, space: Space, positions: Tensor, steps: int) -> Tensor:
+    """Projected gradient ascent (Madry and others), with steps that add up to 2.5 radii."""
+    for _ in range(steps):
+        with torch.enable_grad():
+            entropies = batch.entropies(batch.logits(space.inputs(positions.requires_grad_())[:, None]))
+            gradients = slopes(entropies, positions)
+        if gradients is None:
+            raise InputError("the worst case needs the module's gradient in its input, and autograd has none")
+        positions = space.step(positions.detach(), gradients, 2.5 / steps)
+    return positions
