@@ -7,7 +7,10 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any
+
+import numpy as np
 
 from withstand.bounds.logs import LN2, exp
 from withstand.errors import InputError, check_count
@@ -21,6 +24,7 @@ __all__ = [
     "finite",
     "halfspaces",
     "intervals",
+    "of",
     "stumps",
     "thresholds",
     "trees",
@@ -137,6 +141,49 @@ def votes(member: "int | Capacity", count: int, weighted: bool = False) -> Capac
         lambda log_n: count * base.log_patterns(log_n) + (_sauer(count + 1, log_n) if weighted else 0.0),
         base.penalty,
     )
+
+
+def of(model: Any, X: Any = None) -> Capacity:
+    """The class that a fitted linear model, tree or tree ensemble belongs to, looking through its scalers.
+
+    Trees are counted by the size that they reached. The data chose that size, so the result has a `penalty`.
+    Give the training rows `X` if they have missing values, or if the model does not tell its columns.
+    """
+    view, has_missing = _imported(model, X)
+    dimension, classes = view.schema.width, max(len(view.classes), 2)
+    if view.kind == "halfspaces":  # an imputed column adds a weight on being missing
+        return halfspaces(dimension * (2 if has_missing else 1), classes)
+    nodes = view.ensemble.trees
+    return _grown(dimension, max(len(nodes.roots), 1), int(np.count_nonzero(nodes.feature >= 0)), classes)
+
+
+def _imported(model: Any, X: Any) -> tuple[Any, bool]:
+    """The engine's view of a model. It lies above this package, so it is loaded only here."""
+    from withstand.perturbations.base import bind
+    from withstand.perturbations.box import Box
+
+    if X is None and not hasattr(model, "n_features_in_"):
+        raise InputError("the model is not fitted, or does not tell its columns: give some rows X")
+    measure, rows = bind(Box(0.0), np.zeros((1, model.n_features_in_)) if X is None else X)
+    view = import_module("withstand.models.importing").as_model(model, measure, rows)
+    if view.kind not in ("forest", "halfspaces"):
+        raise InputError(f"the capacity of {view.name} is unknown: {view.reason or 'it shows no geometry'}")
+    if view.tables or measure.schema.categories:
+        raise InputError("capacity is counted for numeric columns only: encode categories in advance")
+    return view, bool(np.isnan(rows).any())
+
+
+def _grown(dimension: int, count: int, splits: int, classes: int) -> Capacity:
+    """All lists of `count` trees with so many splits. Their shapes are counted by a Fuss–Catalan number."""
+    leaves, nodes = count + splits, count + 2 * splits
+    shapes = math.log(count) + math.lgamma(nodes) - math.lgamma(splits + 1) - math.lgamma(leaves + 1)
+
+    def log_count(log_n: float) -> float:
+        labels = leaves * math.log(classes) if count == 1 else _linear(leaves, classes, log_n)
+        return shapes + splits * _split(dimension, True, log_n) + labels
+
+    name = f"{'trees' if count == 1 else f'sums of {count:,} trees'} with {leaves:,} leaves on {_columns(dimension)}"
+    return _counted(name, log_count, math.log(count * (count + 1) * leaves * (leaves + 1)))
 
 
 def _with_vc(name: str, vc: int) -> Capacity:

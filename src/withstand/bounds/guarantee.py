@@ -105,7 +105,7 @@ class Guarantee:
     def __repr__(self) -> str:
         return f"<Guarantee: {self.name} ({self.source})>"
 
-    def _evaluate(self, formula: Formula, n: int, delta: float) -> float:
+    def _evaluate(self, formula: Formula, n: float, delta: float) -> float:
         rows = check_count("n", int(n) if isinstance(n, float) and n.is_integer() else n)
         return formula(rows, -math.log(check_share("delta", delta)), self._size(rows))
 

@@ -49,6 +49,6 @@ def scientific(log_value: float, digits: int = 3) -> str:
 
 def check_positive(name: str, value: Any, *, zero: bool = False) -> float:
     """`value` as a finite float above 0; `zero` admits 0."""
-    if isinstance(value, Real) and not value > sys.float_info.max and (value > 0 or (zero and value == 0)):
+    if isinstance(value, Real) and value < 2**1023 and (float(value) > 0 or (zero and value == 0)):
         return float(value)
     raise InputError(f"{name} must be a finite number {'of at least' if zero else 'above'} 0, not {value!r}")

@@ -1,0 +1,91 @@
+"""The empirical Rademacher complexity of a loss class, and the bound that it gives (RST Theorem 2.1)."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from withstand.bounds.guarantee import Guarantee
+from withstand.bounds.uniform import rademacher
+from withstand.errors import check_count, check_share
+from withstand.losses import Loss
+from withstand.perturbations.base import Perturbation
+from withstand.randomness import seed_from
+from withstand.theory.base import HypothesisClass, Problem, check_class
+
+MAX_SIGNS = 100_000_000  # rows times draws
+_SAMPLING_SHARE = 0.1  # of δ
+
+
+@dataclass(frozen=True)
+class Complexity:
+    """E sup (1/n) Σ σ_i·loss_i over random signs σ, with limits at `confidence`.
+
+    It is `exact` if every vector of signs was tried. Otherwise it is the mean of `draws` exact suprema. One
+    sign moves that mean by at most B/(n·draws), for losses of range B, so McDiarmid's inequality gives the limits.
+    """
+
+    value: float
+    exact: bool
+    rows: int
+    draws: int
+    confidence: float
+    loss: Loss
+
+    @property
+    def lower(self) -> float:
+        return max(self.value - self._error((1 - self.confidence) / 2), 0.0)
+
+    @property
+    def upper(self) -> float:
+        return self.value + self._error((1 - self.confidence) / 2)
+
+    def deviation(self, delta: float = 0.05) -> float:
+        """With probability 1 − δ, no member's risk is further than this above its loss on these rows.
+
+        δ covers both the rows and the signs.
+        """
+        guarantee, rest = self._guarantee(delta)
+        return guarantee.deviation(self.rows, rest)
+
+    def risk_bound(self, training_loss: float, delta: float = 0.05) -> float:
+        """A member's loss on these rows plus `deviation`, and at most the greatest loss."""
+        guarantee, rest = self._guarantee(delta)
+        return guarantee.risk_bound(training_loss, self.rows, rest)
+
+    def _guarantee(self, delta: float) -> tuple[Guarantee, float]:
+        sampling = check_share("delta", delta) * _SAMPLING_SHARE
+        return rademacher(
+            self.value + self._error(sampling), self.loss
+        ), delta if self.exact else delta - sampling
+
+    def _error(self, alpha: float) -> float:
+        least, most = self.loss.range
+        return (
+            0.0 if self.exact else (most - least) * math.sqrt(-math.log(alpha) / (2 * self.rows * self.draws))
+        )
+
+
+def rademacher_complexity(
+    hypotheses: HypothesisClass,
+    X: Any,
+    y: Any,
+    perturbation: Perturbation,
+    loss: Loss,
+    draws: int = 256,
+    confidence: float = 0.95,
+    random_state: Any = 0,
+) -> Complexity:
+    """The empirical Rademacher complexity of the class's losses on the rows. It is exact if 2ⁿ ≤ `draws`."""
+    problem, confidence = Problem.of(X, y, perturbation, loss), check_share("confidence", confidence)
+    rows = len(problem.rows)
+    exact = rows < check_count("draws", draws, most=max(1, MAX_SIGNS // rows)).bit_length()
+    if exact:
+        bits = (np.arange(2**rows)[:, None] >> np.arange(rows)) & 1
+    else:
+        bits = np.random.default_rng(seed_from(random_state)).integers(2, size=(draws, rows), dtype=np.int8)
+    signs = 2.0 * bits - 1
+    # Centring the losses leaves the mean as it is, and halves what one sign can change.
+    suprema = check_class(hypotheses)._suprema(problem, signs) - np.mean(loss.range) * signs.sum(axis=1)
+    return Complexity(max(float(suprema.mean()) / rows, 0.0), exact, rows, len(signs), confidence, loss)

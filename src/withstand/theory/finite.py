@@ -1,0 +1,85 @@
+"""A class that is a list of models."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from withstand.arrays import Floats, Labels
+from withstand.engine.api import error_mass, verify
+from withstand.errors import InputError, check_count
+from withstand.losses import Loss
+from withstand.models.black_box import BlackBox
+from withstand.models.importing import as_classifier
+from withstand.perturbations.base import Perturbation
+from withstand.schema import Schema
+from withstand.theory.base import Fit, HypothesisClass, Problem
+
+MAX_MODELS = 100_000
+MAX_TABLE = 200_000_000  # models times rows
+
+
+class FiniteClass(HypothesisClass):
+    """Any models that `ws.audit` accepts, with any labels. Among equal losses, the first model wins.
+
+    Their losses must be exactly known. That holds for any model under a `Finite` family, and for linear
+    models and single trees under a box.
+    """
+
+    def __init__(self, models: Iterable[Any]) -> None:
+        if not isinstance(models, Iterable):
+            raise InputError(f"a FiniteClass takes a list of models, not a {type(models).__name__}")
+        self._models = tuple(models)
+        check_count("the number of models", len(self._models), most=MAX_MODELS)
+
+    @property
+    def models(self) -> Sequence[Any]:
+        return self._models
+
+    def predictions(self, X: Any) -> Labels:
+        """The label of each row of `X` under each model, with shape (models, rows)."""
+        schema = Schema.of(X)
+        rows = schema.encode(X)
+        views = (BlackBox.of(as_classifier(model), schema, type(model).__name__) for model in self.models)
+        self._check_size(len(rows))
+        return np.array([view.predict(rows) for view in views])
+
+    def losses(self, X: Any, y: Any, perturbation: Perturbation, loss: Loss) -> Floats:
+        """The exact loss of each row under each model, with shape (models, rows)."""
+        return self._table(Problem.of(X, y, perturbation, loss))
+
+    def __repr__(self) -> str:
+        return f"<FiniteClass of {len(self.models):,} models>"
+
+    def _table(self, problem: Problem) -> Floats:
+        self._check_size(len(problem.rows))
+        return np.array([exact_losses(model, problem) for model in self.models])
+
+    def _minimise(self, problem: Problem) -> Fit:
+        fits = (Fit(model, exact_losses(model, problem)) for model in self.models)
+        return min(fits, key=lambda fit: fit.training_loss)
+
+    def _suprema(self, problem: Problem, signs: Floats) -> Floats:
+        table = self._table(problem)
+        return np.array([(table @ each).max() for each in signs])
+
+    def _check_size(self, rows: int) -> None:
+        check_count("the number of models times that of rows", len(self.models) * rows, most=MAX_TABLE)
+
+
+def exact_losses(model: Any, problem: Problem) -> Floats:
+    """Each row's loss under one model, or an error if the engine cannot give it exactly."""
+    if problem.worst_case:
+        found = verify(model, problem.X, problem.y, problem.perturbation)
+        if np.isin(found.verdict, ["proved", "broken"]).all():
+            return (found.verdict == "broken").astype(np.float64)
+        summary = found.model
+    else:
+        mass = error_mass(model, problem.X, problem.y, problem.perturbation, draws=1)
+        if mass.exact.all() and np.all(mass.upper - mass.lower < 1e-9):
+            return problem.loss(mass.value)
+        summary = mass.model
+    raise InputError(
+        f"the losses of {summary}, are not exactly known under this perturbation: use a Finite family, "
+        "such as a cover"
+    )
