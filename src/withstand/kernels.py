@@ -9,8 +9,11 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PART = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def _compiled(function: Function, **options: Any) -> Function:
@@ -29,9 +32,14 @@ def kernel(function: Function) -> Function:
     return _compiled(function, _nrt=False, no_cfunc_wrapper=True)
 
 
+def subroutine(function: Function) -> Function:
+    """A part of a `kernel`. It compiles faster, since Python cannot call the compiled form."""
+    return cast(Function, register_jitable(**_PART)(function))
+
+
 def inlined(function: Function) -> Function:
-    """Compile a small `kernel` into its callers."""
-    return _compiled(function, _nrt=False, no_cfunc_wrapper=True, forceinline=True)
+    """A small `subroutine`, compiled into its callers."""
+    return cast(Function, register_jitable(**_PART, forceinline=True)(function))
 
 
 def allocating_kernel(function: Function) -> Function:

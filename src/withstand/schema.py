@@ -189,7 +189,9 @@ def label_array(y: Any, count: int) -> Labels:
 
 
 def _to_numpy(data: Any) -> Labels:
-    return np.asarray(data.detach().cpu() if hasattr(data, "detach") else data)
+    if hasattr(data, "detach"):  # a tensor; NumPy has no bfloat16
+        data = (data.float() if str(data.dtype) == "torch.bfloat16" else data).detach().cpu()
+    return np.asarray(data)
 
 
 def _as_array_or_frame(X: Any) -> tuple[Container, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from withstand.arrays import Bools, Floats, Ints
 from withstand.engine import closed_forms
 from withstand.engine.evidence import Batch, Findings, Tally, Verdict, put
-from withstand.engine.solver import Solver, largest_scales
+from withstand.engine.solver import Solver
 from withstand.models.halfspaces import Halfspaces
 from withstand.perturbations.ball import NormBall
 from withstand.perturbations.independent import Independent
@@ -80,7 +80,7 @@ class LinearSolver(Solver):
         tally = Tally.known(np.clip(mass - error, 0, 1), np.clip(mass + error, 0, 1))
         if not lost.all():
             put(tally, rest[~lost], self.sample(batch.take(rest[~lost]), schedule)[0])
-        return tally
+        return self.with_tails(tally)
 
     def assess(self, batch: Batch, schedule: Schedule, budget: float) -> tuple[Tally, Findings]:
         return self.masses(batch, schedule), self.worst_case(batch, budget)
@@ -92,7 +92,7 @@ class LinearSolver(Solver):
             duels = self._duels(batch.rows[which], codes[which], scales)
             return np.asarray(np.all([duel.safe for duel in duels], axis=0) & (codes[which] >= 0))
 
-        return largest_scales(is_safe, len(codes), halvings=24)
+        return self.bisect_scales(is_safe, len(codes), halvings=24)
 
     def _duels(
         self, rows: Floats, codes: Ints, scale: float | Floats = 1.0, sign: int = 1
@@ -105,17 +105,15 @@ class LinearSolver(Solver):
         for rival in range(len(model.bias)):
             weights = sign * (model.weights[codes] - model.weights[rival])
             worst = self.measure.furthest(rows, -weights, scale)
-            self._choose_categories(rows, codes, rival, sign, scale, worst)
+            self._choose_categories(rows, codes, rival, sign, worst)
             scores = model.own_scores(worst)
             least = np.where(codes == rival, np.inf, sign * (scores[everyone, codes] - scores[:, rival]))
             wins_ties = sign * (codes - rival) * (1 if model.ties_to_last else -1) > 0
             safe = np.where(exact, (least > 0) | ((least == 0) & wins_ties), least > tolerance)
             yield _Duel(weights, least, worst, safe)
 
-    def _choose_categories(
-        self, rows: Floats, codes: Ints, rival: int, sign: int, scale: float | Floats, worst: Floats
-    ) -> None:
-        """Set each column that has a table to the member that is worst for the label."""
+    def _choose_categories(self, rows: Floats, codes: Ints, rival: int, sign: int, worst: Floats) -> None:
+        """Set each column that has a table to its member at scale 1 that is worst for the label."""
         for column, (values, terms) in self.model.tables.items():
             if not isinstance(self.measure, Independent) or not self.measure.moving[column]:
                 continue

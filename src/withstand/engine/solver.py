@@ -13,11 +13,13 @@ from withstand.engine.evidence import Batch, Findings, Tally, Verdict, put
 from withstand.engine.search import search_region
 from withstand.models.black_box import BlackBox
 from withstand.perturbations.base import Measure, Region
+from withstand.perturbations.independent import Independent
 from withstand.perturbations.warp import Warped
 from withstand.statistics.sequential import Schedule
 
 VALUES_AT_ONCE = 2**21  # in one call of the model
 LARGEST_SCALE = 2.0**20
+_BEYOND_HULL = 1e-17  # more than the chance that one Gaussian column leaves its hull
 
 
 class Solver:
@@ -28,6 +30,7 @@ class Solver:
     proves = False  # whether it can prove a row safe
     certifies = False  # whether it can give the verdict "certified"
     chunk_rows = 256  # how many rows make a task of a sensible length
+    values_at_once = VALUES_AT_ONCE
     alpha = 0.001  # the level of a solver that certifies; the engine sets it
 
     def __init__(self, model: BlackBox, measure: Measure) -> None:
@@ -69,7 +72,7 @@ class Solver:
     def sample(self, batch: Batch, schedule: Schedule) -> tuple[Tally, Floats]:
         """Draw for each row until the schedule stops it, in bounded memory. Also returns a wrong draw of each."""
         tally, witnesses = Tally.known(np.zeros(len(batch.rows))), batch.rows.copy()
-        at_once = max(1, VALUES_AT_ONCE // batch.rows.shape[1])
+        at_once = max(1, self.values_at_once // batch.rows.shape[1])
         active, done = np.arange(len(batch.rows)), 0
         for total, below, above in zip(*(array.tolist() for array in schedule), strict=True):
             for start in range(done, total, at_once):
@@ -89,7 +92,7 @@ class Solver:
     def search(self, batch: Batch, budget: float, findings: Findings) -> None:
         """Look for counterexamples on the rows that are still unknown, by the model's answers alone."""
         unknown = np.flatnonzero(findings.verdicts == Verdict.UNKNOWN)
-        at_once = max(1, VALUES_AT_ONCE // (32 * batch.rows.shape[1]))
+        at_once = max(1, self.values_at_once // (32 * batch.rows.shape[1]))
         for first in range(0, len(unknown), at_once):
             group = unknown[first : first + at_once]
             found, points = self._candidates(batch.take(group), budget)
@@ -107,6 +110,31 @@ class Solver:
         findings.verdicts[which[wrong]] = Verdict.BROKEN
         findings.points[which[wrong]] = points[wrong]
         return wrong
+
+    def with_tails(self, tally: Tally) -> Tally:
+        """Allow for the draws beyond a Gaussian's hull, which geometry does not look at."""
+        if not self.measure.bounded:
+            tally.high[:] = np.minimum(tally.high + _BEYOND_HULL * self.measure.schema.width, 1)
+        return tally
+
+    def bisect_scales(self, is_safe: Callable[[Ints, Floats], Bools], count: int, halvings: int) -> Floats:
+        """Double or halve each row's scale until it is bracketed, and then close in.
+
+        `is_safe(rows, scales)` must be sound, since the result is the last scale at which it held. A model's
+        tables hold only the numbers that steps reach at scale 1, so with such steps no scale is larger.
+        """
+        tables = list(getattr(self.model, "tables", ()))
+        stepped = isinstance(self.measure, Independent) and self.measure.rules.step[tables].any()
+        largest = 1.0 if stepped else LARGEST_SCALE
+        safe, unsafe = np.zeros(count), np.full(count, np.inf)
+        active, trial = np.arange(count), np.ones(count)
+        while len(active):
+            holds = is_safe(active, trial)
+            safe[active[holds]], unsafe[active[~holds]] = trial[holds], trial[~holds]
+            wide = unsafe[active] > safe[active] * (1 + 2.0**-halvings)
+            active = active[wide & (safe[active] < largest) & (unsafe[active] > 1 / LARGEST_SCALE)]
+            trial = np.where(np.isinf(unsafe[active]), 2 * safe[active], (safe[active] + unsafe[active]) / 2)
+        return safe
 
     def _candidates(self, batch: Batch, budget: float) -> tuple[Bools, Floats]:
         measure = self.measure
@@ -130,19 +158,3 @@ class SelfSolving(ABC):
 
     @abstractmethod
     def solver(self, measure: Measure) -> Solver: ...
-
-
-def largest_scales(is_safe: Callable[[Ints, Floats], Bools], count: int, halvings: int) -> Floats:
-    """Bisect each row's scale: double it or halve it until it is bracketed, and then close in.
-
-    `is_safe(rows, scales)` must be sound, since the result is the last scale at which it held.
-    """
-    safe, unsafe = np.zeros(count), np.full(count, np.inf)
-    active, trial = np.arange(count), np.ones(count)
-    while len(active):
-        holds = is_safe(active, trial)
-        safe[active[holds]], unsafe[active[~holds]] = trial[holds], trial[~holds]
-        wide = unsafe[active] > safe[active] * (1 + 2.0**-halvings)
-        active = active[wide & (safe[active] < LARGEST_SCALE) & (unsafe[active] > 1 / LARGEST_SCALE)]
-        trial = np.where(np.isinf(unsafe[active]), 2 * safe[active], (safe[active] + unsafe[active]) / 2)
-    return safe

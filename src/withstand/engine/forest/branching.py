@@ -12,7 +12,7 @@ import numpy as np
 
 from withstand.arrays import Floats, Ints
 from withstand.engine.forest.pruning import TREES, Cells, Live, matters
-from withstand.kernels import inlined, kernel
+from withstand.kernels import inlined, subroutine
 from withstand.models.geometry import Trees
 
 # How a search ends. The point that it leaves is replayed on the source model, unless it is SAFE.
@@ -58,7 +58,7 @@ def new_search(cells: Cells, live: Live) -> Search:
     )
 
 
-@kernel
+@subroutine
 def start_row(cells: Cells, row: Floats, radii: Floats, norm: float, work: int, search: Search) -> None:
     """Find the row's own cells and, for a ball of finite norm, what it costs to reach the others."""
     search.counters[_WORK] = work
@@ -73,7 +73,7 @@ def start_row(cells: Cells, row: Floats, radii: Floats, norm: float, work: int, 
                 search.cost[cell] = 0.0 if cell == home else (abs(edge - row[column]) / radii[column]) ** norm
 
 
-@kernel
+@subroutine
 def least_margin(
     trees: Trees, cells: Cells, live: Live, label: int, rival: int, fixed: float, doubt: float, search: Search
 ) -> int:
@@ -122,7 +122,7 @@ def least_margin(
         _narrow(search, cells.column[cell], cell, search.branches[waiting, 2] != 0)
 
 
-@kernel
+@subroutine
 def _reset_box(cells: Cells, search: Search) -> None:
     search.counters[_TRAIL] = 0
     for column in range(len(search.low)):
@@ -142,7 +142,7 @@ def _narrow(search: Search, column: int, cell: int, left: bool) -> None:
         search.low[column] = cell + 1
 
 
-@kernel
+@subroutine
 def _undo(search: Search, length: int) -> None:
     for step in range(search.counters[_TRAIL] - 1, length - 1, -1):
         column = search.trail[step, 0]
@@ -199,7 +199,7 @@ def _enter(live: Live, search: Search, leaf: int) -> None:
         node = split
 
 
-@kernel
+@subroutine
 def _greedy(live: Live, search: Search, count: int, fixed: float) -> float:
     """The margin where each tree in turn gets its least leaf. Most broken rows need no more."""
     for tree in range(count):
@@ -209,7 +209,7 @@ def _greedy(live: Live, search: Search, count: int, fixed: float) -> float:
     return fixed
 
 
-@kernel
+@subroutine
 def _settle(live: Live, search: Search, count: int, fixed: float, fresh: bool) -> float:
     """The box's bound, after entering the forced leaves. Unless `fresh`, the box has only shrunk since."""
     while True:
@@ -251,7 +251,7 @@ def _note_needs(live: Live, search: Search, count: int) -> None:
             node = np.int32(split)
 
 
-@kernel
+@subroutine
 def _split(search: Search) -> tuple[int, bool]:
     """The threshold that costs most on both sides, or −1 if the leaves agree; and whether left is the cheaper.
 
@@ -277,7 +277,7 @@ def _split(search: Search) -> tuple[int, bool]:
     return best, left_first
 
 
-@kernel
+@subroutine
 def _meet(live: Live, search: Search, count: int) -> tuple[int, bool]:
     """Enter the least leaves, which agree, and return −1. If that leaves the ball, return a split instead."""
     length = search.counters[_TRAIL]
@@ -310,7 +310,7 @@ def _distance(search: Search) -> float:
     return total
 
 
-@kernel
+@subroutine
 def _choose_point(search: Search) -> None:
     for column in range(len(search.low)):
         search.chosen[column] = _nearest(search, column)

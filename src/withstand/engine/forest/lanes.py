@@ -14,7 +14,7 @@ import numpy as np
 
 from withstand.arrays import Floats, Ints
 from withstand.engine.forest.pruning import TREES, Cells, Live, matters, weigh
-from withstand.kernels import inlined, kernel
+from withstand.kernels import inlined, subroutine
 from withstand.models.forest import Layout
 from withstand.models.geometry import Trees
 from withstand.perturbations import laws
@@ -22,6 +22,7 @@ from withstand.perturbations.laws import Rules
 from withstand.randomness import bits, subkey, uniform
 
 LANES = 512
+_MOST_STEPS = 2**22
 _NUMBERS = 2**16
 _OFFSET = 2**15  # numbers are stored signed, since processors compare those in one step
 
@@ -29,7 +30,9 @@ _OFFSET = 2**15  # numbers are stored signed, since processors compare those in 
 # stack; the right subtree's value lies under the left one's.
 _LANE, _CELL, _LEFT, _RIGHT, _SLOT = range(5)
 _ON_STACK, _TOTAL = -1, -1
-_RIGHT_DRAW, _ASIDE, _WRONG = 0, 1, 2
+
+# A draw's state, which each rival can only raise. The odd ones are set aside.
+_RIGHT_DRAW, _ASIDE, _WRONG, _UNOWNED = range(4)
 
 
 class Lanes(NamedTuple):
@@ -61,7 +64,7 @@ def new_lanes(trees: Trees, layout: Layout, cells: Cells, live: Live) -> Lanes:
     """Room to sample any live trees that fit in `live`."""
     width, most = len(live.lower), len(cells.column)
     lanes = max(1, int(np.count_nonzero(np.diff(layout.cut_start))))
-    steps = (len(live.cell) // 2 + 1) * (len(layout.base) - 1)
+    steps = min((len(live.cell) // 2 + 1) * (len(layout.base) - 1), _MOST_STEPS)
     depth = min(len(live.pending), 4096) // 2 + 2
     words = np.empty((lanes, LANES // 4), np.uint64)
     return Lanes(
@@ -84,7 +87,7 @@ def new_lanes(trees: Trees, layout: Layout, cells: Cells, live: Live) -> Lanes:
     )
 
 
-@kernel
+@subroutine
 def start_sampling(rules: Rules, row: Floats, cells: Cells, live: Live, lanes: Lanes) -> None:
     """Share out the numbers among the cells of each column that has a live split."""
     for column in range(len(row)):
@@ -111,13 +114,13 @@ def start_sampling(rules: Rules, row: Floats, cells: Cells, live: Live, lanes: L
             before = share
 
 
-@kernel
+@subroutine
 def add_rival(
     trees: Trees, live: Live, label: int, rival: int, least: float, most: float, doubt: float, lanes: Lanes
 ) -> bool:
     """Turn the trees into steps, for margins from `least` to `most` that may be short by up to `doubt`.
 
-    `live.worth` must be that of this rival. False if a tree is too deep for the stack.
+    `live.worth` must be that of this rival. False if the trees are too many or too deep.
     """
     number = lanes.counts[_RIVALS]
     step = first = lanes.rivals[number - 1, 2] if number else 0
@@ -127,6 +130,8 @@ def add_rival(
         if not matters(trees, live, tree, label, rival):
             continue
         root, end = live.root[tree], live.root[tree + 1]
+        if step + (end - root) // 2 > len(lanes.steps):
+            return False
         floor = np.inf
         for node in range(root, end):
             floor = min(floor, live.worth[node] if live.cell[node] < 0 else np.inf)
@@ -163,7 +168,7 @@ def add_rival(
     return total < _NUMBERS - 1
 
 
-@kernel
+@subroutine
 def draw(
     trees: Trees,
     layout: Layout,
@@ -191,10 +196,7 @@ def draw(
         _decide_exactly(trees, layout, live, label, lanes)
 
 
-_UNOWNED = 3  # a state that no rival can change
-
-
-@kernel
+@subroutine
 def _fill_numbers(cells: Cells, key: Any, first: int, count: int, lanes: Lanes) -> None:
     state = lanes.state
     for index in range(count):
@@ -209,7 +211,7 @@ def _fill_numbers(cells: Cells, key: Any, first: int, count: int, lanes: Lanes) 
             state[index] |= np.int16(_UNOWNED if numbers[index] >= owned else 0)
 
 
-@kernel
+@subroutine
 def _judge(number: int, count: int, lanes: Lanes) -> None:
     total, state = lanes.stack[-1], lanes.state
     for index in range(count):
@@ -225,7 +227,7 @@ def _judge(number: int, count: int, lanes: Lanes) -> None:
         state[index] = max(state[index], np.int16(found))
 
 
-@kernel
+@subroutine
 def _tally(state: Any, count: int) -> tuple[int, int]:
     errors = aside = np.int16(0)
     for index in range(count):
@@ -234,7 +236,7 @@ def _tally(state: Any, count: int) -> tuple[int, int]:
     return np.int64(errors), np.int64(aside)
 
 
-@kernel
+@subroutine
 def _run(steps: Ints, leaves: Any, limits: Any, numbers: Any, count: int, stack: Any) -> None:
     """Add each tree's value to the last row of the stack, for the first `count` lanes."""
     total = stack[len(stack) - 1]
@@ -276,7 +278,7 @@ def _pick(condition: bool, first: Any, second: Any) -> Any:
     return first if condition else second
 
 
-@kernel
+@subroutine
 def _set_aside(cells: Cells, key: Any, first: int, count: int, lanes: Lanes) -> None:
     for index in range(count):
         if not lanes.state[index] & _ASIDE:
@@ -295,7 +297,7 @@ def _set_aside(cells: Cells, key: Any, first: int, count: int, lanes: Lanes) -> 
         lanes.counts[_WAITING] += 1
 
 
-@kernel
+@subroutine
 def _decide_exactly(trees: Trees, layout: Layout, live: Live, label: int, lanes: Lanes) -> None:
     """Run the same steps on the waiting draws with unrounded leaves, less their doubts and then plus them."""
     count, total, state = lanes.counts[_WAITING], lanes.exact_stack[-1], lanes.exact_state

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from withstand.arrays import Floats, Ints
-from withstand.kernels import inlined, kernel
+from withstand.kernels import inlined, subroutine
 from withstand.models.forest import Layout
 from withstand.models.geometry import Trees
 from withstand.perturbations import laws
@@ -74,7 +74,7 @@ def new_live(trees: Trees, layout: Layout, capacity: int) -> Live:
     )
 
 
-@kernel
+@subroutine
 def prune(
     trees: Trees, layout: Layout, rules: Rules, row: Floats, scale: float, cells: Cells, live: Live
 ) -> bool:
@@ -101,7 +101,7 @@ def prune(
     return True
 
 
-@kernel
+@subroutine
 def _divide(layout: Layout, rules: Rules, row: Floats, scale: float, cells: Cells, live: Live) -> None:
     cell = 0
     for column in range(len(row)):
@@ -180,7 +180,7 @@ def matters(trees: Trees, live: Live, tree: int, label: int, rival: int) -> bool
     )
 
 
-@kernel
+@subroutine
 def weigh(
     trees: Trees, layout: Layout, live: Live, label: int, rival: int, doubt: float
 ) -> tuple[float, float, float]:

@@ -10,7 +10,7 @@ from withstand.engine.forest import branching, lanes, pruning
 from withstand.engine.forest.branching import FOUND, OPEN, SAFE, SAFE_IF_RIGHT, Search
 from withstand.engine.forest.lanes import DOUBTFUL, ERRORS, Lanes
 from withstand.engine.forest.pruning import TREES, Cells, Live
-from withstand.kernels import kernel
+from withstand.kernels import kernel, subroutine
 from withstand.models.forest import Layout
 from withstand.models.geometry import Trees
 from withstand.perturbations import laws
@@ -79,7 +79,7 @@ def run_job(
             _sample(trees, layout, rules, job, row, space, tally)
 
 
-@kernel
+@subroutine
 def _search(trees: Trees, layout: Layout, job: Job, row: int, space: Space) -> int:
     label, classes, outcome = job.codes[row], len(layout.base), SAFE
     branching.start_row(space.cells, job.rows[row], job.radii, job.norm, job.work, space.search)
@@ -99,7 +99,7 @@ def _search(trees: Trees, layout: Layout, job: Job, row: int, space: Space) -> i
     return outcome
 
 
-@kernel
+@subroutine
 def write_point(rules: Rules, row: Floats, norm: float, cells: Cells, search: Search, point: Floats) -> None:
     """A column keeps its value if it can. In a box it otherwise takes its cell's middle, which survives rounding."""
     for column in range(len(row)):
@@ -114,7 +114,7 @@ def write_point(rules: Rules, row: Floats, norm: float, cells: Cells, search: Se
             point[column] = cells.first[cell] + (cells.last[cell] - cells.first[cell]) / 2
 
 
-@kernel
+@subroutine
 def _sample(
     trees: Trees, layout: Layout, rules: Rules, job: Job, row: int, space: Space, tally: Tally
 ) -> None:

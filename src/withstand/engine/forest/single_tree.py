@@ -1,108 +1,156 @@
-"""The exact error mass of one tree, found by pushing each row's mass down the branches."""
+"""The exact error mass of one tree, found by pushing each row's mass down the branches.
+
+A block of rows goes down together: each node hands its children the rows that have mass there. The loop over a
+node's rows has no branch to mispredict, which makes this several times faster than a walk for each row.
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from withstand.arrays import Floats, Ints
-from withstand.kernels import inlined, kernel
+from withstand.arrays import Bools, Floats, Ints
+from withstand.kernels import inlined, kernel, subroutine
 from withstand.models.geometry import Trees
 from withstand.perturbations import laws
 from withstand.perturbations.laws import Rules
 
+_BLOCK = 1024
 
-class _Walk(NamedTuple):
-    """A walk's state. Where it has got to in a column is a range of that column's cumulative chance."""
 
-    lower: Floats  # for each column, the ends of the row's set
+class _Descent(NamedTuple):
+    """A block of rows on its way down. The node at depth k on side s (0 is left) has list 2k + s."""
+
+    lower: Floats  # (columns, rows): the ends of each row's set
     upper: Floats
-    density: Floats  # 0 unless the column is uniform between them
-    start: Floats  # the range
-    end: Floats
-    pending: Ints  # branches to come back to: (node, column). Node −1 only restores the column's range
-    saved: Floats  # and their (start, end, mass)
+    uniform: Bools  # whether a column is uniform between them in every row
+    node: Ints  # for each depth, the path's node
+    side: Ints  # and which of its children the path goes on to
+    length: Ints  # of each list
+    row: Ints  # (lists, rows)
+    mass: Floats
+    totals: Floats  # (2, rows): each row's mass in the leaves of its class, and in the others
 
 
 def single_tree_masses(trees: Trees, leaf_classes: Ints, rules: Rules, rows: Floats, codes: Ints) -> Floats:
     """The chance that each row leaves the leaves of its class."""
-    outcomes = np.array(leaf_classes, dtype=np.int32)
-    _settle_subtrees(trees, outcomes)
-    depth = 2 * len(outcomes)
-    walk = _Walk(*np.empty((5, rows.shape[1])), np.empty((depth, 2), np.int32), np.empty((depth, 3)))
+    outcomes, heights = np.array(leaf_classes, dtype=np.int32), np.ones(len(leaf_classes), np.int32)
+    _settle_subtrees(trees, outcomes, heights)
+    lists, block = 2 * (int(heights[trees.roots[0]]) + 1), min(_BLOCK, len(rows)) + 1
+    descent = _Descent(
+        *np.empty((2, rows.shape[1], block)),
+        np.empty(rows.shape[1], bool),
+        *np.empty((3, lists), np.int64),
+        np.empty((lists, block), np.uint32),
+        np.empty((lists, block)),
+        np.empty((2, block)),
+    )
     masses = np.empty(len(rows))
-    _fill_masses(trees, outcomes, rules, rows, codes, walk, masses)
+    _fill_masses(trees, outcomes, rules, np.ascontiguousarray(rows), codes, descent, masses)
     return masses
 
 
 @kernel
-def _settle_subtrees(trees: Trees, outcomes: Ints) -> None:
-    """Give a split the class of its leaves if they agree, so that no walk enters it."""
+def _settle_subtrees(trees: Trees, outcomes: Ints, heights: Ints) -> None:
+    """Give a split the class of its leaves if they agree, so that no row enters it."""
     for node in range(len(outcomes) - 1, -1, -1):
-        if trees.feature[node] >= 0 and outcomes[trees.left[node]] == outcomes[trees.right[node]]:
-            outcomes[node] = outcomes[trees.left[node]]
+        if trees.feature[node] >= 0:
+            left, right = trees.left[node], trees.right[node]
+            heights[node] = 1 + max(heights[left], heights[right])
+            if outcomes[left] == outcomes[right]:
+                outcomes[node] = outcomes[left]
 
 
 @kernel
 def _fill_masses(
-    trees: Trees, outcomes: Ints, rules: Rules, rows: Floats, codes: Ints, walk: _Walk, masses: Floats
+    trees: Trees, outcomes: Ints, rules: Rules, rows: Floats, codes: Ints, descent: _Descent, masses: Floats
 ) -> None:
-    for row in range(len(rows)):
-        for column in range(rows.shape[1]):
-            _place(rules, column, rows[row, column], walk)
-        masses[row] = _wrong_mass(trees, outcomes, rules, rows[row], codes[row], walk)
+    for first in range(0, len(rows), _BLOCK):
+        block = rows[first : first + _BLOCK]
+        _start(rules, block, descent)
+        _descend(trees, outcomes, rules, block, codes[first : first + _BLOCK], descent)
+        for row in range(len(block)):  # the ratio is exactly 0 or 1 if all leaves agree
+            masses[first + row] = descent.totals[1, row] / (descent.totals[0, row] + descent.totals[1, row])
 
 
-@inlined
-def _place(rules: Rules, column: int, value: float, walk: _Walk) -> None:
-    low = high = value
-    if not math.isnan(value):
-        low, high = laws.ends(rules, column, value, 1.0)
-    uniform = rules.sigma[column] + rules.step[column] == 0 and not laws.has_swaps(rules, column)
-    unclipped = rules.minimum[column] < low < high < rules.maximum[column]
-    walk.lower[column], walk.upper[column] = low, high
-    walk.density[column] = 1 / (high - low) if uniform and unclipped else 0.0
-    walk.start[column], walk.end[column] = 0.0, 1.0
+@subroutine
+def _start(rules: Rules, block: Floats, descent: _Descent) -> None:
+    for column in range(block.shape[1]):
+        uniform = rules.sigma[column] + rules.step[column] == 0 and not laws.has_swaps(rules, column)
+        for row in range(len(block)):
+            low = high = block[row, column]
+            if not math.isnan(low):
+                low, high = laws.ends(rules, column, low, 1.0)
+            descent.lower[column, row], descent.upper[column, row] = low, high
+            uniform &= (rules.minimum[column] < low) & (low < high) & (high < rules.maximum[column])
+        descent.uniform[column] = uniform
+    descent.length[0] = len(block)
+    for row in range(len(block)):
+        descent.row[0, row], descent.mass[0, row] = row, 1.0
+        descent.totals[0, row] = descent.totals[1, row] = 0.0
 
 
-@inlined
-def _wrong_mass(trees: Trees, outcomes: Ints, rules: Rules, row: Floats, code: int, walk: _Walk) -> float:
-    node, mass, wrong, right, top = np.uint32(trees.roots[0]), 1.0, 0.0, 0.0, 0
+@subroutine
+def _descend(
+    trees: Trees, outcomes: Ints, rules: Rules, block: Floats, codes: Ints, descent: _Descent
+) -> None:
+    node, depth = trees.roots[0], 0
     while True:
-        while outcomes[node] < 0:
-            column, cut = np.uint32(trees.feature[node]), trees.threshold[node]
-            if not walk.lower[column] <= cut < walk.upper[column]:
-                missing_left = math.isnan(row[column]) & trees.missing_left[node]
-                node = np.uint32(
-                    trees.left[node] if (cut >= walk.upper[column]) | missing_left else trees.right[node]
-                )
-                continue
-            share = (cut - walk.lower[column]) * walk.density[column]
-            if walk.density[column] == 0:
-                share = laws.share_up_to(rules, np.int64(column), row[column], cut)
-            start, end = walk.start[column], walk.end[column]
-            if not start < share < end:
-                node = np.uint32(trees.left[node] if share >= end else trees.right[node])
-                continue
-            _push(walk, top, -1, column, start, end, 0.0)
-            _push(walk, top + 1, trees.right[node], column, share, end, mass * (end - share) / (end - start))
-            top += 2
-            walk.end[column] = share
-            node, mass = np.uint32(trees.left[node]), mass * (share - start) / (end - start)
-        wrong += mass * (outcomes[node] != code)
-        right += mass * (outcomes[node] == code)
-        while True:
-            if top == 0:
-                return wrong / (wrong + right)  # exactly 0 or 1 if all leaves agree
-            top -= 1
-            column = np.uint32(walk.pending[top, 1])
-            walk.start[column], walk.end[column] = walk.saved[top, 0], walk.saved[top, 1]
-            if walk.pending[top, 0] >= 0:
-                node, mass = np.uint32(walk.pending[top, 0]), walk.saved[top, 2]
-                break
+        here = 2 * depth + descent.side[depth - 1] if depth else 0
+        if outcomes[node] < 0 and descent.length[here]:
+            _split(trees, rules, block, node, depth, here, descent)
+            descent.node[depth], descent.side[depth] = node, 0
+            node, depth = trees.left[node], depth + 1
+            continue
+        for index in range(descent.length[here]):
+            row = descent.row[here, index]
+            descent.totals[np.uint32(codes[row] != outcomes[node]), row] += descent.mass[here, index]
+        while depth and descent.side[depth - 1]:
+            depth -= 1
+        if depth == 0:
+            return
+        descent.side[depth - 1] = 1
+        node = trees.right[descent.node[depth - 1]]
 
 
 @inlined
-def _push(walk: _Walk, top: int, node: int, column: int, start: float, end: float, mass: float) -> None:
-    walk.pending[top, 0], walk.pending[top, 1] = node, column
-    walk.saved[top, 0], walk.saved[top, 1], walk.saved[top, 2] = start, end, mass
+def _split(
+    trees: Trees, rules: Rules, block: Floats, node: int, depth: int, here: int, descent: _Descent
+) -> None:
+    column, cut = np.int64(trees.feature[node]), trees.threshold[node]
+    start, end = -np.inf, np.inf  # what the path leaves of the column
+    for level in range(depth):
+        if trees.feature[descent.node[level]] == column:
+            bound = trees.threshold[descent.node[level]]
+            start, end = (max(start, bound), end) if descent.side[level] else (start, min(end, bound))
+    lower, upper, uniform = descent.lower[column], descent.upper[column], descent.uniform[column]
+    rows, masses, below = descent.row[here], descent.mass[here], 2 * depth + 2
+    left_rows, left_masses = descent.row[below], descent.mass[below]
+    right_rows, right_masses = descent.row[below + 1], descent.mass[below + 1]
+    lefts = rights = np.uint64(0)
+    for index in range(descent.length[here]):
+        row = rows[index]
+        if uniform:
+            low, high = max(lower[row], start), min(upper[row], end)
+            share = min(max((cut - low) / (high - low), 0.0), 1.0)
+        elif math.isnan(lower[row]):
+            share = 1.0 if trees.missing_left[node] else 0.0
+        else:
+            share = _share_left(rules, column, block[row, column], lower[row], upper[row], start, cut, end)
+        left_rows[lefts], left_masses[lefts] = row, masses[index] * share
+        right_rows[rights], right_masses[rights] = row, masses[index] * (1 - share)
+        lefts, rights = lefts + np.uint64(share > 0), rights + np.uint64(share < 1)
+    descent.length[below], descent.length[below + 1] = lefts, rights
+
+
+@subroutine
+def _share_left(
+    rules: Rules, column: int, value: float, lower: float, upper: float, start: float, cut: float, end: float
+) -> float:
+    """The chance of a draw at most `cut`, given that it is above `start` and at most `end`."""
+    if not lower <= cut < upper:
+        return 1.0 if cut >= upper else 0.0
+    before = laws.share_up_to(rules, column, value, start) if start >= lower else 0.0
+    through = laws.share_up_to(rules, column, value, end) if end < upper else 1.0
+    share = laws.share_up_to(rules, column, value, cut)
+    return 1.0 if share >= through else max((share - before) / (through - before), 0.0)

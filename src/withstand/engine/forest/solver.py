@@ -11,7 +11,7 @@ from withstand.engine.forest.branching import FOUND, OPEN, SAFE, SAFE_IF_RIGHT
 from withstand.engine.forest.integer_program import solve_row
 from withstand.engine.forest.rows import NOT_SAMPLED, Job, new_space, run_job, write_point
 from withstand.engine.forest.single_tree import single_tree_masses
-from withstand.engine.solver import Solver, largest_scales
+from withstand.engine.solver import Solver
 from withstand.models.forest import Forest
 from withstand.perturbations.ball import NormBall
 from withstand.perturbations.independent import Independent
@@ -19,7 +19,6 @@ from withstand.statistics.sequential import Schedule, fixed_schedule
 
 _WORK = 30_000_000  # node visits for a row at a budget of 1: about a tenth of a second
 _QUICK = 0.001  # the budget for a proof that only saves draws
-_GAUSSIAN_TAIL = 1e-17  # more than the chance, in one column, of leaving the reach that the kernels cover
 
 
 class ForestSolver(Solver):
@@ -38,7 +37,7 @@ class ForestSolver(Solver):
         else:
             self.radii, self.norm, self.rules = np.zeros(measure.schema.width), math.inf, measure.rules
         self.samples = model.leaf_classes is None or isinstance(measure, NormBall)
-        self.chunk_rows = 2048 if self.samples else 32768
+        self.chunk_rows = 2048 if self.samples else 2**17
         masses = "sampling where that does not settle a row" if self.samples else "exact masses"
         self.method = f"branch and bound on the trees, and {masses}"
 
@@ -52,9 +51,7 @@ class ForestSolver(Solver):
         else:
             tally = self._run(self.model, batch, _QUICK, verifies=self.norm < math.inf, schedule=schedule)[2]
             self._sample_rest(batch, schedule, tally)
-        if not self.measure.bounded:
-            tally.high[:] = np.minimum(tally.high + _GAUSSIAN_TAIL * batch.rows.shape[1], 1)
-        return tally
+        return self.with_tails(tally)
 
     def worst_case(self, batch: Batch, budget: float) -> Findings:
         outcomes, points, _ = self._run(self.model, batch, budget)
@@ -71,16 +68,13 @@ class ForestSolver(Solver):
         return tally, findings
 
     def safe_scales(self, batch: Batch, budget: float) -> Floats:
-        # The tables of numeric categories hold only the values that the perturbation reaches at scale 1.
-        stepped = any(self.rules.step[column] > 0 for column in self.model.tables)
-
         def is_safe(which: Ints, scales: Floats) -> Bools:
-            part, safe = batch.take(which), scales <= (1 if stepped else math.inf)
+            part, safe = batch.take(which), np.ones(len(which), dtype=bool)
             for forest in filter(None, (self.model, self.model.twin)):
                 safe &= self._run(forest, part, budget / 10, scales=scales)[0] == SAFE
             return safe
 
-        scales = largest_scales(is_safe, len(batch.rows), halvings=10)
+        scales = self.bisect_scales(is_safe, len(batch.rows), halvings=10)
         short = np.flatnonzero(scales < 1)  # with the whole budget, some of these may hold at 1
         proved = self.worst_case(batch.take(short), budget).verdicts == Verdict.PROVED
         scales[short[proved]] = 1
