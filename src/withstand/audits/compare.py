@@ -1,0 +1,74 @@
+"""Two audits of the same rows, side by side."""
+
+import textwrap
+
+import numpy as np
+
+from withstand.audits import wording
+from withstand.audits.differences import Side, difference
+from withstand.audits.result import Audit
+from withstand.errors import InputError, check_share
+
+
+class Comparison:
+    """The first audit's accuracies minus the second's, each with `value`, `lower`, `upper` and `finding`.
+
+    `worst_case` is None unless both audits have one, and `certified` unless either model is smoothed as well.
+    """
+
+    def __init__(self, first: Audit, second: Audit, confidence: float) -> None:
+        self.models, self.rho, self.confidence = (first.model, second.model), first.rho, confidence
+        self._rows = len(first)
+        names = [name for name in first._figures if name in second._figures and name != "certified"]
+        if "worst_case" in names and (first.certified or second.certified):
+            names.append("certified")
+        sides = _side(first), _side(second)
+        self._figures = found = {name: difference(name, *sides, confidence) for name in names}
+        self.clean, self.average, self.probabilistic = (
+            found["clean"],
+            found["average"],
+            found["probabilistic"],
+        )
+        self.worst_case, self.certified = found.get("worst_case"), found.get("certified")
+
+    def __repr__(self) -> str:
+        heading, table = self._summary()
+        lines = [f"  {line}" for line in wording.text_table(table)]
+        return "\n".join([textwrap.fill(wording.printable(heading), wording.WIDTH), *lines])
+
+    def _repr_html_(self) -> str:
+        return wording.html_table(*self._summary(), [])
+
+    def _summary(self) -> tuple[str, list[list[str]]]:
+        table = [["accuracy", "on these rows", f"{wording.level(self.confidence)} limits", "the first is"]]
+        for name, figure in self._figures.items():
+            table.append([wording.title(name, self.rho, "rho"), *wording.difference_cells(figure)])
+        first, second = (model.name for model in self.models)
+        return f"{first} minus {second}, in percentage points, paired on {self._rows:,} rows", table
+
+
+def compare(a: Audit, b: Audit, confidence: float | None = None) -> Comparison:
+    """Each accuracy of `a` minus that of `b`, with limits for the population.
+
+    The audits must be of the same rows, in the same order and at the same ρ. Their models, their perturbations or
+    both may differ. Rows on which they agree cancel, so the limits are much closer than two separate intervals.
+    Each holds with probability `confidence`, by default that of `a`, and counts undecided rows against it.
+    """
+    for audit in (a, b):
+        if not isinstance(audit, Audit):
+            raise InputError(f"compare takes two results of audit(), not a {type(audit).__name__}")
+    if len(a) != len(b):
+        raise InputError(f"a comparison needs the same rows, but the audits have {len(a):,} and {len(b):,}")
+    differing = np.flatnonzero(a._record.labels != b._record.labels)
+    if len(differing):
+        raise InputError(
+            f"a comparison needs the same rows in the same order, but the labels differ at position {differing[0]}"
+        )
+    if a.rho != b.rho:
+        raise InputError(f"a comparison needs one rho, but the audits have {a.rho:g} and {b.rho:g}")
+    return Comparison(a, b, a.confidence if confidence is None else check_share("confidence", confidence))
+
+
+def _side(audit: Audit) -> Side:
+    record = audit._record
+    return Side(record.outcomes, record.settings, record.solver, audit._figures)

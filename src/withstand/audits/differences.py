@@ -1,0 +1,112 @@
+"""Paired differences in accuracy between two sets of outcomes on the same rows."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from withstand.arrays import Bools
+from withstand.audits.figures import Figure
+from withstand.audits.outcomes import Outcomes, Settings
+from withstand.engine.evidence import Verdict
+from withstand.engine.solver import Solver
+from withstand.statistics.binomial import lower_limit, upper_limit
+from withstand.statistics.mean import mean_lower_limit
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One accuracy minus another, with limits that hold the population's difference at `confidence`.
+
+    On the audited rows it is at least `at_least` and at most `at_most`. Those equal `value` unless some rows are
+    unknown, and `value` then compares the shares that are proved.
+    """
+
+    value: float
+    lower: float
+    upper: float
+    confidence: float
+    at_least: float
+    at_most: float
+
+    @property
+    def finding(self) -> str:
+        """ "better" or "worse" if the limits exclude zero, and "not shown" otherwise."""
+        return "better" if self.lower > 0 else "worse" if self.upper < 0 else "not shown"
+
+    def __str__(self) -> str:
+        settled = self.at_least == self.at_most
+        value = (
+            f"{self.value:+.3f}" if settled else f"at least {self.at_least:+.3f}, at most {self.at_most:+.3f}"
+        )
+        return f"{value} ({self.lower:+.3f} to {self.upper:+.3f} at {self.confidence:.4g} confidence)"
+
+
+class Side(NamedTuple):
+    """One side of a comparison."""
+
+    outcomes: Outcomes
+    settings: Settings
+    solver: Solver
+    figures: dict[str, Figure]
+
+    def figure(self, name: str) -> Figure:
+        """A model that gives no certificates has its proofs to set against another's."""
+        return self.figures[name if name in self.figures else "worst_case"]
+
+
+class _Evidence(NamedTuple):
+    """Which rows are shown to count, which may count, and how often each of those findings is wrong."""
+
+    shown: Bools
+    possible: Bools
+    wrongly_shown: float = 0.0
+    wrongly_excluded: float = 0.0
+
+
+def difference(name: str, first: Side, second: Side, confidence: float) -> Difference:
+    """The accuracy `name` of the first side, minus that of the second."""
+    tail, value = (1 - confidence) / 2, first.figure(name).value - second.figure(name).value
+    if name == "average":  # from each row's first look, as its own limits are
+        lower = mean_lower_limit(second.outcomes.low - first.outcomes.high, tail, (-1.0, 1.0))
+        upper = -mean_lower_limit(first.outcomes.low - second.outcomes.high, tail, (-1.0, 1.0))
+        return Difference(value, lower, upper, confidence, value, value)
+    ours, theirs = _evidence(name, first), _evidence(name, second)
+    at_least = at_most = value
+    if "at least" in (first.figure(name).basis, second.figure(name).basis):
+        at_least = float(ours.shown.mean() - theirs.possible.mean())
+        at_most = float(ours.possible.mean() - theirs.shown.mean())
+    lower, upper = _lead(ours, theirs, tail), -_lead(theirs, ours, tail)
+    return Difference(value, lower, upper, confidence, at_least, at_most)
+
+
+def lead_limit(wins: int, losses: int, rows: int, alpha: float) -> float:
+    """A limit that exceeds P(win) − P(loss) with probability at most `alpha`, from i.i.d. rows.
+
+    That lead is s·(2θ − 1), where s is the chance that a row is no tie and θ the chance that it is then a win.
+    Each gets an exact binomial limit. Which side of s can mislead is fixed by the sign of the true lead, so one
+    side is paid for. The limit is above 0 just when McNemar's exact test rejects at 0.8·`alpha`.
+    """
+    untied = wins + losses
+    edge = 2 * float(lower_limit(wins, untied, 0.8 * alpha)) - 1
+    return edge * float((lower_limit if edge > 0 else upper_limit)(untied, rows, 0.2 * alpha))
+
+
+def _lead(ours: _Evidence, theirs: _Evidence, alpha: float) -> float:
+    """A lower limit on our share minus theirs, with every undecided row on their side."""
+    wins, losses = np.sum(ours.shown & ~theirs.possible), np.sum(~ours.shown & theirs.possible)
+    allowance = ours.wrongly_shown + theirs.wrongly_excluded
+    return max(lead_limit(int(wins), int(losses), len(ours.shown), alpha) - allowance, -1.0)
+
+
+def _evidence(name: str, side: Side) -> _Evidence:
+    outcomes, alpha = side.outcomes, side.settings.alpha
+    if name == "clean":
+        return _Evidence(outcomes.correct, outcomes.correct)
+    if name == "probabilistic":
+        level = alpha * side.solver.samples
+        return _Evidence(outcomes.below, ~outcomes.above, level, level)
+    proved, possible = outcomes.verdicts == Verdict.PROVED, outcomes.verdicts != Verdict.BROKEN
+    if name == "certified" and side.solver.certifies:
+        return _Evidence(proved | (outcomes.verdicts == Verdict.CERTIFIED), possible, alpha)
+    return _Evidence(proved, possible)

@@ -1,0 +1,123 @@
+"""The rows that the model gets right as they are, and that a perturbation most easily turns wrong."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from withstand.arrays import Bools, Floats, Ints
+from withstand.audits.outcomes import Outcomes
+from withstand.audits.record import Record, masses_in
+from withstand.engine.evidence import Batch, Findings, Verdict
+from withstand.engine.problem import Problem
+from withstand.engine.results import verdict_names
+from withstand.errors import InputError, check_count
+from withstand.perturbations.ball import NormBall
+from withstand.perturbations.independent import Independent
+from withstand.randomness import row_keys
+
+MOST_FRAGILE = 100  # that an audit in chunks keeps, and that a report shows
+_MOST_TRIMMED_COLUMNS = 200
+
+
+class Fragile(NamedTuple):
+    """The most fragile rows, the worst first."""
+
+    places: Ints  # among all rows
+    problem: Problem  # on these rows
+    points: Floats  # the counterexample of each broken row, and each other row as it is
+    broken: Bools
+
+
+def fragility(outcomes: Outcomes, masses: Floats) -> Floats:
+    """The error mass of each row that is right unperturbed and seen to fail, and −1 for the others."""
+    fails = (outcomes.verdicts == Verdict.BROKEN) | (outcomes.low > 0) | (outcomes.errors > 0)
+    return np.where(outcomes.correct & fails, masses, -1.0)
+
+
+def most_fragile(scores: Floats, count: int) -> Ints:
+    """The rows of greatest `fragility`. Of equals, the earlier comes first."""
+    candidates = np.flatnonzero(scores >= 0)
+    return candidates[np.argsort(-scores[candidates], kind="stable")[:count]]
+
+
+def fragile_rows(record: Record, count: int) -> Fragile:
+    """Up to `count` of the most fragile rows, with their counterexamples as they were found."""
+    if check_count("count", count) > MOST_FRAGILE and len(record.problem.rows) < len(record):
+        raise InputError(f"this audit was read in chunks, and kept its {MOST_FRAGILE} most fragile rows only")
+    places = record.places(np.arange(len(record.problem.rows)))
+    held = most_fragile(fragility(record.outcomes, record.masses.value)[places], count)
+    broken = record.outcomes.verdicts[places[held]] == Verdict.BROKEN
+    return Fragile(places[held], record.problem.take(held), record.points[held], broken)
+
+
+def fragile_table(record: Record, count: int) -> pd.DataFrame:
+    """Those rows of `row_table`, with what a counterexample changes and the label that it gets."""
+    fragile = fragile_rows(record, count)
+    table, problem = row_table(record, fragile.places), fragile.problem
+    becomes: list[Any] = [None] * len(table)
+    changes: list[dict[Hashable, tuple[Any, Any]]] = [{} for _ in range(len(table))]
+    if fragile.broken.any():
+        broken = problem.take(fragile.broken)
+        points = _trimmed(broken, fragile.points[fragile.broken])
+        found = zip(broken.model.predict(points).tolist(), _changes(broken, points), strict=True)
+        for row, (label, changed) in zip(np.flatnonzero(fragile.broken), found, strict=True):
+            becomes[row], changes[row] = label, changed
+    table["becomes"], table["changes"] = (np.fromiter(each, dtype=object) for each in (becomes, changes))
+    return table
+
+
+def row_table(record: Record, which: Ints | slice) -> pd.DataFrame:
+    """What is known of each of some rows."""
+    outcomes = record.outcomes.take(which)
+    masses = masses_in(outcomes, record.settings, record.solver)
+    bounded = record.solver.measure.bounded
+    columns = {
+        "label": record.labels[which],
+        "prediction": outcomes.predictions,
+        "error_mass": masses.value,
+        "error_mass_lower": masses.lower,
+        "error_mass_upper": masses.upper,
+        "exact": masses.exact,
+        "draws": outcomes.draws,
+        "robust": pd.arrays.BooleanArray(outcomes.below, ~outcomes.below & ~outcomes.above, copy=True),
+        "verdict": verdict_names(np.arange(len(Verdict))).astype(object)[outcomes.verdicts]
+        if bounded
+        else None,
+    }
+    return pd.DataFrame(columns, index=record.index[which])
+
+
+def _trimmed(problem: Problem, points: Floats) -> Floats:
+    """Undo each column's change in turn wherever the model stays wrong, which leaves the changes that matter."""
+    changed = _changed(problem.rows, points)
+    columns, measure = np.flatnonzero(changed.any(axis=0)), problem.measure
+    is_table = len(measure.schema.shape) == 1 and len(columns) <= _MOST_TRIMMED_COLUMNS
+    if not (is_table and isinstance(measure, Independent | NormBall)):
+        return points
+    batch = Batch(problem.rows, problem.labels, row_keys(problem.seed, problem.positions))
+    findings = Findings(np.full(len(points), Verdict.BROKEN), points.copy())
+    for column in columns:
+        which = np.flatnonzero(changed[:, column])
+        trials = findings.points[which]
+        trials[:, column] = problem.rows[which, column]
+        problem.solver.confirm(batch, which, trials, findings)
+    return findings.points
+
+
+def _changes(problem: Problem, points: Floats) -> list[dict[Hashable, tuple[Any, Any]]]:
+    """For each row, {column: (before, after)} in the user's values. Inputs such as images have no columns."""
+    schema = problem.measure.schema
+    if len(schema.shape) > 1:
+        return [{} for _ in points]
+    before, after = (schema.frame(rows).to_numpy(dtype=object) for rows in (problem.rows, points))
+    names = schema.columns
+    return [
+        {names[column]: (before[row, column], after[row, column]) for column in np.flatnonzero(changed)}
+        for row, changed in enumerate(_changed(problem.rows, points))
+    ]
+
+
+def _changed(rows: Floats, points: Floats) -> Bools:
+    return (rows != points) & ~(np.isnan(rows) & np.isnan(points))

@@ -1,0 +1,90 @@
+"""The curve over ρ and the risk under a loss.
+
+An audit stops drawing once it knows which side of ρ a row is on, so its limits say little about any other level.
+Both results therefore draw again, a fixed number of times, for the rows that are not exact.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from withstand.arrays import Floats, Ints
+from withstand.audits import figures
+from withstand.audits.figures import Figure
+from withstand.audits.record import Record
+from withstand.engine.api import masses_of
+from withstand.engine.evidence import put
+from withstand.engine.results import ErrorMass
+from withstand.errors import InputError, check_count, check_share
+from withstand.limits import MAX_DRAWS
+from withstand.losses import Loss, Threshold
+from withstand.statistics.binomial import share_band, share_limits
+from withstand.statistics.sequential import least_draws
+
+
+def fixed_masses(record: Record, held: Ints, draws: int) -> ErrorMass:
+    """The masses of some held rows, from `draws` draws each where the audit has no exact one."""
+    tally, alpha = record.outcomes.take(record.places(held)).tally, record.masses.alpha
+    sampled = np.flatnonzero(tally.draws > 0)
+    if len(sampled):
+        put(tally, sampled, masses_of(record.problem.take(held[sampled]), draws, alpha)._tally)
+    return ErrorMass(tally, alpha, record.masses.model)
+
+
+def curve(record: Record, levels: Any, rows: Any, draws: Any) -> pd.DataFrame:
+    """The share of rows with a mass of at most ρ, and a band that holds at every ρ at once."""
+    settings, rhos = record.settings, _levels(levels, record.settings.rho)
+    draws = _curve_draws(record) if draws is None else check_count("draws", draws, most=MAX_DRAWS)
+    if rows is None and record.masses.exact.all():
+        masses = record.masses
+    else:
+        default = max(5_000, len(record) // 20) if record.quick else max(500, len(record) // 5)
+        masses = fixed_masses(record, record.sample(rows, default), draws)
+    alpha = settings.alpha * record.solver.samples
+    lower, upper = share_band(masses.lower, masses.upper, rhos, 1 - settings.confidence, alpha)
+    value = np.searchsorted(np.sort(masses.value), rhos, side="right") / len(masses)
+    return pd.DataFrame(
+        {"value": value, "lower": lower, "upper": upper, "rows": len(masses), "draws": masses.draws.max()},
+        index=pd.Index(rhos, name="rho"),
+    )
+
+
+def risk(record: Record, loss: Loss, masses: ErrorMass) -> Figure:
+    """The mean loss, from masses that no stopping rule has touched."""
+    settings = record.settings
+    figure = figures.risk(loss, masses, settings.confidence, record.solver.samples)
+    if not isinstance(loss, Threshold):
+        return figure
+    shown, possible = int((masses.lower > loss.rho).sum()), int((masses.upper > loss.rho).sum())
+    alpha = settings.alpha * record.solver.samples
+    lower, upper = share_limits(shown, possible, len(masses), 1 - settings.confidence, alpha)
+    return replace(figure, lower=lower, upper=upper, undecided=possible - shown)
+
+
+def complement(accuracy: Figure) -> Figure:
+    """An accuracy as a risk."""
+    basis = "at most" if accuracy.basis == "at least" else accuracy.basis
+    return replace(
+        accuracy, value=1 - accuracy.value, lower=1 - accuracy.upper, upper=1 - accuracy.lower, basis=basis
+    )
+
+
+def _curve_draws(record: Record) -> int:
+    """The audit's most where draws are cheap. Otherwise a quarter, if that can still show a mass below ρ."""
+    settings = record.settings
+    if record.quick or settings.rho == 0:
+        return settings.draws
+    return min(settings.draws, max(settings.draws // 4, least_draws(settings.rho, settings.alpha)))
+
+
+def _levels(levels: Any, rho: float) -> Floats:
+    if levels is None:
+        first = min(-3, int(np.floor(np.log10(rho))) - 1) if rho else -4
+        steps = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
+        grid = [float(f"{step}e{power}") for power in range(first, 0) for step in steps]
+        return np.unique([rho, *(level for level in grid if level <= max(0.5, rho))])
+    if np.ndim(levels) != 1 or not len(levels):
+        raise InputError(f"the levels must be a list of one or more values of rho, not {levels!r}")
+    return np.array([check_share("each rho", level, zero=True, one=True) for level in levels])

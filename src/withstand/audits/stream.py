@@ -1,0 +1,161 @@
+"""An audit of a table that is read a chunk at a time."""
+
+import hashlib
+import sys
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import _safe_indexing
+
+from withstand.arrays import Floats, Ints, Labels
+from withstand.audits.accuracies import group_series
+from withstand.audits.fragile import MOST_FRAGILE, fragility, most_fragile
+from withstand.audits.outcomes import Outcomes, Settings, examine
+from withstand.audits.record import Streamed, absorb, lowest_keys, masses_in, sample_limit
+from withstand.audits.result import Audit
+from withstand.engine.problem import Problem, Progress
+from withstand.engine.solver import Solver
+from withstand.errors import InputError, check_count
+from withstand.perturbations.base import Perturbation
+from withstand.randomness import seed_from
+
+
+def audit_chunks(
+    model: Any,
+    chunks: Iterable[tuple[Any, ...]],
+    perturbation: Perturbation,
+    rho: float = 0.01,
+    confidence: float = 0.95,
+    random_state: Any = 0,
+    n_jobs: int | None = 1,
+    *,
+    draws: int | None = None,
+    alpha: float = 0.001,
+    budget: float = 1.0,
+    first_row: int = 0,
+    progress: Progress = None,
+) -> Audit:
+    """`audit` for consecutive chunks (X, y) or (X, y, groups) of one table, with the figures of the whole.
+
+    About 60 bytes a row are kept. Of the inputs, only a random sample and the most fragile rows stay, so the
+    result has no `counterexamples` or `safe_scale` for every row, and its `risk` may rest on that sample.
+    """
+    settings, seed = Settings.of(rho, confidence, draws, alpha, budget), seed_from(random_state)
+    collector = _Collector(settings, check_count("first_row", first_row, least=0))
+    for chunk in chunks:
+        if not isinstance(chunk, tuple | list) or len(chunk) not in (2, 3):
+            raise InputError(f"each chunk must be (X, y) or (X, y, groups), not a {type(chunk).__name__}")
+        if np.shape(chunk[0])[:1] != (0,):
+            problem = Problem.of(model, chunk[0], chunk[1], perturbation, seed, n_jobs, collector.next_row)
+            collector.add(problem, *examine(problem, settings, progress), chunk[0], *chunk[2:])
+    if collector.held is None:
+        raise InputError("the data have no rows")
+    held, (outcomes, index, streamed) = collector.held, collector.finish()
+    problem = Problem.of(model, held.inputs, streamed.labels[streamed.held], perturbation, seed, n_jobs)
+    problem.solver.alpha = settings.alpha
+    points = problem.measure.schema.encode(held.points)
+    problem = replace(problem, positions=held.positions)
+    return Audit(problem, perturbation, settings, outcomes, points, index, streamed)
+
+
+class _Held(NamedTuple):
+    """The rows that may be needed later. They stay in the user's form, since each chunk has its own encoding."""
+
+    positions: Ints
+    fragility: Floats
+    inputs: Any
+    points: Any
+
+    def take(self, which: Ints) -> "_Held":
+        return _Held(*(_safe_indexing(part, which) for part in self))
+
+
+class _Collector:
+    def __init__(self, settings: Settings, first_row: int) -> None:
+        self.settings, self.first_row, self.next_row = settings, first_row, first_row
+        self.fields: list[list[Any]] = [[] for _ in Outcomes._fields]
+        self.labels: list[Labels] = []
+        self.indexes: list[pd.Index] = []
+        self.groups: list[pd.Series] = []
+        self.solvers: list[Solver] = []
+        self.digest = hashlib.sha256()
+        self.held: _Held | None = None
+
+    def add(self, problem: Problem, outcomes: Outcomes, points: Floats, X: Any, groups: Any = None) -> None:
+        """Take in one examined chunk."""
+        schema, count = problem.measure.schema, len(problem.rows)
+        first = self.solvers[0].measure.schema if self.solvers else schema
+        if (schema.container, schema.shape, schema.names) != (first.container, first.shape, first.names):
+            raise InputError(f"the chunk at row position {self.next_row} has other columns than the first")
+        if groups is not None:
+            series = group_series(groups, count)
+            self.groups.append(pd.Series(_shared(series.to_numpy()), dtype=object, name=series.name))
+        self.labels.append(_shared(problem.labels))
+        if len(self.groups) not in (0, len(self.labels)):
+            raise InputError("either every chunk has groups, or none has")
+        shared = outcomes._replace(predictions=_shared(outcomes.predictions))
+        for parts, array in zip(self.fields, shared, strict=True):
+            parts.append(array)
+        if isinstance(X, pd.DataFrame):
+            self.indexes.append(X.index)
+        self.solvers = [
+            max([*self.solvers, problem.solver], key=lambda each: (not each.proves, each.samples))
+        ]
+        self.next_row += count
+        absorb(self.digest, problem)
+        self._hold(problem, outcomes, points, X)
+
+    def finish(self) -> tuple[Outcomes, pd.Index, Streamed]:
+        """Join the chunks, a field at a time so that little is held twice."""
+        assert self.held is not None
+        outcomes = Outcomes(*(np.concatenate(self.fields.pop(0)) for _ in Outcomes._fields))
+        numbered_afresh = all(index.equals(pd.RangeIndex(len(index))) for index in self.indexes)
+        if not self.indexes or (numbered_afresh and len(self.indexes) > 1):
+            index = pd.RangeIndex(self.first_row, self.next_row)
+        else:
+            index = self.indexes[0].append(self.indexes[1:])
+        groups = pd.concat(self.groups, ignore_index=True) if self.groups else None
+        places = self.held.positions - self.first_row
+        labels = np.concatenate(self.labels)
+        return outcomes, index, Streamed(labels, places, self.solvers[0], groups, self.digest.hexdigest())
+
+    def _hold(self, problem: Problem, outcomes: Outcomes, points: Floats, X: Any) -> None:
+        def needed(positions: Ints, scores: Floats) -> Ints:
+            sample = lowest_keys(problem.seed, positions, sample_limit(problem))
+            return np.union1d(sample, most_fragile(scores, MOST_FRAGILE))
+
+        schema = problem.measure.schema
+        scores = fragility(outcomes, masses_in(outcomes, self.settings, problem.solver).value)
+        which = needed(problem.positions, scores)
+        if schema.container == "array":
+            inputs = schema.decode(problem.rows[which]).astype(
+                np.float32 if schema.single_precision else float
+            )
+        else:
+            inputs = _safe_indexing(
+                np.asarray(X, dtype=object) if schema.container == "objects" else X, which
+            )
+        held = _Held(problem.positions[which], scores[which], inputs, schema.decode(points[which]))
+        if self.held is not None:
+            held = _Held(*map(_stacked, self.held, held))
+        self.held = held.take(needed(held.positions, held.fragility))
+
+
+def _shared(values: Labels) -> Labels:
+    """A copy in which equal texts are one object, and which keeps no larger array alive."""
+    if values.dtype != object:
+        return values.copy()
+    codes, distinct = pd.factorize(values, use_na_sentinel=False)
+    return distinct[codes]
+
+
+def _stacked(first: Any, second: Any) -> Any:
+    if isinstance(first, np.ndarray):
+        return np.concatenate([first, second])
+    if not isinstance(first, pd.DataFrame):
+        return sys.modules["polars"].concat([first, second], how="vertical_relaxed")
+    categorical = first.select_dtypes("category").columns  # which concat undoes if their categories differ
+    return pd.concat([first, second], ignore_index=True).astype(dict.fromkeys(categorical, "category"))

@@ -1,0 +1,120 @@
+"""The audit again under other sizes of its perturbation: one column at a time, or all together."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from withstand.arrays import Ints
+from withstand.audits.accuracies import accuracies, table_row
+from withstand.audits.differences import Side, difference
+from withstand.audits.outcomes import Outcomes, Settings, examine
+from withstand.audits.record import Record
+from withstand.engine.evidence import Verdict, put
+from withstand.engine.solver import Solver
+from withstand.errors import InputError
+from withstand.perturbations.ball import NormBall
+from withstand.perturbations.base import Measure, Perturbation, check_size
+from withstand.perturbations.independent import Independent
+
+_CHANGES = {"if_exact": 0.0, "if_twice_as_precise": 0.5}
+
+
+def sweep(record: Record, perturbation: Perturbation, scales: Any, rows: Any) -> pd.DataFrame:
+    """The accuracies with every size of the perturbation times each of `scales`."""
+    check_size("each scale", scales)
+    if np.ndim(scales) != 1 or not len(scales):
+        raise InputError(f"the scales must be a list of one or more numbers, not {scales!r}")
+    factors, schema = np.asarray(scales, dtype=np.float64).tolist(), record.problem.measure.schema
+    measures = [perturbation.scaled(factor)._measure(schema) for factor in factors]
+    held = record.sample(rows, _affordable(record, 2 * len(factors)))
+    table = []
+    for factor, measure in zip(factors, measures, strict=True):
+        if factor == 1:
+            outcomes, solver = record.outcomes.take(record.places(held)), record.solver
+        else:
+            outcomes, solver = _under(record, held, measure, record.settings, shrunk=factor < 1)
+        table.append(table_row(outcomes, record, solver))
+    return pd.DataFrame(table, index=pd.Index(factors, name="scale"))
+
+
+def features(record: Record, rows: Any) -> pd.DataFrame:
+    """For each column, the accuracy gained if it were exact or twice as precise. The most to gain comes first."""
+    measure = record.problem.measure
+    if len(measure.schema.shape) > 1:
+        raise InputError(f"the inputs have shape {measure.schema.shape}, so they have no columns to blame")
+    if not isinstance(measure, Independent | NormBall):
+        raise InputError(
+            "this perturbation has no size for each column, so no column can be made more precise"
+        )
+    held = record.sample(rows, _affordable(record, len(_CHANGES) * max(1, int(measure.moving.sum()))))
+    before = _side(record, record.outcomes.take(record.places(held)), record.solver)
+    # Where nothing can be proved, a search for counterexamples would change no gain.
+    settings = record.settings if _proofs(record) else replace(record.settings, budget=0.0)
+    table = []
+    for column, moves in enumerate(measure.moving):
+        row: dict[str, Any] = {"rows": len(held)}
+        for change, factor in _CHANGES.items():
+            factors = np.where(np.arange(len(measure.moving)) == column, factor, 1.0)
+            after = None
+            if moves:
+                after = _side(record, *_under(record, held, _scaled(measure, factors), settings, shrunk=True))
+            row |= _gains(record, change, before, after)
+        table.append(row)
+    index = pd.Index(list(measure.schema.columns), name="column", tupleize_cols=False)
+    frame = pd.DataFrame(table, index=index)
+    return frame.sort_values([f"gain_{change}" for change in _CHANGES], ascending=False, kind="stable")
+
+
+def _gains(record: Record, change: str, before: Side, after: Side | None) -> dict[str, float]:
+    """Nothing is gained on a column that does not move, which has no `after`."""
+    value = lower = upper = 0.0
+    if after:
+        gain = difference("probabilistic", after, before, record.settings.confidence)
+        value, lower, upper = gain.value, gain.lower, gain.upper
+    gains = {f"gain_{change}": value, f"gain_{change}_lower": lower, f"gain_{change}_upper": upper}
+    if name := _proofs(record):
+        gains[f"{name}_gain_{change}"] = (
+            after.figure(name).value - before.figure(name).value if after else 0.0
+        )
+    return gains
+
+
+def _proofs(record: Record) -> str | None:
+    """The name of the figure that counts rows shown to be safe, if any can be."""
+    solver = record.solver
+    if not solver.measure.bounded:
+        return None
+    return "certified" if solver.certifies else "worst_case" if solver.proves else None
+
+
+def _scaled(measure: Independent | NormBall, factors: Any) -> Measure:
+    scaled = measure.scaled(factors)
+    if isinstance(scaled, NormBall) and scaled.moving.sum() <= 1:  # an interval, which has exact masses
+        return Independent.of(scaled.schema, below=scaled.radii, above=scaled.radii)
+    return scaled
+
+
+def _side(record: Record, outcomes: Outcomes, solver: Solver) -> Side:
+    found = accuracies(outcomes, record.settings, solver, record.solver.measure.bounded)
+    return Side(outcomes, record.settings, solver, found)
+
+
+def _affordable(record: Record, variants: int) -> int:
+    """How many rows each variant gets, so that together they cost a large audit about as much again."""
+    least, total = (500, 50_000) if record.quick else (100, 3_000)
+    return max(least, max(total, len(record)) // variants)
+
+
+def _under(
+    record: Record, held: Ints, measure: Measure, settings: Settings, shrunk: bool
+) -> tuple[Outcomes, Solver]:
+    """The outcomes of some held rows under another measure. A proof carries over to a part of its set."""
+    problem = record.problem.take(held).under(measure)
+    outcomes = record.outcomes.take(record.places(held))
+    nested = shrunk and isinstance(record.problem.measure, Independent | NormBall)
+    rest = np.flatnonzero(~(nested & (outcomes.verdicts == Verdict.PROVED) & outcomes.below))
+    if len(rest):
+        put(outcomes, rest, examine(problem.take(rest), settings)[0])
+    return outcomes, problem.solver

@@ -1,0 +1,81 @@
+"""Signs that an audit's figures do not mean what they seem to."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, NuSVC
+from sklearn.tree import BaseDecisionTree
+
+from withstand.audits.record import Record
+from withstand.models.importing import _unwrapped
+
+_LEAST_ROWS = 30  # fewer may match a model's records by chance
+
+
+def warnings_about(record: Record) -> list[str]:
+    """Each sign that is there, as a sentence."""
+    problem, found = record.problem, []
+    if not np.any(getattr(problem.measure, "moving", True)):
+        found.append("The perturbation changes no column, so every accuracy is the clean one.")
+    if len(problem.rows) == len(record) >= _LEAST_ROWS and _was_fitted_on(record):
+        found.append(
+            "The model was trained on these rows, so the figures flatter it and the limits do not hold. "
+            "Audit it on held-out rows."
+        )
+    return found
+
+
+def _was_fitted_on(record: Record) -> bool:
+    """Whether a scikit-learn model's own records of its training rows match all the audited rows."""
+    problem = record.problem
+    model = _unwrapped(problem.model.source)
+    steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
+    if not any(_training_size(step) == len(record) for step in steps):
+        return False
+    inputs = problem.model.present(problem.rows.copy())
+    for step in map(_unwrapped, steps):
+        if _training_size(step) == len(record) and _matches(step, inputs):
+            return True
+        if step is not _unwrapped(steps[-1]) and hasattr(step, "transform"):
+            inputs = step.transform(inputs)
+    return False
+
+
+def _first_tree(model: Any) -> Any:
+    members = getattr(model, "estimators_", [model])
+    is_ensemble = hasattr(model, "apply") and len(members)
+    first = np.ravel(np.asarray(members[:1], dtype=object))[0] if is_ensemble else None
+    return first if isinstance(first, BaseDecisionTree) else None
+
+
+def _training_size(model: Any) -> int | None:
+    if isinstance(model, StandardScaler):
+        return int(np.max(model.n_samples_seen_)) if model.mean_ is not None else None
+    if isinstance(model, KNeighborsClassifier):
+        return int(model.n_samples_fit_)
+    if isinstance(model, SVC | NuSVC):
+        return int(model.shape_fit_[0])
+    tree = _first_tree(model)
+    return None if tree is None else round(tree.tree_.weighted_n_node_samples[0])
+
+
+def _matches(model: Any, inputs: Any) -> bool:
+    if isinstance(model, StandardScaler):
+        means = np.nanmean(np.asarray(inputs, dtype=np.float64), axis=0)
+        return bool(np.allclose(means, model.mean_, rtol=1e-7, atol=1e-9))
+    if isinstance(model, KNeighborsClassifier):
+        return bool(np.allclose(model.kneighbors(inputs, 1)[0], 0, atol=1e-5))
+    if isinstance(model, SVC | NuSVC):
+        given = np.asarray(inputs, dtype=np.float64)[model.support_]
+        return bool(np.array_equal(given, model.support_vectors_))
+    # Each leaf of a tree records how many training rows fell into it.
+    tree, leaves = _first_tree(model).tree_, model.apply(inputs)
+    leaves = pd.Series(leaves.reshape(len(leaves), -1)[:, 0].astype(np.intp))
+    drawn = leaves[model.estimators_samples_[0]] if hasattr(model, "estimators_samples_") else leaves
+    is_leaf = tree.children_left < 0
+    counts = np.bincount(drawn, minlength=tree.node_count)
+    return bool(tree.n_leaves >= 4 and np.array_equal(counts[is_leaf], tree.weighted_n_node_samples[is_leaf]))

@@ -1,0 +1,84 @@
+"""Figures in words, the same in every view. Rounding never favours the claim: limits are rounded outwards."""
+
+import math
+from collections.abc import Callable, Sequence
+from html import escape
+
+import pandas as pd
+
+from withstand.audits.differences import Difference
+
+WIDTH = 100  # of a text view
+
+
+def title(name: str, rho: float, symbol: str = "ρ") -> str:
+    """What an accuracy is called."""
+    return f"at {symbol} = {rho:g}" if name == "probabilistic" else name.replace("_", " ")
+
+
+def percent(share: float, rounding: Callable[[float], int] = round, digits: int = 1) -> str:
+    """A share as a percentage. Only 0 shows as 0%, and only 1 as 100%, unless it is rounded outwards.
+
+    >>> percent(0.99996), percent(0.8497, math.floor)
+    ('99.9%', '84.9%')
+    """
+    whole = 100 * 10**digits
+    steps = rounding(round(share * whole, 6))
+    if rounding is round and 0 < share < 1:
+        steps = min(max(steps, 1), whole - 1)
+    return f"{steps / 10**digits:.{digits}f}%"
+
+
+def points(change: float, rounding: Callable[[float], int] = round) -> str:
+    """A difference of shares in percentage points."""
+    steps = rounding(round(change * 1000, 6))
+    return f"{steps / 10:+.1f}" if steps else "0.0"
+
+
+def limits(lower: float, upper: float, form: Callable[..., str] = percent) -> str:
+    """An interval."""
+    return f"{form(lower, math.floor)} to {form(upper, math.ceil)}"
+
+
+def extent(least: float, most: float, form: Callable[..., str] = percent) -> list[str]:
+    """A value on the audited rows: one phrase, or two where unknown rows leave it open."""
+    if least == most:
+        return [form(least)]
+    return [f"at least {form(least, math.floor)}", f"at most {form(most, math.ceil)}"]
+
+
+def level(share: float) -> str:
+    """A share that the user chose, such as a confidence, with all its digits."""
+    return f"{100 * share:.10g}%"
+
+
+def difference_cells(difference: Difference) -> list[str]:
+    """A difference on the audited rows, its limits, and what they show."""
+    value = ", ".join(extent(difference.at_least, difference.at_most, points))
+    return [value, limits(difference.lower, difference.upper, points), difference.finding]
+
+
+def verdict_counts(verdicts: dict[str, int], alpha: float) -> str:
+    """How many rows have each verdict. A certificate rests on a test, so it always comes with its level."""
+    names = {"certified": f"certified at level alpha = {alpha:g}"}
+    return ", ".join(f"{count:,} {names.get(name, name)}" for name, count in verdicts.items())
+
+
+def printable(text: object) -> str:
+    """A user's text with line breaks and terminal codes spelt out."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
+def text_table(rows: Sequence[Sequence[str]], gap: int = 3) -> list[str]:
+    """Lines with the cells aligned in columns."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [(" " * gap).join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def html_table(heading: str, rows: Sequence[Sequence[str]], notes: Sequence[str]) -> str:
+    """The same for a notebook. The first row is the header, and all text is escaped."""
+    paragraphs = "".join(f"<p>{escape(note)}</p>" for note in notes)
+    table = pd.DataFrame(list(rows[1:]), columns=list(rows[0])).to_html(index=False, border=0)
+    # Notebooks would set text between dollar signs as mathematics, but for these two classes.
+    opening = '<div class="tex2jax_ignore mathjax_ignore">'
+    return f"{opening}<p><strong>{escape(heading)}</strong></p>{table}{paragraphs}</div>"

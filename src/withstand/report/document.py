@@ -1,0 +1,187 @@
+"""A report on an audit: its findings against requirements and baselines, in each form that people use."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from withstand.audits.accuracies import group_series
+from withstand.audits.compare import compare
+from withstand.audits.fragile import row_table
+from withstand.audits.requirements import Requirement
+from withstand.audits.result import Audit
+from withstand.errors import InputError
+from withstand.files import staged, write_csv
+from withstand.report import contents
+from withstand.report.contents import plain, records
+from withstand.report.describe import describe
+from withstand.report.page import page
+from withstand.report.text import text
+
+FORMAT = 1
+_MOST_COLUMNS = 200  # that a report blames; each costs two more audits of a sample
+_ROWS_AT_ONCE = 50_000
+
+
+class Report:
+    """An audit with all that a validator needs beside it.
+
+    `baselines` are other audits of the same rows, by name. `groups` has an entry for each row. `warnings`,
+    `command` and `hashes` are shown as given. `brief` leaves out the analyses that call the model again at length:
+    the curve, the sweep and the columns to blame. `progress` is called with the name of each as it starts.
+    """
+
+    def __init__(
+        self,
+        audit: Audit,
+        name: str | None = None,
+        baselines: Mapping[str, Audit] | None = None,
+        requirements: Iterable[Requirement | str] | str | None = (),
+        groups: Any = None,
+        warnings: Iterable[str] | None = (),
+        command: str | None = None,
+        hashes: Mapping[str, str] | None = None,
+        *,
+        brief: bool = False,
+        progress: Callable[[str], Any] | None = None,
+    ) -> None:
+        self.audit, self.name = audit, audit.model.name if name is None else str(name)
+        self._baselines = {
+            str(key): (other, compare(audit, other)) for key, other in (baselines or {}).items()
+        }
+        wanted = [requirements] if isinstance(requirements, str | Requirement) else requirements or ()
+        self.requirements = [
+            each if isinstance(each, Requirement) else Requirement.parse(each) for each in wanted
+        ]
+        self._outcomes = [contents.outcome(requirement, audit) for requirement in self.requirements]
+        if groups is None and audit._record.streamed:
+            groups = audit._record.streamed.groups
+        self._groups = None if groups is None else group_series(groups, len(audit))
+        self._warnings = [*([warnings] if isinstance(warnings, str) else warnings or ()), *audit.warnings]
+        self._command, self._hashes, self._brief, self._progress = command, hashes, brief, progress
+
+    @property
+    def passed(self) -> bool:
+        """Whether every requirement is met, which it is if there is none."""
+        return all(outcome["passed"] for outcome in self._outcomes)
+
+    def text(self) -> str:
+        """The main findings, within 100 columns. It calls the model no more."""
+        return text(self._findings)
+
+    def json(self) -> str:
+        """The text of report.json."""
+        return json.dumps(self._document, indent=1, allow_nan=False) + "\n"
+
+    def write(self, folder: str | PathLike[str]) -> Path:
+        """Write report.html, report.json and rows.csv, all or none, and return the page's path."""
+        texts = {"report.json": self.json(), "report.html": page(self._document, self.audit)}
+        with staged(folder) as scratch:
+            for name, content in texts.items():
+                (scratch / name).write_text(content, encoding="utf-8", errors="backslashreplace")
+            self._write_rows(scratch / "rows.csv")
+        return Path(folder) / "report.html"
+
+    @cached_property
+    def _findings(self) -> dict[str, Any]:
+        """The part of the document that needs nothing more of the model."""
+        audit, record = self.audit, self.audit._record
+        groups = None
+        if self._groups is not None:
+            groups = {
+                "name": str(self._groups.name),
+                "figures": records(audit.by_group(self._groups), "name"),
+            }
+        return plain(
+            {
+                "format": FORMAT,
+                "name": self.name,
+                "passed": self.passed,
+                "requirements": self._outcomes,
+                "warnings": self._warnings,
+                "rows": len(audit),
+                "rho": audit.rho,
+                "confidence": audit.confidence,
+                "alpha": audit.alpha,
+                **contents.headline(audit),
+                "ceiling": contents.ceiling(audit),
+                "perturbation": describe(audit.perturbation, record.problem.measure),
+                "baselines": [self._baseline(name) for name in self._baselines],
+                "groups": groups,
+            }
+        )
+
+    @cached_property
+    def _document(self) -> dict[str, Any]:
+        audit, record = self.audit, self.audit._record
+        analyses: dict[str, Callable[[], Any]] = {
+            "curve": lambda: records(audit.curve(), "rho"),
+            "sweep": lambda: records(audit.sweep(), "scale"),
+            "features": self._features,
+        }
+        results, left_out = dict.fromkeys(analyses), {}
+        for name, analysis in analyses.items():
+            if self._brief:
+                left_out[name] = "a brief report was asked for"
+                continue
+            if self._progress is not None:
+                self._progress(name)
+            try:
+                results[name] = analysis()
+            except InputError as error:  # it does not apply, or the model fails outside of the audited sets
+                left_out[name] = str(error)
+        rest = {
+            "classes": records(audit.by_class(), "name"),
+            **results,
+            "left_out": left_out,
+            "fragile": contents.fragile_counts(audit) | {"rows": self._fragile()},
+            "rows_needed": contents.plans(audit),
+            "sampling": contents.sampling(audit),
+            "seed": record.problem.seed,
+            "command": self._command,
+            "hashes": self._hashes or contents.own_hashes(audit),
+            "versions": contents.versions(),
+        }
+        return self._findings | plain(rest)
+
+    def _baseline(self, name: str) -> dict[str, Any]:
+        other, comparison = self._baselines[name]
+        own = None
+        if other.perturbation != self.audit.perturbation:
+            own = describe(other.perturbation, other._record.problem.measure)
+        return {
+            "name": name,
+            **contents.headline(other),
+            "perturbation": own,
+            "differences": contents.differences(comparison),
+        }
+
+    def _features(self) -> list[dict[str, Any]]:
+        measure = self.audit._record.problem.measure
+        moving = sum(getattr(measure, "moving", ())) if len(measure.schema.shape) == 1 else 0
+        if moving > _MOST_COLUMNS:
+            raise InputError(f"{moving:,} columns move, and a report takes {_MOST_COLUMNS}: call features()")
+        return records(self.audit.features(), "column")
+
+    def _fragile(self) -> list[dict[str, Any]]:
+        rows = records(self.audit.fragile(), "row")
+        for row in rows:
+            changes = row["changes"].items()
+            row["changes"] = [
+                {"column": name, "from": before, "to": after} for name, (before, after) in changes
+            ]
+        return rows
+
+    def _write_rows(self, path: Path) -> None:
+        with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            for first in range(0, len(self.audit), _ROWS_AT_ONCE):
+                span = slice(first, first + _ROWS_AT_ONCE)
+                table = row_table(self.audit._record, span)
+                if self._groups is not None:
+                    table.insert(0, "group", self._groups.array[span])
+                table.insert(0, "row", pd.Series(table.index.to_flat_index()).array)
+                write_csv(table, file, header=first == 0)
