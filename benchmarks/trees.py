@@ -83,10 +83,12 @@ def compare(folder, name, radius, rows):
 
     sampling = numpy_seconds(boosted, X[:60], y[:60], radius)
     searching, theirs = timed(lambda: veritas_verdicts(boosted, X[:1000], y[:1000], radius, 10.0), repeats=2)
-    differing = np.sum(theirs != ws.verify(boosted, X[:1000], y[:1000], box).verdict)
+    verdicts = ws.verify(boosted, X[:1000], y[:1000], box).verdict
+    refuted = np.sum((theirs == "proved") & (verdicts == "broken"))
     fixed = timed(lambda: ws.audit(boosted, X[:1], y[:1], box), repeats=3)[0]
     print(
-        f"{name}: {differing} of {len(theirs)} verdicts differ from Veritas; an audit of one row takes {fixed * 1e3:.0f} ms"
+        f"{name}: {np.sum(theirs != verdicts)} of {len(theirs)} verdicts differ from Veritas, and {refuted} of "
+        f"those are its proofs refuted by a replayed counterexample; a one-row audit takes {fixed * 1e3:.0f} ms"
     )
     return {
         "exact mass": (numpy_seconds(tree, X[:150], y[:150], radius), ours(ws.error_mass, tree, 25 * rows)),
@@ -102,7 +104,8 @@ def hard_rows(folder):
     theirs = veritas_verdicts(boosted, X[:200], y[:200], 0.05, 0.02)
     print(
         f"spambase at 0.05: {np.sum(ours == 'unknown')} of {len(X)} rows unknown (target 0), in "
-        f"{seconds / len(X) * 1e3:.2f} ms a row; Veritas leaves {np.mean(theirs == 'unknown'):.0%} open after 20 ms each"
+        f"{seconds / len(X) * 1e3:.2f} ms a row; "
+        f"Veritas leaves {np.mean(theirs == 'unknown'):.0%} open after 20 ms each"
     )
 
 

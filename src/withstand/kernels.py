@@ -13,6 +13,9 @@ from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# A whole number of any width. Kernels cast indices to unsigned types, which spares numba's test for negative ones.
+Index = Any
+
 _PART = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
@@ -34,12 +37,12 @@ def kernel(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """A part of a `kernel`. It compiles faster, since Python cannot call the compiled form."""
-    return cast(Function, register_jitable(**_PART)(function))
+    return register_jitable(**_PART)(function)
 
 
 def inlined(function: Function) -> Function:
     """A small `subroutine`, compiled into its callers."""
-    return cast(Function, register_jitable(**_PART, forceinline=True)(function))
+    return register_jitable(**_PART, forceinline=True)(function)
 
 
 def allocating_kernel(function: Function) -> Function:

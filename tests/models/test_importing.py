@@ -129,7 +129,7 @@ def test_columns_are_matched_by_name():
         assert shuffled.model.kind != "black box"
         assert np.array_equal(shuffled.verdict, expected.verdict)
         assert np.array_equal(ws.verify(model, X, y, ws.Box([1, 0, 0.5])).verdict, expected.verdict)
-        with pytest.raises(ws.InputError, match="missing .*'c'; unexpected .*'e'"):
+        with pytest.raises(ws.InputError, match=r"missing .*'c'; unexpected .*'e'"):
             ws.verify(model, frame.rename(columns={"c": "e"}), y, box)
 
 

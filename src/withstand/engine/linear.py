@@ -1,7 +1,7 @@
 """The solver for halfspaces: an exact worst case, and masses in closed form where there is one."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from withstand.models.halfspaces import Halfspaces
 from withstand.perturbations.ball import NormBall
 from withstand.perturbations.independent import Independent
 from withstand.statistics.sequential import Schedule
+
+_Tail = Callable[[Floats, Floats], tuple[Floats, Floats]]
 
 _LOOSEST = 1e-7  # a closed form with a larger error gives way to sampling
 
@@ -152,9 +154,7 @@ class LinearSolver(Solver):
             return self.measure.moving
         return np.asarray((self.measure.rules.step == 0) & ~self.measure.swapped)
 
-    def _noise(
-        self, rows: Floats, weights: Floats
-    ) -> tuple[Floats, Floats, Callable[[Floats, Floats], tuple[Floats, Floats]], Bools]:
+    def _noise(self, rows: Floats, weights: Floats) -> tuple[Floats, Floats, _Tail, Any]:
         """The noise's centre, its size along each weight, its tail, and the rows to which those apply."""
         measure, pulls = self.measure, np.where(np.isnan(rows), 0.0, np.abs(weights))
         if isinstance(measure, NormBall):

@@ -51,7 +51,7 @@ class _Search:
         self.has_scores = model.scores(realise(everyone[:1], self.worst[:1])) is not None
         self.badness = self._badness(everyone, self.worst[:, None])[:, 0]
         self.found = self.badness > 0
-        self.direction = np.zeros(batch.rows.shape)
+        self.direction: Floats = np.zeros(batch.rows.shape)
         self.scale = np.ones(len(everyone))
         lower, upper = region.hull(batch.rows)
         self.half_widths = np.where(upper > lower, (upper - lower) / 2, np.inf)

@@ -112,7 +112,7 @@ class Forest(BlackBox):
         trees, base = self.ensemble.trees, self.ensemble.base
         nudge = 8 * self.tolerance(2.0**-52)  # above the errors in our own sums
         ranks = np.arange(len(base)) * (1 if self.ensemble.ties_to_last else -1)
-        rounded = ~_on_grid(trees.value).all(axis=1)
+        rounded = np.asarray(~_on_grid(trees.value).all(axis=1))
         exact_start = _on_grid(base).all() and self._total < _EXACT_TOTAL and nudge * len(base) < 0.25 / _GRID
         if exact_start and self.ensemble.epsilon <= (2.0**-52 if rounded.any() else 2.0**-23):
             base, fixed, doubts = base + nudge * ranks, 0.0, rounded * nudge * (len(base) + 1)

@@ -52,7 +52,7 @@ def describe(model: Any) -> Geometry:
         raise Opaque("it splits on categories natively")
     if any(tree.get("is_linear", "0") != "0" for tree in trees):
         raise Opaque("its leaves hold linear models")
-    if getattr(model, "get_params", dict)().get("pred_early_stop"):
+    if isinstance(model, lightgbm.LGBMClassifier) and model.get_params().get("pred_early_stop"):
         raise Opaque("it stops summing its trees early")
     missing = {int(kind) >> 2 for tree in trees for kind in tree["decision_type"].split()}
     if _ZERO_MISSING in missing and len(missing) > 1:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from withstand.arrays import Bools, Floats
+from withstand.arrays import Bools, Floats, Ints
 from withstand.models.feature_map import FeatureMap
 from withstand.models.geometry import Feature, Trees, as_trees
 
@@ -45,7 +45,7 @@ def on_columns(trees: Trees, mapping: FeatureMap) -> Trees:
     if mapping.is_plain:
         return trees._replace(feature=columns)
 
-    def go_left(values: Floats, nodes: object) -> Bools:
+    def go_left(values: Floats, nodes: Ints | int) -> Bools:
         return np.where(np.isnan(values), trees.missing_left[nodes], values <= trees.threshold[nodes])
 
     missing_left[splits] = go_left(mapping.of_missing()[features], splits)

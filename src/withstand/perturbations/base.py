@@ -116,7 +116,7 @@ def times(size: PerColumn, factor: float) -> PerColumn:
     check_size("the scale", factor)
     if isinstance(size, Mapping):
         return {column: value * factor for column, value in size.items()}
-    return size * factor if np.isscalar(size) or isinstance(size, pd.Series) else np.asarray(size) * factor
+    return np.asarray(size) * factor if isinstance(size, list | tuple) else size * factor
 
 
 def per_column(name: str, size: PerColumn, schema: Schema, default: float = 0.0) -> Floats:

@@ -12,7 +12,7 @@ import numpy as np
 
 from withstand.arrays import Floats, Ints
 from withstand.engine.forest.pruning import TREES, Cells, Live, matters
-from withstand.kernels import inlined, subroutine
+from withstand.kernels import Index, inlined, subroutine
 from withstand.models.geometry import Trees
 
 # How a search ends. The point that it leaves is replayed on the source model, unless it is SAFE.
@@ -45,16 +45,22 @@ _TRAIL, _WORK = 0, 1  # the entries of Search.counters
 
 def new_search(cells: Cells, live: Live) -> Search:
     """Room for any search on these cells. Each change to the box drops a cell, which bounds the trail."""
-    most = len(cells.column)
+    most, width, trees = len(cells.column), len(live.lower), len(live.root)
     return Search(
-        *np.empty((4, len(live.lower)), np.int32),
-        np.zeros(most),
-        *np.empty((2, len(live.root)), np.int32),
-        np.empty(len(live.root)),
-        *np.zeros((2, most)),
-        *np.empty((2, most, 3), np.int32),
-        np.empty(len(live.pending), np.int32),
-        np.zeros(2, np.int64),
+        low=np.empty(width, np.int32),
+        high=np.empty(width, np.int32),
+        home=np.empty(width, np.int32),
+        chosen=np.empty(width, np.int32),
+        cost=np.zeros(most),
+        tree=np.empty(trees, np.int32),
+        best=np.empty(trees, np.int32),
+        gap=np.empty(trees),
+        needs_left=np.zeros(most),
+        needs_right=np.zeros(most),
+        trail=np.empty((most, 3), np.int32),
+        branches=np.empty((most, 3), np.int32),
+        stack=np.empty(len(live.pending), np.int32),
+        counters=np.zeros(2, np.int64),
     )
 
 
@@ -177,7 +183,7 @@ def _rank_leaves(live: Live, search: Search, tree: int) -> None:
 
 
 @inlined
-def _meets_box(live: Live, search: Search, leaf: int) -> bool:
+def _meets_box(live: Live, search: Search, leaf: Index) -> bool:
     node, meets = leaf, True
     while live.parent[np.uint32(node)] >= 0:
         split = np.uint32(live.parent[np.uint32(node)])
@@ -188,7 +194,7 @@ def _meets_box(live: Live, search: Search, leaf: int) -> bool:
 
 
 @inlined
-def _enter(live: Live, search: Search, leaf: int) -> None:
+def _enter(live: Live, search: Search, leaf: Index) -> None:
     """Shrink the box to its part in a leaf that meets it."""
     node = leaf
     while live.parent[node] >= 0:

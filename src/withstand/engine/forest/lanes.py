@@ -14,7 +14,7 @@ import numpy as np
 
 from withstand.arrays import Floats, Ints
 from withstand.engine.forest.pruning import TREES, Cells, Live, matters, weigh
-from withstand.kernels import inlined, subroutine
+from withstand.kernels import Index, inlined, subroutine
 from withstand.models.forest import Layout
 from withstand.models.geometry import Trees
 from withstand.perturbations import laws
@@ -68,22 +68,23 @@ def new_lanes(trees: Trees, layout: Layout, cells: Cells, live: Live) -> Lanes:
     depth = min(len(live.pending), 4096) // 2 + 2
     words = np.empty((lanes, LANES // 4), np.uint64)
     return Lanes(
-        *np.empty((2, width), np.int32),
-        words.view(np.int16),
-        words,
-        np.empty(most, np.int16),
-        np.empty(most),
-        np.empty((len(layout.base), 5), np.int64),
-        np.empty((steps, 5), np.int32),
-        np.empty((steps, 2), np.int16),
-        np.empty((depth, LANES), np.int16),
-        np.empty(LANES, np.int16),
-        np.empty((lanes, LANES), np.int64),
-        np.arange(1, most + 1),
-        np.empty((steps, 2)),
-        np.empty((depth, LANES)),
-        np.empty(LANES, np.int64),
-        np.zeros(5, np.int64),
+        used=np.empty(width, np.int32),
+        lane_of=np.empty(width, np.int32),
+        numbers=words.view(np.int16),
+        words=words,
+        limit=np.empty(most, np.int16),
+        remainder=np.empty(most),
+        rivals=np.empty((len(layout.base), 5), np.int64),
+        steps=np.empty((steps, 5), np.int32),
+        leaves=np.empty((steps, 2), np.int16),
+        stack=np.empty((depth, LANES), np.int16),
+        state=np.empty(LANES, np.int16),
+        aside=np.empty((lanes, LANES), np.int64),
+        exact_limit=np.arange(1, most + 1),
+        exact_leaves=np.empty((steps, 2)),
+        exact_stack=np.empty((depth, LANES)),
+        exact_state=np.empty(LANES, np.int64),
+        counts=np.zeros(5, np.int64),
     )
 
 
@@ -139,7 +140,8 @@ def add_rival(
         for node in range(end - 1, root - 1, -1):
             if live.cell[node] < 0:
                 continue
-            for side, child in enumerate((node + 1, np.int64(live.right[node]))):
+            for side in range(2):
+                child = live.right[node] if side else node + 1
                 is_leaf = live.cell[child] < 0
                 units = (live.worth[child] - floor) / unit if is_leaf else 0.0
                 rounded = np.floor(units + 0.5)
@@ -228,7 +230,7 @@ def _judge(number: int, count: int, lanes: Lanes) -> None:
 
 
 @subroutine
-def _tally(state: Any, count: int) -> tuple[int, int]:
+def _tally(state: Any, count: int) -> tuple[Index, Index]:
     errors = aside = np.int16(0)
     for index in range(count):
         errors = np.int16(errors + (state[index] == _WRONG))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from withstand.arrays import Floats, Ints
-from withstand.kernels import inlined, subroutine
+from withstand.kernels import Index, inlined, subroutine
 from withstand.models.forest import Layout
 from withstand.models.geometry import Trees
 from withstand.perturbations import laws
@@ -63,14 +63,20 @@ def new_live(trees: Trees, layout: Layout, capacity: int) -> Live:
         2 * int(np.diff([*trees.roots, len(trees.feature)]).max(initial=1)),
     )
     return Live(
-        np.zeros(2, np.int32),
-        *np.empty((2, len(trees.roots) + 1), np.int32),
-        *np.empty((5, capacity), np.int32),
-        np.empty(len(layout.base) + 1),
-        np.empty(capacity),
-        *np.empty((2, width)),
-        np.empty((depth, 3), np.int32),
-        np.empty((depth, 2)),
+        size=np.zeros(2, np.int32),
+        root=np.empty(len(trees.roots) + 1, np.int32),
+        first_class=np.empty(len(trees.roots), np.int32),
+        cell=np.empty(capacity, np.int32),
+        column=np.empty(capacity, np.int32),
+        right=np.empty(capacity, np.int32),
+        parent=np.empty(capacity, np.int32),
+        source=np.empty(capacity, np.int32),
+        fixed=np.empty(len(layout.base) + 1),
+        worth=np.empty(capacity),
+        lower=np.empty(width),
+        upper=np.empty(width),
+        pending=np.empty((depth, 3), np.int32),
+        saved=np.empty((depth, 2)),
     )
 
 
@@ -167,7 +173,7 @@ def _copy_tree(trees: Trees, layout: Layout, root: int, cells: Cells, live: Live
 
 
 @inlined
-def _push(live: Live, top: int, node: int, parent: int, column: int, low: float, high: float) -> None:
+def _push(live: Live, top: int, node: int, parent: int, column: Index, low: float, high: float) -> None:
     live.pending[top, 0], live.pending[top, 1], live.pending[top, 2] = node, parent, column
     live.saved[top, 0], live.saved[top, 1] = low, high
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints
-from withstand.kernels import inlined, kernel, subroutine
+from withstand.kernels import Index, inlined, kernel, subroutine
 from withstand.models.geometry import Trees
 from withstand.perturbations import laws
 from withstand.perturbations.laws import Rules
@@ -38,12 +38,15 @@ def single_tree_masses(trees: Trees, leaf_classes: Ints, rules: Rules, rows: Flo
     _settle_subtrees(trees, outcomes, heights)
     lists, block = 2 * (int(heights[trees.roots[0]]) + 1), min(_BLOCK, len(rows)) + 1
     descent = _Descent(
-        *np.empty((2, rows.shape[1], block)),
-        np.empty(rows.shape[1], bool),
-        *np.empty((3, lists), np.int64),
-        np.empty((lists, block), np.uint32),
-        np.empty((lists, block)),
-        np.empty((2, block)),
+        lower=np.empty((rows.shape[1], block)),
+        upper=np.empty((rows.shape[1], block)),
+        uniform=np.empty(rows.shape[1], bool),
+        node=np.empty(lists, np.int64),
+        side=np.empty(lists, np.int64),
+        length=np.empty(lists, np.int64),
+        row=np.empty((lists, block), np.uint32),
+        mass=np.empty((lists, block)),
+        totals=np.empty((2, block)),
     )
     masses = np.empty(len(rows))
     _fill_masses(trees, outcomes, rules, np.ascontiguousarray(rows), codes, descent, masses)
@@ -145,7 +148,14 @@ def _split(
 
 @subroutine
 def _share_left(
-    rules: Rules, column: int, value: float, lower: float, upper: float, start: float, cut: float, end: float
+    rules: Rules,
+    column: Index,
+    value: float,
+    lower: float,
+    upper: float,
+    start: float,
+    cut: float,
+    end: float,
 ) -> float:
     """The chance of a draw at most `cut`, given that it is above `start` and at most `end`."""
     if not lower <= cut < upper:

@@ -1,0 +1,32 @@
+# Each target sets up what it needs in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint
+
+demo: .venv/core .venv/kernels
+	$(BIN)/withstand demo
+
+test: .venv/test .venv/kernels
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+lint: .venv/lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/core: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/test .venv/lint: .venv/%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch $@
+
+# numba's cache does not notice a change to a function that a kernel calls in another file.
+.venv/kernels: $(shell grep -rl --include='*.py' withstand.kernels src) | $(BIN)/pip
+	find src -name '*.nb[ic]' -delete
+	touch $@
