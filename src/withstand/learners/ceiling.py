@@ -99,7 +99,7 @@ def _match_neighbours(measure: Independent | NormBall, rows: Floats, labels: Int
     ball = measure if isinstance(measure, NormBall) else None
     radii, norm = (ball.radii, ball.norm) if ball else (np.zeros(rows.shape[1]), 1.0)
     edges = np.empty((0, 2), dtype=np.int32)
-    matched = np.zeros(len(rows), dtype=np.int64)
+    matched: Ints = np.zeros(len(rows), dtype=np.int64)
     for attempt in range(_ROUNDS):
         free = np.flatnonzero(matched < 2)
         size = max(_COMPARISONS // max(len(free), 1), 64)
@@ -168,7 +168,7 @@ def _find_pairs(sets: _Sets, degree: int, found: Ints) -> int:
     """Up to `degree` partners for each row. Each row starts its search elsewhere, to spread the edges."""
     count, size = 0, len(sets.labels)
     for row in range(size):
-        other = np.int64(bits(0, row) % np.uint64(size))
+        other: Any = np.int64(bits(0, row) % np.uint64(size))
         limit = count + degree
         for _ in range(size):
             other = other + 1 if other + 1 < size else 0

@@ -62,7 +62,7 @@ class RobustClassifier(ClassifierMixin, Transparent, BaseEstimator):
             self.core_ = self._fit_core(data, threads, report)
         self.classes_, self.encoding_ = classes, data.encoding.compact()
         self.n_features_in_ = measure.schema.shape[0]
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if measure.schema.names and all(isinstance(name, str) for name in measure.schema.names):
             self.feature_names_in_ = np.array(measure.schema.names, dtype=object)
         report(1.0)

@@ -68,11 +68,22 @@ def _edges(ordered: Floats, most: int) -> Floats:
     """Midpoints of gaps between sorted values. A gap that rounding could close gets no edge."""
     gaps = np.flatnonzero(np.diff(ordered) > 1e-13 * np.abs(ordered[1:]))
     if len(gaps) >= most:
-        # Ranks among all values follow the mass, and ranks among the gaps keep ties from using up the bins.
-        ranks = gaps / len(ordered) + np.arange(len(gaps)) / len(gaps)
-        picks = np.searchsorted(ranks, np.linspace(0, 2, most + 1)[1:-1])
-        gaps = gaps[np.unique(np.minimum(picks, len(gaps) - 1))]
+        gaps = gaps[
+            np.union1d(_even(gaps, len(ordered), most - most // 8), _widest(gaps, ordered, most // 8))
+        ]
     return np.asarray(ordered[gaps] / 2 + ordered[gaps + 1] / 2)
+
+
+def _even(gaps: Ints, size: int, bins: int) -> Ints:
+    """Ranks among all values follow the mass, and ranks among the gaps keep ties from using up the bins."""
+    ranks = gaps / size + np.arange(len(gaps)) / len(gaps)
+    return np.minimum(np.searchsorted(ranks, np.linspace(0, 2, bins + 1)[1:-1]), len(gaps) - 1)
+
+
+def _widest(gaps: Ints, ordered: Floats, count: int) -> Ints:
+    """Wide gaps with many values on both sides: the safest thresholds, which quantiles would pass over."""
+    worth = (ordered[gaps + 1] - ordered[gaps]) * np.minimum(gaps + 1, len(ordered) - gaps - 1)
+    return np.argsort(-worth, kind="stable")[:count]
 
 
 @kernel

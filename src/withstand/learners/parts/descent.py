@@ -25,7 +25,7 @@ class Descent:
     ridge: float
 
     def fit(self, progress: Progress) -> Floats:
-        """The weights with the least true loss, of all that the descents end at."""
+        """The weights with the least true loss, of all that the descents end at; the earlier in a near tie."""
         convex = self._descend(np.zeros((self.data.classes, self.data.width + 1)), None, _SOFTNESS[0])
         progress(0.25)
         if isinstance(self.data.loss, WorstCase):
@@ -42,7 +42,8 @@ class Descent:
                 weights = self._descend(weights, surrogate, softness)
                 candidates.append(weights)
             progress(0.2 + 0.4 * done)
-        return min(candidates, key=self._true_loss)
+        losses = np.array([self._true_loss(weights) for weights in candidates])
+        return candidates[np.argmax(losses <= losses.min() + 0.01 * self.data.weights.mean())]
 
     def _true_loss(self, weights: Floats) -> float:
         mass = np.minimum((self.sets.rival_leads(weights).max(axis=0) >= 0) @ self.chances, 1.0)

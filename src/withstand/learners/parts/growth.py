@@ -179,6 +179,20 @@ def _load(node: Node, items: Items, members: Ints) -> None:
             node.total[at + 1] += curvature
 
 
+@kernel
+def _find_span(tree: Tree, parents: Ints, child: int, counts: Ints, span: Ints) -> None:
+    for feature in range(len(counts)):
+        span[0, feature], span[1, feature] = 0, counts[feature] - 1
+    while child > 0:
+        parent = parents[child]
+        feature = tree.feature[parent]
+        if child == tree.left[parent]:
+            span[1, feature] = min(span[1, feature], tree.bin[parent])
+        else:
+            span[0, feature] = max(span[0, feature], tree.bin[parent] + 1)
+        child = parent
+
+
 @inlined
 def _fill_histograms(node: Node, items: Items, feature: int, count: int, members: Ints) -> None:
     for end in range(2 if items.boxes else 1):
@@ -190,7 +204,7 @@ def _best_split(node: Node, items: Items, counts: Ints, members: Ints, growth: G
     merit = growth.least_gain + 1e-12
     for output in range(splits.outputs(node)):
         merit += splits.whole_leaf(node, output)[0]
-    best = Split(merit, np.int64(-1), np.int64(-1), merit < 0)
+    best = Split(merit, -1, -1, False)
     for feature in range(len(counts)):
         if uniform(key, feature) < growth.feature_share:
             _fill_histograms(node, items, feature, counts[feature], members)
@@ -204,10 +218,12 @@ def _best_split(node: Node, items: Items, counts: Ints, members: Ints, growth: G
 def _grow(items: Items, counts: Ints, growth: Growth, key: Any, tree: Tree) -> int:
     size, width = len(items.pull), items.pull.shape[1] * (4 if items.boxes else 2)
     space = np.empty((size, width)), np.empty((2, MISSING + 1, width)), np.empty(width), np.empty((2, width))
-    node = Node(*space, items.boxes, growth.ridge, growth.least_curvature)
+    node = Node(
+        *space, np.empty((2, len(counts)), np.int64), items.boxes, growth.ridge, growth.least_curvature
+    )
     homes, members = np.zeros(size, np.int64), np.empty(size, np.uint32)
     starts, stack = np.empty(len(tree.left) + 1, np.int64), np.empty(MAX_DEPTH + 1, np.int64)
-    first, used = 0, 1
+    parents, first, used = np.zeros_like(tree.left), 0, 1
     for _ in range(growth.depth):
         _send_to_worst(tree, items, stack, starts, homes)
         _group(homes, starts[: used + 1], members)
@@ -219,11 +235,13 @@ def _grow(items: Items, counts: Ints, growth: Growth, key: Any, tree: Tree) -> i
                 tree.value[0, output] = splits.whole_leaf(node, output)[1]
             if len(own) < 2:
                 continue
+            _find_span(tree, parents, parent, counts, node.span)
             split = _best_split(node, items, counts, own, growth, subkey(key, parent))
             if split.feature >= 0:
                 splits.fill_values(node, split, tree.value[used], tree.value[used + 1])
                 tree.feature[parent], tree.bin[parent] = split.feature, split.bin
                 tree.missing_left[parent], tree.left[parent] = split.missing_left, used
+                parents[used] = parents[used + 1] = parent
                 used += 2
         if used == first:
             break

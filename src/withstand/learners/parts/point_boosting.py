@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.special import logit
 
 from withstand.arrays import Floats, Ints
-from withstand.kernels import kernel
+from withstand.kernels import inlined, kernel
 from withstand.learners.parts.bins import MISSING, Bins, Bytes
 from withstand.learners.parts.growth import Growth, Items, Tree, grow
 from withstand.learners.parts.rounds import Plan, feature_share
@@ -51,10 +51,10 @@ def boost_points(
     mass, spread = np.empty((2, len(data)))
     points = Points(binned, chances.astype(np.float32), data.labels, probabilities, mass, spread)
     _add(points, Tree.leaves(1, 1), plan.base[None], threads)
-    size = min(max(_POINTS_PER_ROW * len(data), 2000), max(len(data) // 4, 100_000))
+    size = min(max(_POINTS_PER_ROW * len(data), 1000), max(len(data) // 4, 100_000))
     for index in range(plan.rounds):
         done = index / plan.rounds
-        if index % 5 == 0:
+        if index % 10 == 0:
             surrogate = Surrogate.of(data.loss, len(chances), _WIDTHS[0] + (_WIDTHS[1] - _WIDTHS[0]) * done)
         share = 1.0 if data.is_still else max(_LOGISTIC_SHARE, 1 - done / _WARM_UP)
         steep = (1 - share) * _steepness(points, surrogate, data.weights)
@@ -87,18 +87,28 @@ def _add(points: Points, tree: Tree, values: Floats, threads: Threads) -> None:
     threads.over(update, len(points.labels), count)
 
 
-def _sample(points: Points, plain: Floats, steep: Floats, size: int, outputs: int, phase: float) -> Items:
-    """About `size` points, whose weighted gradients are unbiased for those of all.
+class _Weights(NamedTuple):
+    """A point whose own class has probability P weighs `plain + steep·P`, by its row's entries."""
 
-    A point whose own class has probability P has the weight `plain + steep·P`, by its row's entries.
-    """
-    amounts = plain * points.mass + np.abs(steep) * points.spread
-    step = amounts.sum() / size + 1e-300
-    size = min(size + 1, points.bins.shape[1])
-    chosen, (pull, curvature) = np.empty(size, dtype=np.int64), np.empty((2, size, outputs))
-    count = _pick(points, plain, steep, amounts, step, phase, chosen, pull, curvature)
-    bins = np.take(points.bins, chosen[:count], axis=1)
-    return Items(bins, bins, pull[:count], curvature[:count], False)
+    plain: Floats
+    steep: Floats
+    amounts: Floats  # the total size of the row's weighted gradients
+
+
+class _Sample(NamedTuple):
+    points: Ints
+    pull: Floats
+    curvature: Floats
+
+
+def _sample(points: Points, plain: Floats, steep: Floats, size: int, outputs: int, phase: float) -> Items:
+    """About `size` points, whose weighted gradients are unbiased for those of all."""
+    weights = _Weights(plain, steep, plain * points.mass + np.abs(steep) * points.spread)
+    room = min(size + 1, points.bins.shape[1])
+    sample = _Sample(np.empty(room, dtype=np.int64), np.empty((room, outputs)), np.empty((room, outputs)))
+    count = _pick(points, weights, max(weights.amounts.sum() / size, 1e-12), phase, sample)
+    bins = np.take(points.bins, sample.points[:count], axis=1)
+    return Items(bins, bins, sample.pull[:count], sample.curvature[:count], False)
 
 
 @kernel
@@ -123,14 +133,27 @@ def _rescale(probabilities: Singles, factors: Singles, start: int, homes: Any, t
         totals[place] = 0
     for label in range(len(probabilities)):
         own, factor = probabilities[label, start : start + len(homes)], factors[label]
-        for place in range(len(homes)):
+        for place in range(len(homes) if label or len(probabilities) > 2 else 0):
             own[place] *= factor[homes[place]]
         for place in range(len(homes)):
             totals[place] += own[place]
     for label in range(len(probabilities)):
         own = probabilities[label, start : start + len(homes)]
         for place in range(len(homes)):
-            own[place] = max(own[place] / totals[place], np.float32(1e-30))
+            own[place] = max(own[place] / totals[place], np.float32(1e-20))
+
+
+@kernel
+def _sum_row(points: Points, row: int) -> None:
+    """The sums are in fixed point, since the compiler may not reorder those of floats to vectorise them."""
+    chances = points.chances
+    right = points.probabilities[points.labels[row], row * len(chances) :]
+    mass = spread = np.int64(0)
+    for point in range(len(chances)):
+        wrong = chances[point] * (np.float32(1) - right[point]) * np.float32(2**30)
+        mass += np.int32(wrong)
+        spread += np.int32(wrong * right[point])
+    points.mass[row], points.spread[row] = mass / 2**30, spread / 2**30
 
 
 @kernel
@@ -143,52 +166,36 @@ def _update(
         _find_homes(tree, points.bins, block * count, homes[: rows * count])
         _rescale(points.probabilities, factors, block * count, homes[: rows * count], totals)
         for row in range(block, block + rows):
-            right = points.probabilities[points.labels[row], row * count : (row + 1) * count]
-            mass = spread = np.float32(0)
-            for point in range(count):
-                wrong = points.chances[point] * (np.float32(1) - right[point])
-                mass += wrong
-                spread += wrong * right[point]
-            points.mass[row], points.spread[row] = mass, spread
+            _sum_row(points, row)
+
+
+@inlined
+def _record(points: Points, row: int, point: int, weight: float, sample: _Sample, place: int) -> None:
+    sample.points[place] = point
+    skipped = len(points.probabilities) - sample.pull.shape[1]
+    for output in range(sample.pull.shape[1]):
+        probability = points.probabilities[skipped + output, point]
+        sample.pull[place, output] = weight * ((skipped + output == points.labels[row]) - probability)
+        sample.curvature[place, output] = abs(weight) * probability * (1 - probability) + 1e-12
 
 
 @kernel
-def _pick(
-    points: Points,
-    plain: Floats,
-    steep: Floats,
-    amounts: Floats,
-    step: float,
-    phase: float,
-    chosen: Ints,
-    pull: Floats,
-    curvature: Floats,
-) -> int:
+def _pick(points: Points, weights: _Weights, step: float, phase: float, sample: _Sample) -> int:
     """Lay the points' amounts end to end, and take those that lie under a mark every `step`."""
-    count, per_row, ahead = 0, len(points.chances), step * phase
-    skipped = len(points.probabilities) - pull.shape[1]
-    for row in range(len(amounts)):
-        if amounts[row] <= ahead:
-            ahead -= amounts[row]
-            continue
-        for point in range(row * per_row, (row + 1) * per_row):
-            right, chance = (
-                points.probabilities[points.labels[row], point],
-                points.chances[point - row * per_row],
-            )
-            amount = chance * (plain[row] + abs(steep[row]) * right) * (1 - right)
-            ahead -= amount
-            if ahead >= 0 or count == len(chosen):
-                continue
-            ahead %= step
-            scale = chance * max(step / amount, 1.0)
-            for output in range(pull.shape[1]):
-                probability = points.probabilities[skipped + output, point]
-                residual = (skipped + output == points.labels[row]) - probability
-                pull[count, output] = scale * (plain[row] + steep[row] * right) * residual
-                curvature[count, output] = (
-                    max(step, amount) / (1 - right) * probability * (1 - probability) + 1e-12
-                )
-            chosen[count] = point
-            count += 1
+    count, chances, mark = 0, points.chances, step * phase
+    for row in range(len(weights.amounts)):
+        right = points.probabilities[points.labels[row], row * len(chances) :]
+        plain, steep = weights.plain[row], weights.steep[row]
+        whole, passed = weights.amounts[row], 0.0
+        for point in range(len(chances) if mark < whole else 0):
+            amount = chances[point] * (plain + abs(steep) * right[point]) * (1 - right[point])
+            passed += amount
+            if passed > mark and amount > 0 and count < len(sample.points):
+                weight = chances[point] * (plain + steep * right[point]) * max(step / amount, 1.0)
+                _record(points, row, row * len(chances) + point, weight, sample, count)
+                count += 1
+                mark += step * np.ceil((passed - mark) / step)
+                if mark >= whole:
+                    break
+        mark = max(mark - whole, 0.0)
     return count

@@ -7,7 +7,7 @@ import numpy as np
 
 from withstand.arrays import Floats, Ints
 from withstand.learners.parts.growth import Tree
-from withstand.learners.parts.training import TrainingSet
+from withstand.learners.parts.training import TrainingSet, sums_by
 from withstand.losses import WorstCase
 
 _PASSES = 8
@@ -40,12 +40,10 @@ class Labelling:
         self.entries = np.searchsorted(self.ranks, self.spans)
         self.truth = data.labels[self.rows]
         cells = self.ranks * data.classes + self.truth
-        shares = (
-            self.mass * (data.weights / np.bincount(self.rows, self.mass, len(data)).clip(1e-300))[self.rows]
-        )
-        self.counts = np.bincount(cells, shares, len(order) * data.classes).reshape(len(order), -1)
+        shares = self.mass * (data.weights / sums_by(self.rows, self.mass, len(data)).clip(1e-300))[self.rows]
+        self.counts = sums_by(cells, shares, len(order) * data.classes).reshape(len(order), -1)
         self.classes = tree.value[order].argmax(axis=1) if data.classes > 2 else self.counts.argmax(axis=1)
-        self.wrong = np.bincount(self.rows, self.mass * (self.classes[self.ranks] != self.truth), len(data))
+        self.wrong = sums_by(self.rows, self.mass * (self.classes[self.ranks] != self.truth), len(data))
 
     @property
     def total_loss(self) -> float:
@@ -92,11 +90,11 @@ class Labelling:
         own = slice(*self.entries[node])
         rows, places = np.unique(self.rows[own], return_inverse=True)
         mistaken = self.classes[self.ranks[own]] != self.truth[own]
-        if_right = self.wrong[rows] - np.bincount(places, self.mass[own] * mistaken, len(rows))
-        if_wrong = if_right + np.bincount(places, self.mass[own], len(rows))
+        if_right = self.wrong[rows] - sums_by(places, self.mass[own] * mistaken, len(rows))
+        if_wrong = if_right + sums_by(places, self.mass[own], len(rows))
         weights, labels = self.data.weights[rows], self.data.labels[rows]
         losses = self.loss(if_wrong)
-        savings = np.bincount(labels, weights * (losses - self.loss(if_right)), self.data.classes)
+        savings = sums_by(labels, weights * (losses - self.loss(if_right)), self.data.classes)
         label = savings.argmax()
         change = weights @ (losses - self.loss(self.wrong[rows])) - savings[label]
         if change >= price * self.splits(node) - 1e-9:

@@ -28,7 +28,9 @@ class Plan(NamedTuple):
 
     def by_class(self, tree: Tree) -> Floats:
         """The tree's values with a column for every class."""
-        return np.pad(tree.value, ((0, 0), (len(self.base) - tree.value.shape[1], 0)))
+        values = np.zeros((len(tree.value), len(self.base)))
+        values[:, -self.outputs :] = tree.value
+        return values
 
 
 def feature_share(share: float, width: int) -> float:

@@ -20,6 +20,7 @@ class Node(NamedTuple):
     histograms: Floats  # (2, 256, width): by lower bin, and by upper bin
     total: Floats  # (width,)
     sides: Floats  # (2, width): of the items that may go left, and of those that must
+    span: Ints  # (2, inputs): the first and the last bin that the splits above let through
     boxes: bool
     ridge: float
     least_curvature: float
@@ -129,6 +130,7 @@ def better_split(node: Node, feature: int, count: int, best: Split) -> Split:
     """The best split of the feature whose histograms `node` holds, if it beats `best`.
 
     Among empty bins it takes the middle one. Where no value is missing, a missing one joins the larger side.
+    The last bin parts the missing values from all others.
     """
     total = curvature_of(node.total)
     any_missing = curvature_of(node.histograms[0, MISSING]) > 0
@@ -136,7 +138,11 @@ def better_split(node: Node, feature: int, count: int, best: Split) -> Split:
         _start_left(node, direction == 1)
         run_start = -1
         for index in range(count if any_missing and direction == 0 else count - 1):
-            if _move_left(node, index) == 0:
+            moved = _move_left(node, index)
+            if not (node.span[0, feature] <= index < node.span[1, feature] or index == count - 1):
+                run_start = -1
+                continue
+            if moved == 0 and index != node.span[0, feature] and index < count - 1:
                 if run_start >= 0:
                     best = Split(best.merit, feature, (run_start + index) // 2, best.missing_left)
                 continue
@@ -144,7 +150,8 @@ def better_split(node: Node, feature: int, count: int, best: Split) -> Split:
             merit = 0.0
             for output in range(outputs(node)):
                 merit += _two_leaves(node, output)[0]
-            if merit > best.merit * (1 + 1e-12):
+            wins_ties = index == count - 1 and best.feature == feature
+            if merit > best.merit * (1 - 1e-12 if wins_ties else 1 + 1e-12):
                 left = curvature_of(node.sides[0])
                 right = total - curvature_of(node.sides[1 if node.boxes else 0])
                 if min(left, right) >= node.least_curvature:

@@ -32,7 +32,10 @@ class Surrogate(NamedTuple):
 
     def at(self, logits: Floats) -> tuple[Floats, Floats]:
         """The loss and its slope."""
-        return np.interp(logits, _GRID, self.values), np.interp(logits, _GRID, self.slopes)
+        places = (np.clip(logits, -REACH, REACH - 1e-3) + REACH) / (_GRID[1] - _GRID[0])
+        below = places.astype(np.intp)
+        values, slopes = (table[below] + (places - below) * np.diff(table)[below] for table in self)
+        return values, slopes
 
 
 def _steps(loss: Loss) -> tuple[Floats, Floats]:

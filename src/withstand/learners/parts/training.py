@@ -22,6 +22,11 @@ MAX_POINTS = 1_000_000_000  # of all rows together
 _CHUNK = 2**21  # values made at a time
 
 
+def sums_by(groups: Ints, values: Floats, count: int = 0) -> Floats:
+    """The sum of the values in each group, for at least `count` groups."""
+    return np.asarray(np.bincount(groups, values, count), dtype=np.float64)
+
+
 @dataclass(eq=False)
 class TrainingSet:
     """Distinct rows in a random order that depends on their values and the seed alone.
@@ -44,7 +49,7 @@ class TrainingSet:
         kept = np.flatnonzero(weights > 0)
         keys = subkeys(content_keys(seed, rows, Stream.TRAINING), labels)[kept]
         keys, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
-        merged = np.bincount(copies, weights[kept] / min(weights[kept].mean(), 1.0))
+        merged = sums_by(copies, weights[kept] / min(weights[kept].mean(), 1.0))
         distinct = rows[kept[firsts]]
         encoding = Encoding.of(measure.schema, distinct, merged)
         classes = int(labels.max()) + 1
@@ -60,7 +65,7 @@ class TrainingSet:
 
     @property
     def class_shares(self) -> Floats:
-        return np.bincount(self.labels, self.weights, self.classes) / self.weights.sum()
+        return sums_by(self.labels, self.weights, self.classes) / self.weights.sum()
 
     @property
     def is_still(self) -> bool:
@@ -104,11 +109,11 @@ class TrainingSet:
         lower, upper = map(self.encoding.expand, hull)
         if isinstance(self.measure, Independent):
             for column in self.encoding.categories:
-                for code in {origin for origin, _ in self.measure.swaps(column)}:
-                    own = np.flatnonzero(self.encoding.columns == column)
+                own, swaps = np.flatnonzero(self.encoding.columns == column), self.measure.swaps(column)
+                for code in {origin for origin, _ in swaps}:
+                    members = [code, *(target for origin, target in swaps if origin == code)]
                     cells = np.ix_(rows[:, column] == code, own)
-                    reached = np.isin(self.encoding.levels[own], self.measure.members(column, code))
-                    lower[cells], upper[cells] = 0.0, reached
+                    lower[cells], upper[cells] = 0.0, np.isin(self.encoding.levels[own], members)
         return lower, upper
 
     def parts(self, points: int) -> Iterator[slice]:

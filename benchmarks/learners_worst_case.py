@@ -1,0 +1,39 @@
+"""The share of test rows proved for the worst-case learners, beside the peers of peers.csv."""
+
+import numpy as np
+import pandas as pd
+from learners import MULTICLASS, majority, measure, options, ours, show, xgboost
+
+import withstand as ws
+
+
+def proved(model, X, y, box):
+    return float(np.mean(ws.verify(model, X, y, box).verdict == "proved"))
+
+
+def main() -> None:
+    args, sets = options(__doc__)
+    worst = ws.losses.WorstCase()
+    methods = {
+        "majority": majority,
+        "linear": ours(worst, ws.RobustLinearClassifier),
+        "tree": ours(worst, ws.RobustTreeClassifier),
+        "boosting": ours(worst),
+    }
+    if sets.keys() & MULTICLASS.keys():
+        show(measure(args.data, sets, methods | {"XGBoost": xgboost}, proved, range(args.folds)))
+        return
+    table = measure(args.data, sets, methods, proved, range(args.folds))
+    peers = pd.read_csv(args.data / "peers.csv").pivot(index="dataset", columns="method", values="worst_case")
+    table["robust", "GROOT tree"] = peers["groot_tree_d4"]
+    table["robust", "GROOT forest"] = peers["groot_forest_100"]
+    table["robust", "best peer"] = peers.max(axis=1)
+    show(table)
+    clean, robust = table["clean"].mean(), table["robust"].mean()
+    print(f"boosting, proved: {robust['boosting']:.4f} (target ≥ .740)")
+    print(f"boosting, clean: {clean['boosting']:.4f} (target ≥ .79)")
+    print(f"depth-4 tree, proved: {robust['tree']:.4f} (target ≥ .724)")
+
+
+if __name__ == "__main__":
+    main()
