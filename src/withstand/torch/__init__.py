@@ -5,6 +5,8 @@ from importlib.util import find_spec
 if find_spec("torch") is None:
     raise ModuleNotFoundError("withstand.torch needs PyTorch: pip install 'withstand[torch]'", name="torch")
 
+from withstand.torch.certification import certification_log, plot_certified_accuracy
+from withstand.torch.classifier import NetworkClassifier
 from withstand.torch.training import CVaR, robust_loss
 
-__all__ = ["CVaR", "robust_loss"]
+__all__ = ["CVaR", "NetworkClassifier", "certification_log", "plot_certified_accuracy", "robust_loss"]

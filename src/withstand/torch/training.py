@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -23,6 +23,7 @@ from withstand.perturbations.warp import Warped
 from withstand.randomness import row_keys, seed_from
 from withstand.schema import Schema
 
+_STEPS = 7
 _KNOTS = 1024  # at which a loss of the error mass is tabulated
 
 
@@ -48,7 +49,7 @@ def robust_loss(
     loss: Loss | CVaR | None = None,
     draws: int = 8,
     *,
-    steps: int = 7,
+    steps: int = _STEPS,
     random_state: Any = None,
 ) -> Tensor:
     """A scalar to minimise, so that `module` does well under `loss`, which is `Ramp(0.01)` by default.
@@ -61,22 +62,19 @@ def robust_loss(
     >>> module, x, y = nn.Linear(4, 3), torch.rand(16, 4), torch.randint(3, (16,))
     >>> robust_loss(module, x, y, ws.Box(0.1), loss=ws.losses.Ramp(0.01)).backward()
     """
-    loss = Ramp(0.01) if loss is None else loss
-    draws, steps = check_count("draws", draws), check_count("steps", steps)
-    if not isinstance(loss, Loss | CVaR):
-        raise InputError(f"the loss must be one such as Ramp(0.01), WorstCase() or CVaR(0.1), not {loss!r}")
-    batch = _Batch.of(module, x, y, perturbation, random_state)
-    if isinstance(loss, WorstCase) or (isinstance(loss, Threshold) and loss.rho == 0):
-        return batch.entropies(batch.logits(_worst_inputs(batch, draws, steps)[:, None])).mean()
-    if isinstance(loss, Ramp | Threshold):
-        check_count("draws, for a spread to be measured,", draws, least=2)
-        return _quantile_loss(batch.logits(batch.draws(draws)), batch.labels, _level(loss))
-    entropies = batch.entropies(batch.logits(batch.draws(draws)))
-    return _tail_mean(entropies, loss.rho) if isinstance(loss, CVaR) else _mass_loss(entropies, loss)
+    if not isinstance(module, nn.Module):
+        raise InputError(f"the module must be a torch.nn.Module, not a {type(module).__name__}")
+    x = x if isinstance(x, Tensor) else torch.tensor(np.asarray(x), device=placement(module)[0])
+    if x.ndim < 2 or not x.numel():
+        raise InputError(f"x must be a batch of inputs, not of shape {tuple(x.shape)}")
+    batch = Minibatch.of(module, Schema(tuple(x.shape[1:])), x.flatten(1), y, perturbation, random_state)
+    return batch.loss(loss, draws, steps)
 
 
 @dataclass
-class _Batch:
+class Minibatch:
+    """Flat rows with their class numbers and the keys to their noise."""
+
     module: nn.Module
     measure: Measure
     rows: Tensor
@@ -85,21 +83,40 @@ class _Batch:
     dtype: torch.dtype  # that the module is given
 
     @classmethod
-    def of(cls, module: Any, x: Any, y: Any, perturbation: Any, random_state: Any) -> "_Batch":
-        if not isinstance(module, nn.Module):
-            raise InputError(f"the module must be a torch.nn.Module, not a {type(module).__name__}")
+    def of(
+        cls,
+        module: nn.Module,
+        schema: Schema,
+        rows: Tensor,
+        y: Any,
+        perturbation: Any,
+        random_state: Any = None,
+    ) -> Self:
         if not isinstance(perturbation, Perturbation):
             raise InputError(f"the perturbation must be one such as Box(radius=0.1), not {perturbation!r}")
-        device, dtype = placement(module)
-        x = x if isinstance(x, Tensor) else torch.tensor(np.asarray(x), dtype=dtype, device=device)
-        if x.ndim < 2 or not x.numel():
-            raise InputError(f"x must be a batch of inputs, not of shape {tuple(x.shape)}")
-        rows = x.flatten(1).to(torch.promote_types(dtype, torch.float32))
+        dtype = placement(module)[1]
+        rows = rows.to(torch.promote_types(dtype, torch.float32))
         seed = (
             int(torch.randint(2**62, (), device="cpu")) if random_state is None else seed_from(random_state)
         )
-        measure = perturbation._measure(Schema(tuple(x.shape[1:])))
-        return cls(module, measure, rows, _class_numbers(y, rows), row_keys(seed, np.arange(len(x))), dtype)
+        keys = row_keys(seed, np.arange(len(rows)))
+        return cls(module, perturbation._measure(schema), rows, _class_numbers(y, rows), keys, dtype)
+
+    def loss(self, loss: Loss | CVaR | None, draws: int, steps: int = _STEPS) -> Tensor:
+        loss = Ramp(0.01) if loss is None else loss
+        draws, steps = check_count("draws", draws), check_count("steps", steps)
+        if not isinstance(loss, Loss | CVaR):
+            raise InputError(
+                f"the loss must be one such as Ramp(0.01), WorstCase() or CVaR(0.1), not {loss!r}"
+            )
+        if isinstance(loss, WorstCase) or (isinstance(loss, Threshold) and loss.rho == 0):
+            return self.entropies(self.logits(_worst_inputs(self, draws, steps)[:, None])).mean()
+        if isinstance(loss, Ramp | Threshold):
+            if draws < 2:
+                raise InputError(f"{loss!r} measures a spread over the draws, so it needs at least 2")
+            return _quantile_loss(self.logits(self.draws(draws)), self.labels, _level(loss))
+        entropies = self.entropies(self.logits(self.draws(draws)))
+        return _tail_mean(entropies, loss.rho) if isinstance(loss, CVaR) else _mass_loss(entropies, loss)
 
     def draws(self, count: int, start: int = 0) -> Tensor:
         if draws_on_device(self.measure):
@@ -169,7 +186,7 @@ def _mass_loss(entropies: Tensor, loss: Loss) -> Tensor:
     return float(values[0]) + (slope * torch.where(slope > 0, entropies.mean(dim=1), masses)).mean()
 
 
-def _worst_inputs(batch: _Batch, draws: int, steps: int) -> Tensor:
+def _worst_inputs(batch: Minibatch, draws: int, steps: int) -> Tensor:
     """Each row's input of greatest cross-entropy among those tried. They are tried in evaluation mode."""
     measure = batch.measure
     if not measure.bounded:
@@ -192,7 +209,7 @@ def _worst_inputs(batch: _Batch, draws: int, steps: int) -> Tensor:
 
 
 def _worst_of(
-    batch: _Batch,
+    batch: Minibatch,
     candidate: Callable[[int], Tensor],
     count: int,
     inputs: Callable[[Tensor], Tensor] = lambda candidates: candidates,
@@ -206,7 +223,7 @@ def _worst_of(
     return worst
 
 
-def _ascend(batch: _Batch, space: Space, positions: Tensor, steps: int) -> Tensor:
+def _ascend(batch: Minibatch, space: Space, positions: Tensor, steps: int) -> Tensor:
     """Projected gradient ascent (Madry and others), with steps that add up to 2.5 radii."""
     for _ in range(steps):
         with torch.enable_grad():

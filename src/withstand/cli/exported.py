@@ -1,0 +1,102 @@
+"""A network that `torch.export.save` wrote."""
+
+import logging
+import math
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from withstand.arrays import Labels
+from withstand.errors import InputError, first_line
+from withstand.models.network import output_matrix
+from withstand.storage.archive import check_size
+
+
+class ExportedNetwork(nn.Module):
+    """Takes a batch of any size, although a program is exported for one size or a range of them."""
+
+    def __init__(self, program: Any, classes: list[str] | None) -> None:
+        super().__init__()
+        names = program.graph_signature.user_inputs
+        examples = [node.meta["val"] for node in program.graph.nodes if node.name in names]
+        if len(names) != 1 or not (examples[0].is_floating_point() and examples[0].ndim > 1):
+            raise InputError("the exported network must take one input: a batch of real numbers")
+        batch, *sides = examples[0].shape
+        self.sides = tuple(side if isinstance(side, int) else None for side in sides)
+        self.least = self.most = batch
+        if not isinstance(batch, int):
+            limits = program.range_constraints[batch.node.expr]
+            self.least, self.most = int(limits.lower), int(min(limits.upper, 2**31))
+        self.keyword = next(iter(program.example_inputs[1]), None) if program.example_inputs else None
+        self.program, self.input_type = program.module(), examples[0].dtype
+        if classes is not None:
+            self.classes_ = np.array(classes, dtype=object)
+
+    def train(self, mode: bool = True) -> "ExportedNetwork":
+        """The program has its mode built in."""
+        self.training = mode
+        return self
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if None not in self.sides:
+            inputs = inputs.reshape(len(inputs), *self.sides)  # type: ignore[arg-type]
+        return torch.cat([self._padded(part) for part in inputs.to(self.input_type).split(self.most)])
+
+    def arranged(self, X: Any) -> Any:
+        """Images in the network's layout: with a channel added or moved first, or folded from flat rows."""
+        shape, sides = X.shape[1:], self.sides
+        if _fits(shape, sides):
+            return X
+        if len(shape) == 3 and _fits((shape[2], *shape[:2]), sides):
+            return np.moveaxis(X, -1, 1)
+        if _fits((1, *shape), sides):
+            return X[:, None]
+        if None not in sides and math.prod(sides) == math.prod(shape):  # type: ignore[arg-type]
+            if len(sides) == 1:
+                return X  # which stay images, for warps and for the report
+            if len(shape) == 1:
+                return X.reshape(len(X), *sides)
+        raise InputError(f"the network takes inputs of shape {sides}, and the data's have shape {shape}")
+
+    def named(self, y: Labels) -> Labels:
+        """Class numbers as the names that the user gave the outputs. Other labels are matched as text."""
+        if not hasattr(self, "classes_"):
+            return y
+        if set(y.astype(str).tolist()) <= set(self.classes_):
+            return y.astype(str).astype(object)
+        is_numbered = y.dtype.kind in "iu" and y.min() >= 0 and y.max() < len(self.classes_)
+        return self.classes_[y] if is_numbered else y
+
+    def _padded(self, inputs: Tensor) -> Tensor:
+        count = len(inputs)
+        if count < self.least:
+            inputs = torch.cat([inputs, inputs[-1:].expand(self.least - count, *inputs.shape[1:])])
+        output = self.program(**{self.keyword: inputs}) if self.keyword else self.program(inputs)
+        return output_matrix(output, len(inputs))[:count]
+
+
+def load_exported(path: Path, classes: list[str] | None) -> ExportedNetwork:
+    """This unpickles, so the user must have said that they trust the file."""
+    check_size(path, path.stat().st_size)
+    if not zipfile.is_zipfile(path):
+        raise InputError(f"{path} is not an exported network: write one with torch.export.save")
+    logger = logging.getLogger("torch.export")
+    was_off, logger.disabled = logger.disabled, True  # it logs a whole traceback before it raises
+    try:
+        return ExportedNetwork(torch.export.load(path), classes)
+    except InputError:
+        raise
+    except Exception as error:  # unpickling runs any code, so it can raise anything
+        raise InputError(f"cannot load {path} as an exported network: {first_line(error)}") from error
+    finally:
+        logger.disabled = was_off
+
+
+def _fits(shape: tuple[int, ...], sides: tuple[int | None, ...]) -> bool:
+    return len(shape) == len(sides) and all(
+        side in (None, own) for own, side in zip(shape, sides, strict=True)
+    )
