@@ -19,7 +19,8 @@ class Figure:
     """A value on the audited rows, and limits that hold the population's with probability `confidence`.
 
     `basis` says how the value was found on these rows: "exact", "sampled", or "at least" if it counts only the
-    rows that are settled. The `undecided` rows count against the claim in each limit.
+    rows that are settled ("at most" for a risk). In that case `extent` is the least and the most that it could be
+    on these rows. The `undecided` rows count against the claim in each limit.
     """
 
     value: float
@@ -28,10 +29,13 @@ class Figure:
     confidence: float
     basis: str = "exact"
     undecided: int = 0
+    extent: tuple[float, float] | None = None
 
     def __str__(self) -> str:
-        prefix = "at least " if self.basis == "at least" else ""
-        return f"{prefix}{self.value:.3f} ({self.lower:.3f} to {self.upper:.3f} at {self.confidence:.4g} confidence)"
+        value = f"{self.value:.3f}, {self.basis}"
+        if self.extent is not None:
+            value = f"at least {self.extent[0]:.3f}, at most {self.extent[1]:.3f}"
+        return f"{value} ({self.lower:.3f} to {self.upper:.3f} at {100 * self.confidence:.6g}% confidence)"
 
 
 def clean_accuracy(outcomes: Outcomes, settings: Settings) -> Figure:
@@ -57,8 +61,9 @@ def probabilistic_accuracy(outcomes: Outcomes, masses: Floats, settings: Setting
     alpha = settings.alpha if solver.samples else 0.0
     lower, upper = share_limits(shown, possible, rows, 1 - settings.confidence, alpha)
     likely = shown + int((undecided & (masses <= settings.rho)).sum()) * (settings.rho > 0)
-    basis = "at least" if settings.rho == 0 and undecided.any() else _basis(outcomes.draws)
-    return Figure(likely / rows, lower, upper, settings.confidence, basis, int(undecided.sum()))
+    extent = (shown / rows, possible / rows) if settings.rho == 0 and possible > shown else None
+    basis = "at least" if extent else _basis(outcomes.draws)
+    return Figure(likely / rows, lower, upper, settings.confidence, basis, possible - shown, extent)
 
 
 def worst_case_accuracy(outcomes: Outcomes, settings: Settings, certified: bool = False) -> Figure:
@@ -68,8 +73,9 @@ def worst_case_accuracy(outcomes: Outcomes, settings: Settings, certified: bool 
     possible, delta = rows - counts[Verdict.BROKEN], 1 - settings.confidence
     lower = share_limits(shown, possible, rows, delta, settings.alpha * certified)[0]
     upper = share_limits(shown, possible, rows, delta)[1]
-    basis = "at least" if possible > shown else "sampled" if counts[Verdict.CERTIFIED] else "exact"
-    return Figure(shown / rows, lower, upper, settings.confidence, basis, possible - shown)
+    extent = (shown / rows, possible / rows) if possible > shown else None
+    basis = "at least" if extent else "sampled" if counts[Verdict.CERTIFIED] else "exact"
+    return Figure(shown / rows, lower, upper, settings.confidence, basis, possible - shown, extent)
 
 
 def risk(loss: Loss, masses: ErrorMass, confidence: float, sampled: bool) -> Figure:

@@ -35,4 +35,5 @@ def audit(
     """
     settings = Settings.of(rho, confidence, draws, alpha, budget)
     problem = Problem.of(model, X, y, perturbation, random_state, n_jobs, first_row)
-    return Audit(problem, perturbation, settings, *examine(problem, settings, progress))
+    outcomes, points = examine(problem, settings, progress)
+    return Audit(problem, perturbation, settings, outcomes, points, getattr(X, "index", None))
