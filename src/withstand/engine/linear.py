@@ -8,7 +8,7 @@ import numpy as np
 from withstand.arrays import Bools, Floats, Ints
 from withstand.engine import closed_forms
 from withstand.engine.evidence import Batch, Findings, Tally, Verdict, put
-from withstand.engine.solver import Solver
+from withstand.engine.solver import Solver, largest_scales
 from withstand.models.halfspaces import Halfspaces
 from withstand.perturbations.ball import NormBall
 from withstand.perturbations.independent import Independent
@@ -94,7 +94,7 @@ class LinearSolver(Solver):
             duels = self._duels(batch.rows[which], codes[which], scales)
             return np.asarray(np.all([duel.safe for duel in duels], axis=0) & (codes[which] >= 0))
 
-        return self.bisect_scales(is_safe, len(codes), halvings=24)
+        return largest_scales(is_safe, len(codes), halvings=24, largest=self.largest_scale)
 
     def _duels(
         self, rows: Floats, codes: Ints, scale: float | Floats = 1.0, sign: int = 1

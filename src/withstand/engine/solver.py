@@ -117,24 +117,12 @@ class Solver:
             tally.high[:] = np.minimum(tally.high + _BEYOND_HULL * self.measure.schema.width, 1)
         return tally
 
-    def bisect_scales(self, is_safe: Callable[[Ints, Floats], Bools], count: int, halvings: int) -> Floats:
-        """Double or halve each row's scale until it is bracketed, and then close in.
-
-        `is_safe(rows, scales)` must be sound, since the result is the last scale at which it held. A model's
-        tables hold only the numbers that steps reach at scale 1, so with such steps no scale is larger.
-        """
+    @property
+    def largest_scale(self) -> float:
+        """A model's tables hold only the numbers that steps reach at scale 1, so such steps cannot grow."""
         tables = list(getattr(self.model, "tables", ()))
         stepped = isinstance(self.measure, Independent) and self.measure.rules.step[tables].any()
-        largest = 1.0 if stepped else LARGEST_SCALE
-        safe, unsafe = np.zeros(count), np.full(count, np.inf)
-        active, trial = np.arange(count), np.ones(count)
-        while len(active):
-            holds = is_safe(active, trial)
-            safe[active[holds]], unsafe[active[~holds]] = trial[holds], trial[~holds]
-            wide = unsafe[active] > safe[active] * (1 + 2.0**-halvings)
-            active = active[wide & (safe[active] < largest) & (unsafe[active] > 1 / LARGEST_SCALE)]
-            trial = np.where(np.isinf(unsafe[active]), 2 * safe[active], (safe[active] + unsafe[active]) / 2)
-        return safe
+        return 1.0 if stepped else LARGEST_SCALE
 
     def _candidates(self, batch: Batch, budget: float) -> tuple[Bools, Floats]:
         measure = self.measure
@@ -158,3 +146,21 @@ class SelfSolving(ABC):
 
     @abstractmethod
     def solver(self, measure: Measure) -> Solver: ...
+
+
+def largest_scales(
+    is_safe: Callable[[Ints, Floats], Bools], count: int, halvings: int, largest: float = LARGEST_SCALE
+) -> Floats:
+    """Double or halve each row's scale until it is bracketed, and then close in.
+
+    `is_safe(rows, scales)` must be sound, since the result is the last scale at which it held.
+    """
+    safe, unsafe = np.zeros(count), np.full(count, np.inf)
+    active, trial = np.arange(count), np.ones(count)
+    while len(active):
+        holds = is_safe(active, trial)
+        safe[active[holds]], unsafe[active[~holds]] = trial[holds], trial[~holds]
+        wide = unsafe[active] > safe[active] * (1 + 2.0**-halvings)
+        active = active[wide & (safe[active] < largest) & (unsafe[active] > 1 / LARGEST_SCALE)]
+        trial = np.where(np.isinf(unsafe[active]), 2 * safe[active], (safe[active] + unsafe[active]) / 2)
+    return safe

@@ -11,7 +11,7 @@ from withstand.engine.forest.branching import FOUND, OPEN, SAFE, SAFE_IF_RIGHT
 from withstand.engine.forest.integer_program import solve_row
 from withstand.engine.forest.rows import NOT_SAMPLED, Job, new_space, run_job, write_point
 from withstand.engine.forest.single_tree import single_tree_masses
-from withstand.engine.solver import Solver
+from withstand.engine.solver import Solver, largest_scales
 from withstand.models.forest import Forest
 from withstand.perturbations.ball import NormBall
 from withstand.perturbations.independent import Independent
@@ -74,7 +74,7 @@ class ForestSolver(Solver):
                 safe &= self._run(forest, part, budget / 10, scales=scales)[0] == SAFE
             return safe
 
-        scales = self.bisect_scales(is_safe, len(batch.rows), halvings=10)
+        scales = largest_scales(is_safe, len(batch.rows), halvings=10, largest=self.largest_scale)
         short = np.flatnonzero(scales < 1)  # with the whole budget, some of these may hold at 1
         proved = self.worst_case(batch.take(short), budget).verdicts == Verdict.PROVED
         scales[short[proved]] = 1
