@@ -19,7 +19,7 @@ from withstand.errors import InputError, check_count
 from withstand.models.black_box import BlackBox
 from withstand.models.forest import Forest
 from withstand.models.halfspaces import Halfspaces
-from withstand.models.importing import as_model
+from withstand.models.importing import as_model, seen_under
 from withstand.perturbations.ball import NormBall
 from withstand.perturbations.base import Measure, Perturbation, bind
 from withstand.perturbations.finite import Family
@@ -97,12 +97,7 @@ class Problem:
 
     def under(self, measure: Measure) -> Self:
         """The problem under another measure on the same columns, such as a scaled one."""
-        model = self.model
-        if any(column not in measure.schema.categories for column in getattr(model, "tables", ())):
-            model = as_model(
-                model.source, measure, self.rows
-            )  # its tables hold the old measure's values only
-        solver = solver_for(model, measure)
+        solver = solver_for(seen_under(self.model, measure, self.rows), measure)
         solver.alpha = self.solver.alpha
         return replace(self, solver=solver)
 

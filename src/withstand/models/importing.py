@@ -50,6 +50,13 @@ def as_model(source: Any, measure: Measure, rows: Floats) -> BlackBox:
     return imported
 
 
+def seen_under(model: BlackBox, measure: Measure, rows: Floats) -> BlackBox:
+    """The view for another measure. A model that encodes numbers as categories knows only those that were in reach."""
+    if all(column in measure.schema.categories for column in getattr(model, "tables", ())):
+        return model
+    return as_model(model.source, measure, rows)
+
+
 def as_classifier(source: Any) -> Any:
     """A native booster with `predict` and `classes_` as in scikit-learn; any other model as it is."""
     for library in _BOOSTERS:
