@@ -1,0 +1,129 @@
+"""The Hamming ball on categorical columns."""
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from withstand.arrays import Floats, Ints, Keys
+from withstand.errors import InputError
+from withstand.perturbations.base import Measure, Perturbation, check_size
+from withstand.perturbations.metric import Balls, check_radius
+from withstand.randomness import uniforms
+from withstand.schema import Schema
+
+
+@dataclass(repr=False, eq=False)
+class Hamming(Perturbation):
+    """Up to `radius` columns take another of their `categories`, uniformly over all such rows.
+
+    `categories` is {column: all its values}, and the other columns are exact. A fraction of a column counts
+    for nothing. A missing value takes its part of a draw, and stays missing.
+
+    >>> bits = Hamming(1, {column: [0, 1] for column in range(5)})
+    >>> bool(bits.sample(np.zeros((100, 5))).sum(axis=1).max() == 1)
+    True
+    """
+
+    radius: float
+    categories: Mapping[Hashable, Sequence[Any]]
+
+    def __post_init__(self) -> None:
+        check_radius(self.radius)
+        if not (isinstance(self.categories, Mapping) and self.categories):
+            raise InputError(f"Hamming takes {{column: its categories}}, not {self.categories!r}")
+        for column, values in self.categories.items():
+            listed = pd.api.types.is_list_like(values) and not pd.isna(list(values)).any()
+            if not (listed and len(set(values)) == len(values) > 0):
+                raise InputError(f"column {column!r} needs a list of distinct categories, not {values!r}")
+
+    def scaled(self, factor: float) -> "Hamming":
+        check_size("the scale", factor)
+        return Hamming(self.radius * factor, self.categories)
+
+    def _categories(self) -> dict[Hashable, list[Any]]:
+        return {column: list(values) for column, values in self.categories.items()}
+
+    def _measure(self, schema: Schema) -> "HammingBalls":
+        positions = {schema.position(column): list(values) for column, values in self.categories.items()}
+        codes = {position: _codes(schema, position, positions[position]) for position in sorted(positions)}
+        return HammingBalls(schema, self.radius, codes)
+
+
+def _codes(schema: Schema, position: int, values: list[Any]) -> Floats:
+    name = schema.columns[position]
+    if position in schema.categories:
+        codes = pd.Index(schema.categories[position], dtype=object).get_indexer(values)
+        if codes.min() < 0:
+            raise InputError(f"column {name!r} has no category {values[codes.argmin()]!r} in these data")
+        return np.sort(codes.astype(np.float64))
+    try:
+        return np.unique(np.array(values, dtype=np.float64))
+    except (TypeError, ValueError):
+        raise InputError(f"column {name!r} holds numbers, so its categories cannot be {values!r}") from None
+
+
+@dataclass(eq=False)
+class HammingBalls(Balls):
+    """The counting measure. All balls of one radius have the same number of members."""
+
+    codes: dict[int, Floats]  # the sorted values of each column that can change
+
+    @property
+    def changes(self) -> int:
+        """How many columns can change at once."""
+        return min(math.floor(self.radius + 1e-9), len(self.codes))
+
+    @cached_property
+    def _log_counts(self) -> Floats:
+        """Entry (i, k) counts the ways to change at most k of the columns from the i-th on."""
+        counts = np.zeros((len(self.codes) + 1, self.changes + 1))
+        for index, values in reversed(list(enumerate(self.codes.values()))):
+            others = math.log(len(values) - 1) if len(values) > 1 else -math.inf
+            counts[index, 1:] = np.logaddexp(counts[index + 1, 1:], others + counts[index + 1, :-1])
+        return counts
+
+    def draw(self, rows: Floats, keys: Keys, start: int, count: int) -> Floats:
+        """Each column in turn stays with the share of the remaining members in which it does."""
+        width, counts = len(self.codes), self._log_counts
+        chances = uniforms(np.ascontiguousarray(keys), 2 * width * start, 2 * width * count)
+        chances = chances.reshape(len(rows), count, width, 2)
+        out, left = np.repeat(rows[:, None], count, axis=1), np.full((len(rows), count), self.changes)
+        for index, (column, values) in enumerate(self.codes.items()):
+            changed = chances[:, :, index, 0] >= np.exp(counts[index + 1] - counts[index])[left]
+            left -= changed
+            offsets = 1 + (chances[:, :, index, 1] * (len(values) - 1)).astype(np.int64)
+            targets = values[(self._ranks(rows, column)[:, None] + offsets) % len(values)]
+            np.copyto(out[:, :, column], targets, where=changed & ~np.isnan(rows[:, [column]]))
+        return out
+
+    def _ranks(self, rows: Floats, column: int) -> Ints:
+        values, given = self.codes[column], rows[:, column]
+        strangers = ~np.isin(given, values) & ~np.isnan(given)
+        if strangers.any():
+            value = self.schema.frame(rows[strangers][:1]).iloc[:, column].tolist()[0]
+            raise InputError(
+                f"column {self.schema.columns[column]!r} holds {value!r}, which is not among its categories"
+            )
+        return np.searchsorted(values, given)
+
+    def values(self, rows: Floats, column: int) -> Floats | None:
+        present = rows[~np.isnan(rows[:, column]), column]
+        return np.union1d(present, self.codes.get(column, present))
+
+    def log_ratio(self, inner: Self) -> float:
+        return float(self._log_counts[0, -1] - inner._log_counts[0, -1])
+
+    def widened(self, other: Self) -> Self:
+        return replace(self, radius=self.changes + other.changes)
+
+    def shares_space(self, other: Measure) -> bool:
+        return (
+            isinstance(other, HammingBalls)
+            and self.codes.keys() == other.codes.keys()
+            and all(np.array_equal(values, other.codes[column]) for column, values in self.codes.items())
+        )

@@ -1,0 +1,1 @@
+"""Smoothed models, and the certificates of their predictions."""

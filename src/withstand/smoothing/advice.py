@@ -1,0 +1,71 @@
+"""What to change when no number of clean draws within the budget could certify a row."""
+
+import math
+
+import numpy as np
+from scipy.special import ndtri
+
+from withstand.arrays import Floats
+from withstand.perturbations.base import Measure
+from withstand.smoothing.nesting import Nesting, ShiftNesting, within_bounds
+from withstand.smoothing.pairing import nesting_of, sigmas
+
+_LARGEST_FACTOR = 2.0**20
+
+
+def out_of_reach(
+    nesting: Nesting, attack: Measure, rows: Floats, least: float, draws: int, gamma: float | None
+) -> str:
+    """Why the tests cannot succeed and what would let them, or "" if they can.
+
+    `least` is the lowest error mass that the draws can show. The figures are for a row of the data's largest
+    values, on which the base model is never wrong.
+    """
+    present = np.nan_to_num(rows)
+    row = within_bounds(
+        nesting.noise, present[np.abs(present).argmax(axis=0), np.arange(rows.shape[1])][None]
+    )
+    limit = _best_limit(nesting, row)
+    if limit > least:
+        return ""
+    cause = "no test covers a set this large beside the noise"
+    if limit > 0:
+        cause = f"it takes an error mass below {limit:.2g}, and {draws:,} draws can show {least:.2g} at best"
+    remedies = [*_more_noise(nesting.noise, attack, row, least, gamma), *_gaussian_noise(nesting, row, least)]
+    return f"out of reach: {cause}; try {', or '.join(remedies or ['more draws'])}"
+
+
+def _best_limit(nesting: Nesting, row: Floats) -> float:
+    live = np.ones(row.shape, dtype=bool)
+    return float(max(nesting.shift_limit(row, live, np.ones(1))[0], nesting.grown_limit(row, live)[0]))
+
+
+def _more_noise(noise: Measure, attack: Measure, row: Floats, least: float, gamma: float | None) -> list[str]:
+    def works(factor: float) -> bool:
+        return _best_limit(nesting_of(noise.scaled(factor), attack), row) > least
+
+    failing, passing = 1.0, _LARGEST_FACTOR
+    if not works(passing):
+        return []
+    while passing > failing * 1.001:
+        middle = math.sqrt(failing * passing)
+        failing, passing = (failing, middle) if works(middle) else (middle, passing)
+    if gamma is not None:
+        return [f"gamma = {_rounded_up(gamma * passing):g} or more"]
+    units = sigmas(noise)
+    if units is not None and np.ptp(units[units > 0]) == 0:
+        return [f"sigma = {_rounded_up(units.max() * passing):g} or more"]
+    return [f"noise at least {_rounded_up(passing):g} times as large"]
+
+
+def _gaussian_noise(nesting: Nesting, row: Floats, least: float) -> list[str]:
+    if not (isinstance(nesting, ShiftNesting) and nesting.noise.bounded and least < 0.5):
+        return []
+    length = nesting.length(row, np.ones(1), np.ones(row.shape[1]), 2)[0]
+    return [f"noise=Gaussian({_rounded_up(length / -ndtri(least)):g}) or more"] if length > 0 else []
+
+
+def _rounded_up(value: float) -> float:
+    """To three significant digits."""
+    unit = 10.0 ** (math.floor(math.log10(value)) - 2)
+    return math.ceil(value / unit) * unit

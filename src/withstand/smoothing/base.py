@@ -1,0 +1,190 @@
+"""What every smoothed classifier does with its base model: vote, certify, and show itself to the engine."""
+
+import math
+import warnings
+from abc import abstractmethod
+from dataclasses import replace
+from importlib import import_module
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+
+from withstand.arrays import Floats, Labels
+from withstand.engine.evidence import Batch
+from withstand.engine.problem import Problem, Progress, solver_for
+from withstand.errors import InputError, check_count, check_share
+from withstand.limits import MAX_DRAWS
+from withstand.models.black_box import BlackBox, SelfDescribed
+from withstand.models.importing import as_model
+from withstand.perturbations.base import Measure, Perturbation
+from withstand.perturbations.independent import Independent
+from withstand.perturbations.metric import check_radius
+from withstand.randomness import Stream
+from withstand.schema import Schema
+from withstand.smoothing.certificate import Certificate
+from withstand.smoothing.certifier import Certifier, Effort, Examined, certifier_for
+from withstand.smoothing.nesting import within_bounds
+from withstand.smoothing.pairing import round_ball, sigmas
+from withstand.smoothing.view import DRAWS, Smoothed
+from withstand.smoothing.vote import is_its_own_smoothing, value_keys, vote
+
+
+class Smoothing(ClassifierMixin, SelfDescribed, BaseEstimator):
+    """A classifier that predicts the plurality of a base model's labels under noise."""
+
+    perturbation: Perturbation | None
+    gamma: float
+    noise: Perturbation | None
+    votes: int
+    n_jobs: int | None
+
+    @abstractmethod
+    def _base_model(self) -> Any:
+        """The fitted model that is smoothed."""
+
+    @abstractmethod
+    def _seed(self) -> int: ...
+
+    def predict(self, X: Any) -> Labels:
+        """The label with the most mass under the noise. A row's label does not depend on the other rows.
+
+        It is exact for one tree under a box or a Gaussian, and for a halfspace. Otherwise it is a vote of up
+        to `votes` draws. A label that trails the plurality by a mass of g wins that vote with probability at
+        most exp(−votes·g²/2) + 10⁻⁶.
+        """
+        problem = self._problem(X)
+        return np.concatenate(problem.map(self._vote, problem))
+
+    def certify(
+        self,
+        X: Any,
+        alpha: float = 0.001,
+        *,
+        radius: float | None = None,
+        draws: int = DRAWS,
+        largest: bool = False,
+        progress: Progress = None,
+    ) -> Certificate:
+        """Each row's label, and whether the smoothed model keeps it on the whole of the row's set.
+
+        Geometry proves what it can. Other rows are tested on draws that played no part in choosing the label,
+        so a row is falsely certified with probability at most `alpha`. A test stops once it is settled, or after
+        `draws`. With `largest`, it takes them all, to certify the largest scale.
+
+        Under Gaussian noise, `radius` makes the set that ℓ2 ball. A Gaussian perturbation has no set of its
+        own, so without a `radius` each row gets the largest that its draws allow.
+
+        If no row can be certified, a warning says why before anything is drawn. `progress` is called with the
+        number of rows just finished.
+        """
+        effort = Effort(
+            check_share("alpha", alpha), check_count("draws", draws, most=MAX_DRAWS), bool(largest)
+        )
+        problem = self._problem(X)
+        noise = problem.measure
+        attack, has_set = self._attack(noise, radius)
+        effort = effort if has_set else replace(effort, largest=True)
+        certifier = self._certifier(problem.model, noise, attack, problem.rows, effort)
+        if cause := certifier.hopeless():
+            warnings.warn(f"no row can be certified: {cause}", stacklevel=2)
+        labels, parts = zip(*problem.map(self._examine, problem, certifier, progress=progress), strict=True)
+        units = sigmas(noise)
+        sigma = None if units is None else float(units[units > 0].min())
+        return Certificate(np.concatenate(labels), parts, effort.alpha, sigma, has_set)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        return tags
+
+    def _as_model(self, measure: Measure, rows: Floats) -> BlackBox:
+        noise = self._noise_on(measure.schema)
+        model = as_model(self._base_model(), noise, within_bounds(noise, rows))
+        name = f"{type(self).__name__} of {model.name}"
+        if is_its_own_smoothing(model, noise):
+            return replace(as_model(self._base_model(), measure, rows), name=name)
+        return Smoothed(
+            self,
+            measure.schema,
+            name,
+            model.classes,
+            certifier=lambda attack, effort: self._certifier(model, noise, attack, rows, effort),
+        )
+
+    def _table(self, X: Any) -> Any:
+        """The rows to predict, in a form that a `Schema` reads."""
+        if type(X).__module__.startswith("torch.utils.data"):
+            return import_module("withstand.models.network").read_loader(X, None)[0]
+        return X
+
+    def _perturbation(self) -> Perturbation:
+        """The set that predictions are certified on, once the settings are checked."""
+        if not (isinstance(self.gamma, Real) and 0 < float(self.gamma) < math.inf):
+            raise InputError(f"gamma must be a number above 0, not {self.gamma!r}")
+        check_count("votes", self.votes, most=MAX_DRAWS)
+        if not isinstance(self.noise, Perturbation | None):
+            raise InputError(f"the noise must be one such as Gaussian(0.25), not {self.noise!r}")
+        if not isinstance(self.perturbation, Perturbation):
+            raise InputError(
+                f"the perturbation must be one such as Box(radius=0.1), not {self.perturbation!r}"
+            )
+        return self.perturbation
+
+    def _noise(self) -> Perturbation:
+        perturbation = self._perturbation()
+        return perturbation.scaled(self.gamma) if self.noise is None else self.noise
+
+    def _noise_on(self, schema: Schema) -> Measure:
+        """Swaps do not nest, so the noise leaves them out and certificates try each."""
+        return _without_swaps(self._noise()._measure(schema))
+
+    def _schema(self, X: Any) -> Schema:
+        return Schema.of(X, self._perturbation()._categories() | self._noise()._categories())
+
+    def _problem(self, X: Any) -> Problem:
+        """The base model under the noise. Its labels are not known yet."""
+        X = self._table(X)
+        schema = self._schema(X)
+        noise, rows = self._noise_on(schema), schema.encode(X)
+        solver = solver_for(as_model(self._base_model(), noise, within_bounds(noise, rows)), noise)
+        positions = np.arange(len(rows))
+        return Problem(solver, rows, positions, positions, self._seed(), self.n_jobs)
+
+    def _attack(self, noise: Measure, radius: float | None) -> tuple[Measure, bool]:
+        """The set to certify, and whether there is one: Gaussian noise alone gives just the row."""
+        attack, units = self._perturbation()._measure(noise.schema), sigmas(noise)
+        if radius is not None:
+            check_radius(radius)
+            if units is None:
+                raise InputError(
+                    "a radius needs Gaussian noise: any other noise certifies its perturbation's set"
+                )
+            return round_ball(noise, np.where(units > 0, radius, 0.0)), True
+        if units is not None and sigmas(_without_swaps(attack)) is not None:
+            return attack.scaled(
+                attack.swapped.astype(float) if isinstance(attack, Independent) else 0.0
+            ), False
+        return attack, True
+
+    def _certifier(
+        self, model: BlackBox, noise: Measure, attack: Measure, rows: Floats, effort: Effort
+    ) -> Certifier:
+        return certifier_for(model, noise, attack, rows, effort, self.gamma if self.noise is None else None)
+
+    def _vote(self, batch: Batch, problem: Problem) -> Labels:
+        return vote(problem.model, problem.measure, batch.rows, problem.seed, self.votes)
+
+    def _examine(self, batch: Batch, problem: Problem, certifier: Certifier) -> tuple[Labels, Examined]:
+        labels = self._vote(batch, problem)
+        keys = value_keys(problem.seed, problem.measure.schema, batch.rows, Stream.CERTIFICATION)
+        return labels, certifier.examine(Batch(batch.rows, labels, keys))
+
+
+def _without_swaps(measure: Measure) -> Measure:
+    if isinstance(measure, Independent) and measure.swapped.any():
+        return measure.scaled(np.where(measure.swapped, 0.0, 1.0))
+    return measure

@@ -1,0 +1,69 @@
+"""The test of whether each row's error mass is below a limit of its own."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from withstand.arrays import Bools, Floats, Ints
+from withstand.engine.evidence import Batch
+from withstand.engine.solver import Solver
+from withstand.randomness import subkeys
+from withstand.smoothing.vote import doubling_looks
+from withstand.statistics import binomial
+from withstand.statistics.sequential import fixed_schedule
+
+ROUNDING = 1e-6  # added to a mass that the engine finds without draws; far above its error
+_FIRST_LOOK = 64
+_GIVE_UP = 1e-3  # the level at which a mass counts as above its limit. A mistake costs a certificate, no more
+
+
+class Bound(NamedTuple):
+    """What a test found."""
+
+    upper: Floats  # on the mass
+    draws: Ints
+    settled: Bools  # false if the draws ran out first
+
+
+def least_mass(solver: Solver, alpha: float, draws: int, early: bool) -> float:
+    """The lowest upper limit that the test can reach, which takes no error in all its draws."""
+    if not solver.samples:
+        return ROUNDING
+    return float(binomial.upper_limit(0, draws, alpha * _shares(_looks(draws, early))[-1]))
+
+
+def bound_masses(
+    solver: Solver, batch: Batch, limits: Floats, alpha: float, draws: int, early: bool
+) -> Bound:
+    """Upper limits on the masses, each of which fails with probability at most `alpha` wherever it stopped.
+
+    They are Clopper and Pearson's, at looks that double. The last look has half of α and the others share the
+    rest, so stopping `early` costs next to nothing on a row that needs every draw.
+    """
+    count, looks = len(limits), _looks(draws, early)
+    bound = Bound(np.ones(count), np.zeros(count, dtype=np.int64), np.ones(count, dtype=bool))
+    errors, active, done = np.zeros(count, dtype=np.int64), np.arange(count), 0
+    for total, share in zip(looks, _shares(looks), strict=True):
+        if not len(active):
+            break
+        part = batch.take(active)
+        tally = solver.masses(part._replace(keys=subkeys(part.keys, total)), fixed_schedule(total - done))
+        exact = tally.draws == 0
+        bound.upper[active[exact]] = np.minimum(tally.high[exact] + ROUNDING, 1)
+        active, done = active[~exact], total
+        errors[active] += (tally.errors + tally.doubtful)[~exact]
+        bound.upper[active] = binomial.upper_limit(errors[active], total, alpha * share)
+        bound.draws[active] = total
+        possible = binomial.lower_limit(errors[active], total, _GIVE_UP) < limits[active]
+        active = active[possible & (bound.upper[active] >= limits[active])]
+    bound.settled[active] = False
+    return bound
+
+
+def _looks(draws: int, early: bool) -> list[int]:
+    return doubling_looks(_FIRST_LOOK, draws) if early else [draws]
+
+
+def _shares(looks: list[int]) -> list[float]:
+    earlier = len(looks) - 1
+    return [0.5 / earlier] * earlier + [0.5] if earlier else [1.0]

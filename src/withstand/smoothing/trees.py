@@ -1,0 +1,226 @@
+"""What the geometry of trees tells about their smoothing.
+
+Under a box, the mass of a leaf is a product over columns, and each factor is largest when the noise's window
+lies as far inside the leaf as it can. The sum of those maxima over the wrong leaves bounds the error mass all
+over a set. Halving the set tightens the bound, until it is below a half or a member shows that it cannot be.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from withstand.arrays import Bools, Floats, Ints
+from withstand.engine.forest.single_tree import _settle_subtrees
+from withstand.kernels import inlined, kernel
+from withstand.models.forest import Forest
+from withstand.models.geometry import Trees
+from withstand.perturbations.laws import Rules, _steps_up_to
+from withstand.smoothing.columns import Sweep
+from withstand.smoothing.nesting import ALLOWANCE
+
+HOLDS, FAILS, UNSETTLED = 0, 1, 2
+_PIECES = 2000  # of one row's set, at most
+_DEPTH = 64
+
+
+class _Tree(NamedTuple):
+    """A tree, with the class of each subtree whose leaves agree, and what the noise does at its cuts."""
+
+    feature: Ints
+    threshold: Floats  # infinite where the noise's bounds keep to one side
+    left: Ints
+    right: Ints
+    missing_left: Bools
+    outcomes: Ints
+    step: Floats
+    sliding: Bools  # the columns whose window has one length everywhere
+
+
+class _Space(NamedTuple):
+    """Working memory."""
+
+    cell: Floats  # (2, columns): the part of the swept box that the walk is in
+    weight: Floats  # for each column, the mass that the last walk split on it
+    pending: Ints  # branches to come back to: (node, column). Node −1 only restores the column's interval
+    saved: Floats  # and their (start, end, mass)
+    pieces: Floats  # (depth, 2, columns): the swept boxes of the parts of the set that are still open
+
+
+def tree_outcomes(model: Forest, rules: Rules, centres: Floats, codes: Ints, sweep: Sweep) -> Ints:
+    """For one tree: whether each row's class keeps more than half of the noise all over the sweep."""
+    trees, width = model.ensemble.trees, centres.shape[1]
+    outcomes = np.array(model.leaf_classes, dtype=np.int32)
+    _settle_subtrees(trees, outcomes, np.ones_like(outcomes))
+    cuts = np.where(trees.threshold < rules.minimum[trees.feature], -np.inf, trees.threshold)
+    cuts[cuts >= rules.maximum[trees.feature]] = np.inf
+    tree = _Tree(
+        trees.feature,
+        cuts,
+        trees.left,
+        trees.right,
+        trees.missing_left,
+        outcomes,
+        rules.step,
+        rules.relative == 0,
+    )
+    stack = 2 * len(outcomes)
+    space = _Space(
+        np.empty((2, width)),
+        np.empty(width),
+        np.empty((stack, 2), np.int32),
+        np.empty((stack, 3)),
+        np.empty((_DEPTH, 2, width)),
+    )
+    found = np.empty(len(centres), dtype=np.int8)
+    _fill_outcomes(tree, np.ascontiguousarray(centres), codes, sweep, space, found)
+    return found
+
+
+def live_columns(model: Forest, lower: Floats, upper: Floats) -> Bools:
+    """For each row, the columns with a cut that its box can reach and lies on both sides of."""
+    trees, live = model.ensemble.trees, np.zeros(lower.shape, dtype=bool)
+    _mark_live(trees, lower, upper, np.empty(len(trees.feature) + 1, dtype=np.int32), live)
+    return live
+
+
+@kernel
+def _mark_live(trees: Trees, lower: Floats, upper: Floats, pending: Ints, live: Bools) -> None:
+    for row in range(len(lower)):
+        for root in trees.roots:
+            pending[0], top = root, 1
+            while top:
+                top -= 1
+                node = pending[top]
+                while trees.feature[node] >= 0:
+                    column, cut = trees.feature[node], trees.threshold[node]
+                    low = lower[row, column]
+                    if low <= cut < upper[row, column]:
+                        live[row, column], pending[top] = True, trees.right[node]
+                        top += 1
+                    goes_left = low <= cut or (math.isnan(low) and trees.missing_left[node])
+                    node = trees.left[node] if goes_left else trees.right[node]
+
+
+@kernel
+def _fill_outcomes(tree: _Tree, rows: Floats, codes: Ints, sweep: Sweep, space: _Space, found: Ints) -> None:
+    for row in range(len(rows)):
+        coarsest = 0.0
+        for column in range(rows.shape[1]):
+            low, high, window = sweep.low[row, column], sweep.high[row, column], sweep.window[row, column]
+            space.pieces[0, 0, column], space.pieces[0, 1, column] = low, high
+            if window > 0:
+                coarsest = max(coarsest, max(abs(low), abs(high)) / window)
+        limit = 0.5 - ALLOWANCE - 2.0**-50 * coarsest * len(tree.outcomes)  # each cut may be a few floats off
+        found[row] = _branch(tree, rows[row], codes[row], sweep.window[row], limit, space)
+
+
+@kernel
+def _branch(tree: _Tree, row: Floats, code: int, window: Floats, limit: float, space: _Space) -> int:
+    top = 0
+    for _ in range(_PIECES):
+        piece = space.pieces[top]
+        _copy(piece, space.cell)
+        most = _most_wrong(tree, row, code, window, space)
+        if most == 0 or most < limit:
+            if top == 0:
+                return HOLDS
+            top -= 1
+            continue
+        column = _loosest(tree, piece, window, space.weight)
+        if _wrong_at_middle(tree, row, code, window, piece, space) >= 0.5:
+            return FAILS
+        if column < 0 or top + 1 == _DEPTH:
+            break
+        top += 1
+        _copy(piece, space.pieces[top])
+        middle = (piece[0, column] + piece[1, column]) / 2
+        piece[1, column], space.pieces[top, 0, column] = (
+            middle + window[column] / 2,
+            middle - window[column] / 2,
+        )
+    return UNSETTLED
+
+
+@inlined
+def _copy(source: Floats, target: Floats) -> None:
+    for column in range(source.shape[1]):
+        target[0, column], target[1, column] = source[0, column], source[1, column]
+
+
+@inlined
+def _loosest(tree: _Tree, piece: Floats, window: Floats, weight: Floats) -> int:
+    """The column to halve: one in which the window has far to slide, and that splits much mass."""
+    chosen, best = -1, 0.0
+    for column in range(len(window)):
+        if tree.sliding[column] and window[column] > 0:
+            travel = (piece[1, column] - piece[0, column]) / window[column] - 1
+            if travel > 1e-6 and travel * math.sqrt(weight[column]) > best:
+                chosen, best = column, travel * math.sqrt(weight[column])
+    return chosen
+
+
+@inlined
+def _wrong_at_middle(
+    tree: _Tree, row: Floats, code: int, window: Floats, piece: Floats, space: _Space
+) -> float:
+    for column in range(len(window)):
+        middle = (piece[0, column] + piece[1, column]) / 2
+        space.cell[0, column], space.cell[1, column] = (
+            middle - window[column] / 2,
+            middle + window[column] / 2,
+        )
+    return _most_wrong(tree, row, code, window, space)
+
+
+@inlined
+def _share(length: float, window: float) -> float:
+    """The most of a window that an interval can hold."""
+    return 1.0 if length >= window else length / window
+
+
+@kernel
+def _most_wrong(tree: _Tree, row: Floats, code: int, window: Floats, space: _Space) -> float:
+    """The sum, over the wrong leaves, of the most mass that a window inside `space.cell` gives to each."""
+    cell, node, mass, wrong, top = space.cell, 0, 1.0, 0.0, 0
+    for column in range(len(row)):
+        space.weight[column] = 0.0
+    while True:
+        while tree.outcomes[node] < 0:
+            column, cut = tree.feature[node], tree.threshold[node]
+            start, end, step = cell[0, column], cell[1, column], tree.step[column]
+            if step > 0:
+                cut = row[column] + (_steps_up_to(row[column], step, cut) + 0.5) * step
+            if not start <= cut < end:
+                goes_left = cut >= end or (math.isnan(row[column]) and tree.missing_left[node])
+                node = tree.left[node] if goes_left else tree.right[node]
+                continue
+            space.weight[column] += mass
+            mass /= _share(end - start, window[column])
+            _push(space, top, -1, column, start, end, 0.0)
+            _push(
+                space, top + 1, tree.right[node], column, cut, end, mass * _share(end - cut, window[column])
+            )
+            top += 2
+            cell[1, column] = cut
+            node, mass = tree.left[node], mass * _share(cut - start, window[column])
+        if tree.outcomes[node] != code:
+            wrong += mass + 1e-300  # so that 0 means that no wrong leaf was reached
+        while True:
+            if top == 0:
+                return wrong
+            top -= 1
+            node, column = space.pending[top, 0], space.pending[top, 1]
+            cell[0, column], cell[1, column], mass = (
+                space.saved[top, 0],
+                space.saved[top, 1],
+                space.saved[top, 2],
+            )
+            if node >= 0:
+                break
+
+
+@inlined
+def _push(space: _Space, top: int, node: int, column: int, start: float, end: float, mass: float) -> None:
+    space.pending[top, 0], space.pending[top, 1] = node, column
+    space.saved[top, 0], space.saved[top, 1], space.saved[top, 2] = start, end, mass
