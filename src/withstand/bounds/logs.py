@@ -2,6 +2,7 @@
 
 import math
 import sys
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -49,6 +50,7 @@ def scientific(log_value: float, digits: int = 3) -> str:
 
 def check_positive(name: str, value: Any, *, zero: bool = False) -> float:
     """`value` as a finite float above 0; `zero` admits 0."""
-    if isinstance(value, Real) and value < 2**1023 and (float(value) > 0 or (zero and value == 0)):
-        return float(value)
+    with suppress(OverflowError):
+        if isinstance(value, Real) and (0 < float(value) < math.inf or (zero and value == 0)):
+            return float(value)
     raise InputError(f"{name} must be a finite number {'of at least' if zero else 'above'} 0, not {value!r}")

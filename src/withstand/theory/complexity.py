@@ -73,7 +73,7 @@ def rademacher_complexity(
     y: Any,
     perturbation: Perturbation,
     loss: Loss,
-    draws: int = 256,
+    draws: int = 64,
     confidence: float = 0.95,
     random_state: Any = 0,
 ) -> Complexity:

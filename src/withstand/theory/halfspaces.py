@@ -88,7 +88,7 @@ def _least_scores(lower: Floats, upper: Floats, positive: Bools) -> Floats:
 
 
 def _largest_feasible(scores: Floats, seconds: float) -> Bools:
-    """Weights that sum to at most 1 give scores of at least −1, so 1 + MARGIN excuses any row."""
+    """Weights that sum to 1 give scores of at least −1, so 1 + MARGIN excuses any row."""
     rows, boxes, width = scores.shape
     excuses = sparse.kron(sparse.eye_array(rows), np.full((boxes, 1), 1 + MARGIN))
     binary = np.repeat([0.0, 1.0], [width, rows])
@@ -98,9 +98,9 @@ def _largest_feasible(scores: Floats, seconds: float) -> Bools:
         bounds=Bounds(0, 1),
         constraints=[
             LinearConstraint(sparse.hstack([scores.reshape(-1, width), excuses]), lb=MARGIN),
-            LinearConstraint(1 - binary, ub=1),
+            LinearConstraint(1 - binary, lb=1, ub=1),
         ],
-        options={"time_limit": seconds, "mip_rel_gap": 0.0},
+        options={"time_limit": seconds, "mip_rel_gap": 0.0, "presolve": False},
     )
     if result.status != 0:
         raise InputError(

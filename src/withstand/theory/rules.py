@@ -2,22 +2,31 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from withstand.arrays import Bools, Floats
 from withstand.errors import InputError, check_count
+from withstand.losses import Threshold, WorstCase
 from withstand.theory.base import Fit, HypothesisClass, Problem
 from withstand.theory.hypotheses import Interval
-from withstand.theory.search import Search, centred
+from withstand.theory.search import Search, Sweep, centred
 from withstand.theory.spreads import Spread, spreads
 
-MAX_SIZE = 1_000_000  # rows, times maps
-MAX_SIZE_TWO_SIDED = 10_000
+MAX_ROWS = 200_000
+MAX_ROWS_TWO_SIDED = 5_000
 
 Choices = tuple[Floats, Floats]  # the sorted candidates for each end
-Option = tuple[int, Spread, Choices]
+
+
+class Option(NamedTuple):
+    """One column and direction to search."""
+
+    column: int
+    spread: Spread
+    choices: Choices
+    sweep: Sweep | None
 
 
 class Rules(HypothesisClass):
@@ -34,7 +43,7 @@ class Rules(HypothesisClass):
 
     def _minimise(self, problem: Problem) -> Fit:
         labels, positive = problem.binary(self.labels)
-        _, ends, (column, spread, choices) = _best(
+        _, ends, (column, spread, choices, _) = _best(
             self._options(problem, positive), positive, np.ones(len(positive))
         )
         lower, upper = centred(spread, ends, choices)
@@ -44,7 +53,7 @@ class Rules(HypothesisClass):
     def _suprema(self, problem: Problem, signs: Floats) -> Floats:
         positive = problem.binary(self.labels)[1]
         options = self._options(problem, positive)
-        if any(spread.curved for _, spread, _ in options):
+        if any(option.spread.curved for option in options):
             raise InputError(
                 f"the Rademacher complexity of {problem.loss!r} is computed for a FiniteClass only: "
                 "it is at most 2L times that of Average()"
@@ -53,14 +62,12 @@ class Rules(HypothesisClass):
 
     def _options(self, problem: Problem, positive: Bools) -> list[Option]:
         columns = self._columns(problem)
+        most = MAX_ROWS_TWO_SIDED if self._two_sided else MAX_ROWS
+        check_count(f"the number of rows for exact {type(self).__name__}", len(positive), most=most)
         along = spreads(problem, positive, columns, self._two_sided)
-        check_count(
-            f"the number of rows, times any maps, for {self!r}",
-            along[0].size,
-            most=MAX_SIZE_TWO_SIDED if self._two_sided else MAX_SIZE,
-        )
+        sweeps = isinstance(problem.loss, Threshold | WorstCase) and not self._two_sided
         return [
-            (column, spread, choices)
+            Option(column, spread, choices, Sweep(spread, *choices) if sweeps else None)
             for column, spread in zip(columns, along, strict=True)
             for choices in self._choices(spread.cuts(self._two_sided))
         ]
@@ -127,8 +134,12 @@ def _best(options: list[Option], positive: Bools, weights: Floats) -> tuple[floa
     """The least weighted loss over all options. Each search has the best so far to prune with."""
     best, found = np.inf, []
     for option in options:
-        search = Search(option[1], weights, positive == (weights > 0), best)
-        if (ends := search.run(*option[2])) is not None:
-            best = search.best
-            found.append((best, ends, option))
+        if option.sweep is None:
+            search = Search(option.spread, weights, positive == (weights > 0), best)
+            ends, total = search.run(*option.choices), search.best
+        else:
+            total, ends = option.sweep.run(weights)
+        if ends is not None and total < best:
+            best = total
+            found.append((total, ends, option))
     return found[-1]

@@ -1,4 +1,4 @@
-"""Branch and bound over the two ends of an interval (a, b].
+"""The best interval (a, b] along one column: by a sweep where one suffices, and else by branch and bound.
 
 A cell is a range of cuts for a and one for b. Each row's loss is monotone in both ends, so giving every row
 its own best corner bounds the whole cell from below.
@@ -14,6 +14,30 @@ from withstand.arrays import Bools, Floats, Ints
 from withstand.theory.spreads import Spread
 
 _CHUNK = 2**16  # numbers at a time, so that they stay in cache
+
+
+class Sweep:
+    """For one moving end and a loss of 0 or 1, each row's loss changes once, whatever its weight is."""
+
+    def __init__(self, spread: Spread, lowers: Floats, uppers: Floats) -> None:
+        self._ends = np.column_stack(np.broadcast_arrays(lowers, uppers))
+        self._first, self._last = (spread.losses(ends[:1], ends[1:]) for ends in self._ends[[0, -1]])
+        before, self._change = (
+            np.zeros(len(self._first), np.intp),
+            np.full(len(self._first), len(self._ends) - 1),
+        )
+        while np.any(self._change - before > 1):
+            middle = (before + self._change) // 2
+            unchanged = spread.losses(*self._ends[middle].T) == self._first
+            before, self._change = (
+                np.where(unchanged, middle, before),
+                np.where(unchanged, self._change, middle),
+            )
+
+    def run(self, weights: Floats) -> tuple[float, Floats]:
+        """The least weighted loss, and its (a, b)."""
+        totals = np.bincount(self._change, weights * (self._last - self._first), len(self._ends)).cumsum()
+        return float(weights @ self._first + totals.min()), self._ends[totals.argmin()]
 
 
 @dataclass(eq=False)
