@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from withstand.cli.options import Reading
 from withstand.cli.tables import table as table_module
 from withstand.cli.tables.labelled import Labelled
-from withstand.cli.tables.sources import Reading
 from withstand.cli.tables.table import Table
 from withstand.errors import InputError
 

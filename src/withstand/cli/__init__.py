@@ -10,18 +10,14 @@ from typing import Annotated
 import typer
 
 from withstand import __version__
-from withstand.cli import console
-from withstand.cli.init import init
-from withstand.cli.options import reads_table
-from withstand.cli.plan import plan
+from withstand.cli import audit, compare, console, demo, init, plan, predict, train
 from withstand.errors import InputError
 
 BAD_INPUT, CRASH = 2, 3  # 1 is kept for a requirement that fails
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-for _command in (init,):
-    app.command()(reads_table(_command))
-app.command()(plan)
+for _command in (demo.demo, init.init, train.train, audit.audit, predict.predict, compare.compare, plan.plan):
+    app.command()(_command)
 
 
 def _print_version(asked: bool) -> None:

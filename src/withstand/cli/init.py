@@ -1,7 +1,5 @@
 """`withstand init`: a perturbation file to start from."""
 
-from __future__ import annotations
-
 import json
 import re
 from pathlib import Path
@@ -10,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from withstand.cli import console, options
-from withstand.cli.tables.sources import Reading
 from withstand.errors import InputError, listing
 from withstand.files import staged
 
@@ -36,12 +33,13 @@ _PREFACE = """\
 """
 
 
+@options.reads_table
 def init(
     data: options.Data,
     target: options.Target,
     out: Annotated[Path | None, options.option(None, "Write a new file instead.", metavar="FILE")] = None,
     *,
-    reading: Reading,
+    reading: options.Reading,
 ) -> None:
     """Print a perturbation file to edit, with a rule for each column.
 
@@ -64,7 +62,7 @@ def init(
     console.tell(labelled.table.notes, [advice] if identifiers else [])
 
 
-def _document(labelled: Labelled, identifiers: list[str]) -> str:
+def _document(labelled: "Labelled", identifiers: list[str]) -> str:
     entries = []
     for name, values in labelled.X.items():
         present = values.dropna()
@@ -84,7 +82,7 @@ def _document(labelled: Labelled, identifiers: list[str]) -> str:
     return _PREFACE + "".join(lines)
 
 
-def _numeric_rule(values: pd.Series) -> str:
+def _numeric_rule(values: "pd.Series") -> str:
     if values.nunique() <= 2:
         return '"exact"'
     radius = float(f"{(values.max() - values.min()) / 100:.1g}")

@@ -1,8 +1,8 @@
 """A model beside a table: which of the file's columns it takes, as what, and under which perturbation."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -22,8 +22,10 @@ from withstand.storage.contents import Column, Contents
 class Inputs:
     """Turns blocks of a table into what a model takes. `aside` are columns that the command reads itself."""
 
-    def __init__(self, contents: Contents, table: Table, target: str | None, aside: list[str]) -> None:
+    def __init__(self, contents: Contents, table: Table, target: str | None, aside: Iterable[str]) -> None:
         self.contents, self.table = contents, table
+        self.target = target = None if target is None else table.find(target)
+        aside = [table.find(name) for name in aside]
         model = contents.model
         remembered = contents.columns or _encoded_columns(model)
         names = (
@@ -42,9 +44,18 @@ class Inputs:
         self._unknown_labels: Counter[Any] = Counter()
         self._cautions: list[str] = []
 
-    def perturbation(self, request: Request | None) -> Perturbation | None:
+    @classmethod
+    def labelled(cls, contents: Contents, table: Table, target: str | None, by: str | None) -> Self:
+        """For an audit, whose target may be the one that the model remembers."""
+        if (target := target or contents.target) is None:
+            raise InputError("give --target, the column of labels")
+        return cls(contents, table, target, [] if by is None else [by])
+
+    def perturbation(self, request: Request | None) -> Perturbation:
         """The one that the options ask for, or else the one that the model remembers."""
         if request is None:
+            if self.contents.perturbation is None:
+                raise InputError("this model remembers no perturbation: give --radius or --spec")
             return self.contents.perturbation
         unused = [name for name in self.table.names if name not in self.sources]
         return request.perturbation([column.name for column in self.columns], unused, self._spans)
@@ -57,9 +68,9 @@ class Inputs:
             meter.total = count / max(block.share, 1e-9)
             yield block, self._frame(block)
 
-    def labels(self, block: Block, frame: pd.DataFrame, target: str) -> Labels:
+    def labels(self, block: Block, frame: pd.DataFrame) -> Labels:
         """The labels in the model's own terms. A few that it never gives are counted as missed."""
-        classes = getattr(self.contents.model, "classes_", None)
+        target, classes = str(self.target), getattr(self.contents.model, "classes_", None)
         known = pd.Series(np.asarray(self.predictions(frame[:100]) if classes is None else classes).tolist())
         numbered = classes is not None and known.tolist() == list(range(len(known))) and known.dtype != bool
         advice = ", or name the model's classes in order with --classes" if numbered else ""

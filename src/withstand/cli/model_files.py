@@ -1,6 +1,7 @@
 """Opening a model file of any kind. Its first bytes say which."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,7 @@ import joblib
 import numpy as np
 
 from withstand.arrays import Labels
+from withstand.cli.outputs import MODEL_FILE
 from withstand.cli.tables.sources import optional
 from withstand.errors import InputError, first_line, listing
 from withstand.models import importing
@@ -22,10 +24,13 @@ _PICKLED = (b"\x80", b"\x78", b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x5d\x00", b"\
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
 
 
-def open_model(path: Path, allow_pickle: bool, classes: str | None = None) -> Contents:
-    """The model, with its perturbation if it has one. `classes` renames the classes 0, 1, and so on."""
-    if path.is_dir():  # the folder that train wrote
-        path = path / "model.withstand"
+def open_model(path: Path, allow_pickle: bool, classes: str | None = None, strict: bool = True) -> Contents:
+    """The model, with its perturbation if it has one.
+
+    `classes` renames the classes 0, 1, and so on. Unless `strict`, a model that has labels of its own keeps them.
+    """
+    if (path / MODEL_FILE).is_file():
+        raise InputError(f"{path} is a folder: the model is {path / MODEL_FILE}")
     if not path.is_file():
         raise InputError(f"there is no model file {path}")
     archive.check_size(path, path.stat().st_size)
@@ -35,13 +40,14 @@ def open_model(path: Path, allow_pickle: bool, classes: str | None = None) -> Co
         raise InputError(f"{path} holds a {type(contents.model).__name__}, which is not a model")
     if contents.perturbation is None:  # not a Pipeline's last step's, whose units are those after the scalers
         contents.perturbation = getattr(contents.model, "perturbation", None)
-    if classes is not None:
+    own = np.asarray(getattr(contents.model, "classes_", ())).tolist()
+    if classes is not None and (strict or own == list(range(len(own)))):
         contents.model = Relabelled(contents.model, [label.strip() for label in classes.split(",")])
     return contents
 
 
 def file_hash(path: Path) -> str:
-    with (path / "model.withstand" if path.is_dir() else path).open("rb") as file:
+    with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
@@ -105,7 +111,8 @@ class Relabelled(Transparent):
                 f"--classes needs a label of its own for each of the classes 0, 1, and so on, but has "
                 f"{listing(labels)} for {listing(own)}"
             )
-        self.model, self.classes_ = model, np.array(labels, dtype=object)
+        whole = all(re.fullmatch(r"-?\d{1,15}", label) for label in labels)
+        self.model, self.classes_ = model, np.array(labels, dtype=np.int64 if whole else object)
         self.__name__ = type(model).__name__  # what reports call it
 
     def __getattr__(self, name: str) -> Any:

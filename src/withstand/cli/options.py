@@ -3,12 +3,11 @@
 import functools
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
-
-from withstand.cli.tables.sources import Reading
 
 PERTURBATION, MODEL, AUDIT, RUNNING, TABLE = (
     "How far the inputs may be off",
@@ -30,6 +29,7 @@ KnownTarget = Annotated[
     str | None, option(None, "The column of labels, unless the model remembers it.", metavar="COL")
 ]
 Folder = Annotated[Path, option(None, "The folder to write to.", metavar="DIR")]
+OptionalFolder = Annotated[Path | None, option(None, "The folder to write the reports to.", metavar="DIR")]
 AsJson = Annotated[bool, option(None, "Print report.json in place of the table.", "--json")]
 
 Radius = Annotated[
@@ -52,60 +52,99 @@ Classes = Annotated[
     option(MODEL, "The labels of a model that predicts 0, 1, …, in that order.", metavar="A,B,…"),
 ]
 
-Rho = Annotated[
-    float | None,
-    option(AUDIT, "A row is robust if at most this share of its perturbations fail.", show_default="0.01"),
-]
-Confidence = Annotated[float, option(AUDIT, "The chance that each interval holds.")]
-Require = Annotated[
-    list[str] | None,
-    option(AUDIT, "Exit with 1 unless the lower limit meets this: 'probabilistic>=0.85'.", metavar="RULE"),
-]
-By = Annotated[str | None, option(AUDIT, "Also give the figures for each value of a column.", metavar="COL")]
-
 Seed = Annotated[int, option(RUNNING, "The same seed gives the same results.", min=0, max=2**32 - 1)]
 Jobs = Annotated[int, option(RUNNING, "Threads, or -1 for one on each core. Results do not depend on it.")]
 Scheduler = Annotated[
     str | None, option(RUNNING, "Run on the Dask cluster that has this scheduler.", metavar="ADDRESS")
 ]
+Alpha = Annotated[float, option(AUDIT, "How often a sampled statement about one row may be wrong.")]
+Budget = Annotated[float, option(AUDIT, "Multiplies the effort on a row before it is given up as unknown.")]
 
-_READING = {
-    "no_header": Annotated[bool, option(TABLE, "Name the columns column1, column2, ….", "--no-header")],
-    "drop": Annotated[list[str] | None, option(TABLE, "Leave a column out. Repeatable.", metavar="COL")],
-    "text": Annotated[
+Command = Callable[..., None]
+
+
+@dataclass(frozen=True)
+class Auditing:
+    """How `train`, `audit` and `compare` audit and report."""
+
+    rho: Annotated[
+        float | None,
+        option(
+            AUDIT, "A row is robust if at most this share of its perturbations fail.", show_default="0.01"
+        ),
+    ] = None
+    require: Annotated[
+        list[str] | None,
+        option(
+            AUDIT, "Exit with 1 unless the lower limit meets this: 'probabilistic>=0.85'.", metavar="RULE"
+        ),
+    ] = None
+    by: Annotated[str | None, option(AUDIT, "Add the figures for each value of a column.", metavar="COL")] = (
+        None
+    )
+    confidence: Annotated[float, option(AUDIT, "The chance that each interval holds.")] = 0.95
+    draws: Annotated[
+        int | None, option(AUDIT, "The most draws for one row.", show_default="10,000 or 100/rho")
+    ] = None
+    alpha: Alpha = 0.001
+    budget: Budget = 1.0
+    brief: Annotated[
+        bool,
+        option(AUDIT, "Leave the curve, the sweep and the columns to blame out of the report.", "--brief"),
+    ] = False
+    seed: Seed = 0
+    jobs: Jobs = 1
+    as_json: AsJson = False
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the user has said about a table. None means that the file is to show it."""
+
+    header: Annotated[
+        bool,
+        option(
+            TABLE,
+            "The file has no names: call its columns column1, column2, ….",
+            " /--no-header",
+            show_default=False,
+        ),
+    ] = True
+    drop: Annotated[list[str] | None, option(TABLE, "Leave a column out. Repeatable.", metavar="COL")] = None
+    text: Annotated[
         list[str] | None, option(TABLE, "Read a column as categories. Repeatable.", metavar="COL")
-    ],
-    "separator": Annotated[
+    ] = None
+    separator: Annotated[
         str | None, option(TABLE, "One character, 'tab' or 'space'.", show_default="detected", metavar="CHAR")
-    ],
-    "decimal": Annotated[
+    ] = None
+    decimal: Annotated[
         Literal[".", ","] | None, option(TABLE, "The decimal mark.", show_default="detected")
-    ],
-    "encoding": Annotated[
+    ] = None
+    encoding: Annotated[
         str | None, option(TABLE, "Such as cp1252, for a file that is not Unicode.", metavar="NAME")
-    ],
-    "sheet": Annotated[
+    ] = None
+    sheet: Annotated[
         str | None, option(TABLE, "Of an xlsx file.", show_default="the first", metavar="NAME")
-    ],
-}
+    ] = None
 
 
-def reads_table(command: Callable[..., None]) -> Callable[..., None]:
-    """Offer the options for reading a table, and hand them to the command as its `reading`."""
+def group(name: str, settings: type) -> Callable[[Command], Command]:
+    """A decorator that offers each field of a dataclass as an option, and passes the whole as `name`."""
+    fields = inspect.signature(settings).parameters
 
-    @functools.wraps(command)
-    def with_options(**given: Any) -> None:
-        settings = {name: value for name in _READING if (value := given.pop(name)) is not None}
-        command(**given, reading=Reading(header=not settings.pop("no_header"), **settings))
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_options(**given: Any) -> None:
+            chosen = settings(**{field: given.pop(field) for field in fields})
+            command(**given, **{name: chosen})
 
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    parameters = [each for name, each in inspect.signature(command).parameters.items() if name != "reading"]
-    parameters += [
-        inspect.Parameter(
-            name, keyword, default=False if name == "no_header" else None, annotation=annotation
-        )
-        for name, annotation in _READING.items()
-    ]
-    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_options.__annotations__ = {each.name: each.annotation for each in parameters}
-    return with_options
+        parameters = [each for each in inspect.signature(command).parameters.values() if each.name != name]
+        parameters += [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in fields.values()]
+        with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_options.__annotations__ = {each.name: each.annotation for each in parameters}
+        return with_options
+
+    return decorate
+
+
+reads_table, audits = group("reading", Reading), group("auditing", Auditing)

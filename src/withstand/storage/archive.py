@@ -1,5 +1,6 @@
 """The container: a zip with `model.json`, and a member for each array that it names."""
 
+import io
 import json
 import zipfile
 from pathlib import Path
@@ -16,14 +17,22 @@ MANIFEST = "model.json"
 
 
 def write(contents: Contents, path: Path) -> None:
-    """Write the file in one step. Equal contents give equal bytes."""
+    """Write the file in one step."""
+    packed = pack(contents)
+    with staged(path.parent) as scratch:
+        (scratch / path.name).write_bytes(packed)
+
+
+def pack(contents: Contents) -> bytes:
+    """The file's bytes, which are equal for equal models of our own."""
     encoder = Encoder()
     manifest = {"format": FORMAT, "withstand": __version__, "contents": encoder.encode(contents)}
     members = {MANIFEST: json.dumps(manifest, allow_nan=False).encode(), **encoder.members}
     check_size("the model", sum(map(len, members.values())))
-    with staged(path.parent) as scratch, zipfile.ZipFile(scratch / path.name, "w") as file:
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as file:
         for name, data in members.items():
             file.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()
 
 
 def read(path: Path) -> Contents:

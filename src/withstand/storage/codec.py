@@ -28,7 +28,8 @@ _MODULES = {
     "withstand.losses": "Average Exponential Hinge Ramp Squared Threshold WorstCase",
     "withstand.learners.parts.encoding": "Encoding",
     "withstand.models.geometry": "Ensemble Linear Trees",
-    "withstand.perturbations.cover": "Shift",
+    "withstand.perturbations.cover": "FixedWarp Shift",
+    "withstand.perturbations.images": "ImageWarp",
     "withstand.schema": "Schema",
     "withstand.storage.contents": "Column Contents SeenRows",
     # These two hold other estimators and nothing else, so ours stay in our own terms inside them.

@@ -17,7 +17,7 @@ _IDENTIFIER = re.compile(r"(^|.* )(id|uuid|guid|key|index|serial|no|nr|number)$|
 
 def infer(table: Table, names: Sequence[str], flags: Sequence[Any] = (False, True)) -> list[Column]:
     """Whether each column holds numbers or categories. `flags` are what false and true are read as."""
-    declared = {table.find(name) for name in table.reading.text}
+    declared = {table.find(name) for name in table.reading.text or ()}
 
     def categories(name: str, counts: Counter[str]) -> list[Any] | None:
         if counts and set(map(cells.fold, counts)) <= {"false", "true"}:
@@ -29,7 +29,7 @@ def infer(table: Table, names: Sequence[str], flags: Sequence[Any] = (False, Tru
 
 def others(table: Table, taken: Iterable[str | None]) -> list[str]:
     """The table's columns but for these, and those that `--drop` names."""
-    excluded = {*taken, *map(table.find, table.reading.drop)}
+    excluded = {*taken, *map(table.find, table.reading.drop or ())}
     return [name for name in table.names if name not in excluded]
 
 

@@ -3,13 +3,13 @@
 import csv
 import gzip
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from withstand.cli.options import Reading
 from withstand.errors import InputError, first_line, listing, suggestion
 from withstand.limits import MAX_COLUMNS
 
@@ -18,19 +18,6 @@ _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]  # other encodings can onl
 _HEAD_BYTES = 2**16
 _LONGEST_LINE = 1_000 * MAX_COLUMNS
 _NOT_READ = (".xls", ".ods", ".json", ".jsonl", ".npy", ".npz", ".zip", ".pkl", ".joblib", ".withstand")
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What the user has said about a file. None means that the file is to show it."""
-
-    header: bool = True
-    separator: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    sheet: str | None = None
-    text: Sequence[str] = ()  # columns that hold categories, whatever they look like
-    drop: Sequence[str] = ()  # columns that are no input of the model
 
 
 class Row(NamedTuple):

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from withstand.arrays import Floats, Labels
+from withstand.cli.options import Reading
 from withstand.cli.tables import cells, header
-from withstand.cli.tables.sources import Reading, Row, open_source
+from withstand.cli.tables.sources import Row, open_source
 from withstand.errors import InputError, listing, suggestion
 from withstand.limits import MAX_COLUMNS
 

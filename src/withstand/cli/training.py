@@ -1,0 +1,167 @@
+"""The work of `train` and `demo`: hold out rows, fit, audit, and write it all."""
+
+import hashlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import has_fit_parameter
+
+from withstand.arrays import Bools, Labels
+from withstand.audits.run import audit
+from withstand.cli import console, learners, seen
+from withstand.cli.auditor import Auditor
+from withstand.cli.model_files import file_hash
+from withstand.cli.outputs import HELD_OUT, MODEL_FILE
+from withstand.cli.radius import Request
+from withstand.cli.tables.labelled import Labelled
+from withstand.cli.tables.table import Table
+from withstand.errors import InputError, check_share, listing
+from withstand.files import write_csv
+from withstand.perturbations.base import bind
+from withstand.storage import archive
+from withstand.storage.contents import Contents
+
+if TYPE_CHECKING:
+    from withstand.cli.train import Learning
+
+_COLLAPSED = 0.95  # of the other classes' rows that are given the commonest label
+
+
+def run(
+    table: Table, target: str, request: Request, learning: "Learning", auditor: Auditor, out: Path
+) -> None:
+    options = auditor.options
+    check_share("--holdout", learning.holdout)
+    by = None if options.by is None else table.find(options.by)
+    data = Labelled.read(table, target)
+    auditor.notes += table.notes
+    held = _hold_out(data.y, learning.holdout, options.seed)
+    _vet_columns(data, held, auditor)
+    X, y, X_held, y_held = data.X[~held], data.y[~held], data.X[held].reset_index(drop=True), data.y[held]
+    columns = data.describe(X)
+    perturbation = request.perturbation(
+        list(X),
+        [name for name in table.names if name not in X],
+        lambda: {column.name: column.span for column in columns if column.span is not None},
+    )
+    if not bind(perturbation, X[:1])[0].bounded and any(
+        each.figure == "worst_case" for each in auditor.requirements
+    ):
+        raise InputError("cannot require the worst case: Gaussian noise is unbounded, so it has none")
+
+    name = learners.title(learning)
+    models = {name: learners.robust_model(learning, perturbation, auditor.rho, options.seed, options.jobs)}
+    audits = {}
+    for title, model in (models | learners.baselines(X, options.seed)).items():
+        _fit(title, model, X, y)
+        with console.progress(f"Auditing {title}", len(X_held)) as meter:
+            audits[title] = audit(
+                model, X_held, y_held, perturbation, progress=meter.advance, **auditor.keywords
+            )
+    auditor.warnings += _collapse(models[name], X, y)
+    auditor.notes += _guarantee(models[name], options.confidence)
+
+    data_hash = file_hash(table.path)
+    known = seen.remember(X, X_held, data_hash)
+    packed = archive.pack(Contents(models[name], perturbation, columns, data.target, auditor.rho, known))
+    rows = _held_out_table(data, held)
+
+    def write_model(folder: Path) -> None:
+        (folder / MODEL_FILE).write_bytes(packed)
+        with (folder / HELD_OUT).open("w", encoding="utf-8", newline="") as file:
+            write_csv(rows, file)
+
+    auditor.notes.append(f"Trained on {len(X):,} rows, and audited on the {len(X_held):,} in {HELD_OUT}.")
+    auditor.deliver(
+        audits.pop(name),
+        out,
+        beside=write_model,
+        name=name,
+        baselines=audits,
+        groups=None if by is None else _groups(table, by)[held],
+        hashes={"data": data_hash, "model": hashlib.sha256(packed).hexdigest()},
+    )
+
+
+def _hold_out(y: Labels, share: float, seed: int) -> Bools:
+    """A mask of rows picked without regard to their labels, so that they are as i.i.d. as the file's."""
+    held = np.random.default_rng(seed).permutation(len(y)) < round(share * len(y))
+    if not held.any() or len(pd.unique(y[~held])) < 2:
+        raise InputError(
+            f"{len(y):,} rows are too few to hold out a share of {share:g} and train on two classes: "
+            "add rows, or change --holdout"
+        )
+    return held
+
+
+def _vet_columns(data: Labelled, held: Bools, auditor: Auditor) -> None:
+    """Leave out the columns that nothing can be learnt from, and say what was made of the rest."""
+    declared = {data.table.find(name) for name in data.table.reading.text or ()}
+    identifiers = [name for name in data.identifiers() if name not in declared]
+    useless = {
+        "has no values": [name for name, values in data.X.items() if values[~held].isna().all()],
+        "is text that differs in nearly every row": [
+            name for name in identifiers if not data.is_numeric(name)
+        ],
+    }
+    for cause, names in useless.items():
+        if names:
+            auditor.notes.append(f"Left out, since each {cause}: {listing(names)}.")
+            data.X = data.X.drop(columns=names, errors="ignore")
+    if data.X.columns.empty:
+        raise InputError(f"{data.table.path} has no column to learn from: each is empty, or an identifier")
+    if texts := [name for name in data.X if not data.is_numeric(name)]:
+        auditor.notes.append(f"Read as categories, which only swaps in a --spec perturb: {listing(texts)}.")
+    if numbered := [name for name in identifiers if name in data.X]:
+        auditor.warnings.append(
+            f"The model uses what looks like an identifier: {listing(numbered)}. See --drop."
+        )
+    counts = pd.Series(data.y).value_counts()
+    if (counts == 1).any():
+        auditor.warnings.append(f"Only one row has the label {listing(counts.index[counts == 1])}.")
+
+
+def _fit(title: str, model: Any, X: pd.DataFrame, y: Labels) -> None:
+    reports = has_fit_parameter(model, "progress")
+    with console.progress(f"Training {title}", 1.0 if reports else None) as meter:
+        model.fit(X, y, **({"progress": meter.reach} if reports else {}))
+
+
+def _collapse(model: Any, X: pd.DataFrame, y: Labels) -> list[str]:
+    """A warning if the model gives one label to nearly all rows, whatever their own."""
+    some = pd.Series(np.arange(len(y))).groupby(y).head(500).to_numpy()
+    predictions = model.predict(X.iloc[some])
+    favourite = pd.Series(predictions).value_counts().index[0]
+    if np.mean(predictions[y[some] != favourite] == favourite) < _COLLAPSED:
+        return []
+    return [
+        f"The model has collapsed to the majority class: it gives {listing([favourite])} to nearly every row. "
+        "The perturbation may be too large for the classes to be told apart: try a smaller one, or a larger --rho."
+    ]
+
+
+def _guarantee(model: Any, confidence: float) -> list[str]:
+    if not hasattr(model, "risk_bound"):
+        return []
+    bound = model.risk_bound(1 - confidence)
+    claim = f"a worst-case error of at most {bound:.1%}" if bound < 1 else "nothing, with so few rows"
+    return [
+        f"From the training rows alone, the compression bound guarantees {claim}, at {confidence:.0%} confidence."
+    ]
+
+
+def _groups(table: Table, name: str) -> pd.Series:
+    return pd.Series(np.concatenate([block.values(name) for block in table.blocks()]), name=name)
+
+
+def _held_out_table(data: Labelled, held: Bools) -> pd.DataFrame:
+    """The held-out rows in the file's order, with the columns that the model does not use, as plain text."""
+    rows = data.X[held].assign(**{data.target: data.y[held]})
+    if unused := [name for name in data.table.names if name not in rows]:
+        blocks = (
+            pd.DataFrame({name: block.values(name) for name in unused}) for block in data.table.blocks()
+        )
+        rows = rows.join(pd.concat(blocks, ignore_index=True))
+    return rows[data.table.names]
