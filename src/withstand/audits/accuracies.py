@@ -9,7 +9,6 @@ from withstand.audits import figures
 from withstand.audits.figures import Figure
 from withstand.audits.outcomes import Outcomes, Settings
 from withstand.audits.record import Record, masses_in
-from withstand.engine.evidence import Verdict
 from withstand.engine.solver import Solver
 from withstand.errors import InputError, check_count
 from withstand.limits import MAX_CLASSES
@@ -32,21 +31,13 @@ def accuracies(outcomes: Outcomes, settings: Settings, solver: Solver, bounded: 
     return found
 
 
-def at_most(name: str, figure: Figure, outcomes: Outcomes) -> float:
-    """What a figure would be on these rows if every unknown row went its way. Its value, if none is unknown."""
-    if figure.basis != "at least":
-        return figure.value
-    lost = outcomes.above if name == "probabilistic" else outcomes.verdicts == Verdict.BROKEN
-    return (len(lost) - int(lost.sum())) / len(lost)
-
-
 def table_row(outcomes: Outcomes, record: Record, solver: Solver) -> dict[str, Any]:
     """The accuracies of some rows, as one row of a table."""
     row: dict[str, Any] = {"rows": len(outcomes.correct)}
     for name, figure in accuracies(outcomes, record.settings, solver, record.solver.measure.bounded).items():
         row |= {name: figure.value, f"{name}_lower": figure.lower, f"{name}_upper": figure.upper}
         if name in ("worst_case", "certified") or (name == "probabilistic" and record.settings.rho == 0):
-            row[f"{name}_at_most"] = at_most(name, figure, outcomes)
+            row[f"{name}_at_most"] = figure.extent[1] if figure.extent else figure.value
     return row
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from withstand.audits import wording
 from withstand.audits.differences import Side, difference
 from withstand.audits.result import Audit
+from withstand.engine.problem import Problem
 from withstand.errors import InputError, check_share
 
 
@@ -51,7 +52,7 @@ def compare(a: Audit, b: Audit, confidence: float | None = None) -> Comparison:
     """Each accuracy of `a` minus that of `b`, with limits for the population.
 
     The audits must be of the same rows, in the same order and at the same ρ. Their models, their perturbations or
-    both may differ. Rows on which they agree cancel, so the limits are much closer than two separate intervals.
+    both may differ. Rows on which they agree cancel, so the limits are closer than two separate intervals imply.
     Each holds with probability `confidence`, by default that of `a`, and counts undecided rows against it.
     """
     for audit in (a, b):
@@ -64,9 +65,26 @@ def compare(a: Audit, b: Audit, confidence: float | None = None) -> Comparison:
         raise InputError(
             f"a comparison needs the same rows in the same order, but the labels differ at position {differing[0]}"
         )
+    if a.perturbation == b.perturbation and _other_inputs(a._record.problem, b._record.problem):
+        raise InputError("a comparison needs the same rows in the same order, but the inputs differ")
     if a.rho != b.rho:
         raise InputError(f"a comparison needs one rho, but the audits have {a.rho:g} and {b.rho:g}")
     return Comparison(a, b, a.confidence if confidence is None else check_share("confidence", confidence))
+
+
+def _other_inputs(first: Problem, second: Problem) -> bool:
+    """Whether the same columns hold other numbers. Two models may well take one row in two forms."""
+    ours, theirs = first.measure.schema, second.measure.schema
+    alike = (ours.shape, ours.names, ours.categories.keys()) == (
+        theirs.shape,
+        theirs.names,
+        theirs.categories.keys(),
+    )
+    if not (alike and np.array_equal(first.positions, second.positions)):
+        return False
+    some = slice(None, None, max(1, first.rows.size // 2**20))
+    before, after = (problem.rows[some][:, ours.numeric] for problem in (first, second))
+    return not np.allclose(before, after, rtol=1e-3, equal_nan=True)
 
 
 def _side(audit: Audit) -> Side:

@@ -18,16 +18,15 @@ from withstand.statistics.mean import mean_lower_limit
 class Difference:
     """One accuracy minus another, with limits that hold the population's difference at `confidence`.
 
-    On the audited rows it is at least `at_least` and at most `at_most`. Those equal `value` unless some rows are
-    unknown, and `value` then compares the shares that are proved.
+    Where rows are unknown, `value` compares the shares that are proved, and `extent` is the least and the most
+    that the difference could be on the audited rows.
     """
 
     value: float
     lower: float
     upper: float
     confidence: float
-    at_least: float
-    at_most: float
+    extent: tuple[float, float] | None = None
 
     @property
     def finding(self) -> str:
@@ -35,11 +34,10 @@ class Difference:
         return "better" if self.lower > 0 else "worse" if self.upper < 0 else "not shown"
 
     def __str__(self) -> str:
-        settled = self.at_least == self.at_most
         value = (
-            f"{self.value:+.3f}" if settled else f"at least {self.at_least:+.3f}, at most {self.at_most:+.3f}"
+            "at least {:+.3f}, at most {:+.3f}".format(*self.extent) if self.extent else f"{self.value:+.3f}"
         )
-        return f"{value} ({self.lower:+.3f} to {self.upper:+.3f} at {self.confidence:.4g} confidence)"
+        return f"{value} ({self.lower:+.3f} to {self.upper:+.3f} at {100 * self.confidence:.6g}% confidence)"
 
 
 class Side(NamedTuple):
@@ -70,14 +68,15 @@ def difference(name: str, first: Side, second: Side, confidence: float) -> Diffe
     if name == "average":  # from each row's first look, as its own limits are
         lower = mean_lower_limit(second.outcomes.low - first.outcomes.high, tail, (-1.0, 1.0))
         upper = -mean_lower_limit(first.outcomes.low - second.outcomes.high, tail, (-1.0, 1.0))
-        return Difference(value, lower, upper, confidence, value, value)
+        return Difference(value, lower, upper, confidence)
     ours, theirs = _evidence(name, first), _evidence(name, second)
-    at_least = at_most = value
-    if "at least" in (first.figure(name).basis, second.figure(name).basis):
-        at_least = float(ours.shown.mean() - theirs.possible.mean())
-        at_most = float(ours.possible.mean() - theirs.shown.mean())
-    lower, upper = _lead(ours, theirs, tail), -_lead(theirs, ours, tail)
-    return Difference(value, lower, upper, confidence, at_least, at_most)
+    extent = None
+    if first.figure(name).extent or second.figure(name).extent:
+        extent = (
+            float(ours.shown.mean() - theirs.possible.mean()),
+            float(ours.possible.mean() - theirs.shown.mean()),
+        )
+    return Difference(value, _lead(ours, theirs, tail), -_lead(theirs, ours, tail), confidence, extent)
 
 
 def lead_limit(wins: int, losses: int, rows: int, alpha: float) -> float:

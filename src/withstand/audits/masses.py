@@ -13,7 +13,7 @@ import pandas as pd
 from withstand.arrays import Floats, Ints
 from withstand.audits import figures
 from withstand.audits.figures import Figure
-from withstand.audits.record import Record
+from withstand.audits.record import GEOMETRIC, Record
 from withstand.engine.api import masses_of
 from withstand.engine.evidence import put
 from withstand.engine.results import ErrorMass
@@ -40,7 +40,7 @@ def curve(record: Record, levels: Any, rows: Any, draws: Any) -> pd.DataFrame:
     if rows is None and record.masses.exact.all():
         masses = record.masses
     else:
-        default = max(5_000, len(record) // 20) if record.quick else max(500, len(record) // 5)
+        default = max(record.allowance.curve_rows, len(record) // 20)
         masses = fixed_masses(record, record.sample(rows, default), draws)
     alpha = settings.alpha * record.solver.samples
     lower, upper = share_band(masses.lower, masses.upper, rhos, 1 - settings.confidence, alpha)
@@ -65,16 +65,16 @@ def risk(record: Record, loss: Loss, masses: ErrorMass) -> Figure:
 
 def complement(accuracy: Figure) -> Figure:
     """An accuracy as a risk."""
-    basis = "at most" if accuracy.basis == "at least" else accuracy.basis
-    return replace(
-        accuracy, value=1 - accuracy.value, lower=1 - accuracy.upper, upper=1 - accuracy.lower, basis=basis
-    )
+    risk = replace(accuracy, value=1 - accuracy.value, lower=1 - accuracy.upper, upper=1 - accuracy.lower)
+    if accuracy.extent is None:
+        return risk
+    return replace(risk, basis="at most", extent=(1 - accuracy.extent[1], 1 - accuracy.extent[0]))
 
 
 def _curve_draws(record: Record) -> int:
     """The audit's most where draws are cheap. Otherwise a quarter, if that can still show a mass below ρ."""
     settings = record.settings
-    if record.quick or settings.rho == 0:
+    if record.allowance is GEOMETRIC or settings.rho == 0:
         return settings.draws
     return min(settings.draws, max(settings.draws // 4, least_draws(settings.rho, settings.alpha)))
 

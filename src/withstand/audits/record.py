@@ -18,6 +18,20 @@ from withstand.perturbations.ball import NormBall
 from withstand.randomness import Stream, row_keys
 
 
+class Allowance(NamedTuple):
+    """The sizes of the side analyses of a small audit. Those of a large one grow with it."""
+
+    least_rows: int  # for each repeat of the audit
+    total_rows: int  # over all the repeats of one analysis
+    curve_rows: int
+    columns: int  # the most that a report blames unasked
+
+
+GEOMETRIC = Allowance(500, 50_000, 5_000, 200)
+CALLED = Allowance(100, 3_000, 500, 64)  # every draw is a call of the model
+DEAR = Allowance(50, 500, 100, 10)  # every draw is an image, or a vote of many calls
+
+
 class Streamed(NamedTuple):
     """What is kept of a table that was read in chunks, beside the outcomes."""
 
@@ -64,11 +78,13 @@ class Record:
         return digest.hexdigest()
 
     @property
-    def quick(self) -> bool:
-        """Whether rows are examined through the model's geometry, which is far cheaper than calling it."""
-        solver = self.solver
-        sampled_ball = solver.model.kind == "forest" and isinstance(solver.measure, NormBall)
-        return solver.proves and not solver.certifies and not sampled_ball
+    def allowance(self) -> Allowance:
+        """How much work the analyses may do. It goes by the kind of model, never by a clock, so runs repeat."""
+        kind, measure = self.solver.model.kind, self.solver.measure
+        if kind == "smoothed" or (len(measure.schema.shape) > 1 and not self.solver.proves):
+            return DEAR
+        calls_the_model = not self.solver.proves or (kind == "forest" and isinstance(measure, NormBall))
+        return CALLED if calls_the_model else GEOMETRIC
 
     @property
     def available(self) -> int:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from withstand.arrays import Floats
 from withstand.audits import masses, variants, wording
-from withstand.audits.accuracies import accuracies, at_most, by_group, group_series
+from withstand.audits.accuracies import accuracies, by_group, group_series
 from withstand.audits.figures import Figure
 from withstand.audits.fragile import MOST_FRAGILE, fragile_table, row_table
 from withstand.audits.outcomes import Outcomes, Settings
@@ -205,9 +205,6 @@ class Audit:
         ]
         return {verdict.name.lower(): int(counts[verdict]) for verdict in possible if self.worst_case}
 
-    def _at_most(self, name: str) -> float:
-        return at_most(name, self._figures[name], self._record.outcomes)
-
     def _test_level(self, name: str) -> float:
         """How often a row is wrongly counted in a figure."""
         return self.alpha * (name == "certified" or (name == "probabilistic" and self._record.solver.samples))
@@ -230,8 +227,8 @@ class Audit:
     def _summary(self) -> tuple[str, list[list[str]], list[str]]:
         table = [["accuracy", "on these rows", f"{wording.level(self.confidence)} limits", "basis"]]
         for name, figure in self._figures.items():
-            value = ", ".join(wording.extent(figure.value, self._at_most(name)))
-            basis = "some rows unknown" if figure.basis == "at least" else figure.basis
+            value = ", ".join(wording.amount(figure.value, figure.extent))
+            basis = "some rows unknown" if figure.extent else figure.basis
             table.append(
                 [
                     wording.title(name, self.rho, "rho"),

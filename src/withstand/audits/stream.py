@@ -48,9 +48,17 @@ def audit_chunks(
     for chunk in chunks:
         if not isinstance(chunk, tuple | list) or len(chunk) not in (2, 3):
             raise InputError(f"each chunk must be (X, y) or (X, y, groups), not a {type(chunk).__name__}")
-        if np.shape(chunk[0])[:1] != (0,):
+        if getattr(chunk[0], "shape", ())[:1] == (0,):
+            continue
+        try:
             problem = Problem.of(model, chunk[0], chunk[1], perturbation, seed, n_jobs, collector.next_row)
-            collector.add(problem, *examine(problem, settings, progress), chunk[0], *chunk[2:])
+        except InputError as error:
+            if collector.held is None:
+                raise
+            raise InputError(
+                f"in the chunk that starts at row position {collector.next_row:,}: {error}"
+            ) from error
+        collector.add(problem, *examine(problem, settings, progress), chunk[0], *chunk[2:])
     if collector.held is None:
         raise InputError("the data have no rows")
     held, (outcomes, index, streamed) = collector.held, collector.finish()

@@ -1,5 +1,6 @@
 """The audit again under other sizes of its perturbation: one column at a time, or all together."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,16 +10,19 @@ import pandas as pd
 from withstand.arrays import Ints
 from withstand.audits.accuracies import accuracies, table_row
 from withstand.audits.differences import Side, difference
-from withstand.audits.outcomes import Outcomes, Settings, examine
+from withstand.audits.outcomes import Outcomes, examine
 from withstand.audits.record import Record
-from withstand.engine.evidence import Verdict, put
+from withstand.engine.evidence import Verdict, joined, put
+from withstand.engine.problem import Problem
 from withstand.engine.solver import Solver
 from withstand.errors import InputError
 from withstand.perturbations.ball import NormBall
 from withstand.perturbations.base import Measure, Perturbation, check_size
 from withstand.perturbations.independent import Independent
+from withstand.statistics.sequential import fixed_schedule
 
 _CHANGES = {"if_exact": 0.0, "if_twice_as_precise": 0.5}
+_Examine = Callable[[Record, Problem, Outcomes], Outcomes]  # from some rows and their earlier outcomes
 
 
 def sweep(record: Record, perturbation: Perturbation, scales: Any, rows: Any) -> pd.DataFrame:
@@ -34,7 +38,7 @@ def sweep(record: Record, perturbation: Perturbation, scales: Any, rows: Any) ->
         if factor == 1:
             outcomes, solver = record.outcomes.take(record.places(held)), record.solver
         else:
-            outcomes, solver = _under(record, held, measure, record.settings, shrunk=factor < 1)
+            outcomes, solver = _under(record, held, measure, factor < 1, _examine_fully)
         table.append(table_row(outcomes, record, solver))
     return pd.DataFrame(table, index=pd.Index(factors, name="scale"))
 
@@ -48,23 +52,22 @@ def features(record: Record, rows: Any) -> pd.DataFrame:
         raise InputError(
             "this perturbation has no size for each column, so no column can be made more precise"
         )
-    held = record.sample(rows, _affordable(record, len(_CHANGES) * max(1, int(measure.moving.sum()))))
+    moving = measure.moving
+    held = record.sample(rows, _affordable(record, len(_CHANGES) * max(1, int(moving.sum()))))
     before = _side(record, record.outcomes.take(record.places(held)), record.solver)
-    # Where nothing can be proved, a search for counterexamples would change no gain.
-    settings = record.settings if _proofs(record) else replace(record.settings, budget=0.0)
     table = []
-    for column, moves in enumerate(measure.moving):
-        row: dict[str, Any] = {"rows": len(held)}
+    for column, moves in enumerate(moving):
+        row: dict[str, Any] = {}
         for change, factor in _CHANGES.items():
-            factors = np.where(np.arange(len(measure.moving)) == column, factor, 1.0)
-            after = None
-            if moves:
-                after = _side(record, *_under(record, held, _scaled(measure, factors), settings, shrunk=True))
+            finer = _scaled(measure, np.where(np.arange(len(moving)) == column, factor, 1.0))
+            after = _side(record, *_under(record, held, finer, True, _examine_gains)) if moves else None
             row |= _gains(record, change, before, after)
-        table.append(row)
+        table.append(row | {"moves": moves, "rows": len(held)})
     index = pd.Index(list(measure.schema.columns), name="column", tupleize_cols=False)
     frame = pd.DataFrame(table, index=index)
-    return frame.sort_values([f"gain_{change}" for change in _CHANGES], ascending=False, kind="stable")
+    return frame.sort_values(
+        [*(f"gain_{change}" for change in _CHANGES), "moves"], ascending=False, kind="stable"
+    )
 
 
 def _gains(record: Record, change: str, before: Side, after: Side | None) -> dict[str, float]:
@@ -101,14 +104,14 @@ def _side(record: Record, outcomes: Outcomes, solver: Solver) -> Side:
     return Side(outcomes, record.settings, solver, found)
 
 
-def _affordable(record: Record, variants: int) -> int:
-    """How many rows each variant gets, so that together they cost a large audit about as much again."""
-    least, total = (500, 50_000) if record.quick else (100, 3_000)
-    return max(least, max(total, len(record)) // variants)
+def _affordable(record: Record, repeats: int) -> int:
+    """How many rows each repeat gets, so that together they cost a large audit about as much again."""
+    allowance = record.allowance
+    return max(allowance.least_rows, max(allowance.total_rows, len(record)) // repeats)
 
 
 def _under(
-    record: Record, held: Ints, measure: Measure, settings: Settings, shrunk: bool
+    record: Record, held: Ints, measure: Measure, shrunk: bool, work: _Examine
 ) -> tuple[Outcomes, Solver]:
     """The outcomes of some held rows under another measure. A proof carries over to a part of its set."""
     problem = record.problem.take(held).under(measure)
@@ -116,5 +119,22 @@ def _under(
     nested = shrunk and isinstance(record.problem.measure, Independent | NormBall)
     rest = np.flatnonzero(~(nested & (outcomes.verdicts == Verdict.PROVED) & outcomes.below))
     if len(rest):
-        put(outcomes, rest, examine(problem.take(rest), settings)[0])
+        put(outcomes, rest, work(record, problem.take(rest), outcomes.take(rest)))
     return outcomes, problem.solver
+
+
+def _examine_fully(record: Record, problem: Problem, before: Outcomes) -> Outcomes:
+    return examine(problem, record.settings)[0]
+
+
+def _examine_gains(record: Record, problem: Problem, before: Outcomes) -> Outcomes:
+    """Gains count the rows that are safe. One that cannot be proved needs no counterexample, and stays unknown."""
+    settings, solver = record.settings, problem.solver
+    if solver.samples:
+        return examine(problem, settings if _proofs(record) else replace(settings, budget=0.0))[0]
+    tally = joined(problem.map(solver.masses, fixed_schedule(1)))
+    verdicts, spotless = np.zeros_like(before.verdicts), np.flatnonzero(tally.low == 0)
+    if _proofs(record) and len(spotless):
+        verdicts[spotless] = joined(problem.take(spotless).map(solver.worst_case, settings.budget)).verdicts
+    below, above = tally.high <= settings.rho, tally.low > settings.rho
+    return before._replace(**tally._asdict(), below=below, above=above, verdicts=verdicts)

@@ -40,11 +40,11 @@ def limits(lower: float, upper: float, form: Callable[..., str] = percent) -> st
     return f"{form(lower, math.floor)} to {form(upper, math.ceil)}"
 
 
-def extent(least: float, most: float, form: Callable[..., str] = percent) -> list[str]:
+def amount(value: float, extent: Sequence[float] | None, form: Callable[..., str] = percent) -> list[str]:
     """A value on the audited rows: one phrase, or two where unknown rows leave it open."""
-    if least == most:
-        return [form(least)]
-    return [f"at least {form(least, math.floor)}", f"at most {form(most, math.ceil)}"]
+    if extent is None:
+        return [form(value)]
+    return [f"at least {form(extent[0], math.floor)}", f"at most {form(extent[1], math.ceil)}"]
 
 
 def level(share: float) -> str:
@@ -54,7 +54,7 @@ def level(share: float) -> str:
 
 def difference_cells(difference: Difference) -> list[str]:
     """A difference on the audited rows, its limits, and what they show."""
-    value = ", ".join(extent(difference.at_least, difference.at_most, points))
+    value = ", ".join(amount(difference.value, difference.extent, points))
     return [value, limits(difference.lower, difference.upper, points), difference.finding]
 
 

@@ -31,7 +31,7 @@ def plain(value: Any) -> Any:
     """A value in JSON's own types. What is missing becomes null, and what JSON lacks becomes text."""
     if isinstance(value, Mapping):
         return {str(key): plain(each) for key, each in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [plain(each) for each in value]
     if pd.isna(value) is True:
         return None
@@ -44,17 +44,16 @@ def plain(value: Any) -> Any:
 
 def records(table: pd.DataFrame, key: str) -> list[dict[str, Any]]:
     """A table's rows, with its index under `key`."""
-    return [{key: name, **row} for name, row in zip(table.index, table.to_dict("records"), strict=True)]
+    names = (str(name) if isinstance(name, tuple) else name for name in table.index)
+    return [{key: name, **row} for name, row in zip(names, table.to_dict("records"), strict=True)]
 
 
 def headline(audit: Audit) -> dict[str, Any]:
     """Which model an audit is about, its accuracies, and its verdicts."""
-    found = {
-        name: asdict(figure) | {"at_most": audit._at_most(name)} for name, figure in audit._figures.items()
-    }
+    found = {name: asdict(figure) for name, figure in audit._figures.items()}
     solver = audit._record.solver
     return {
-        "model": asdict(audit.model) | {"proves": solver.proves, "samples": solver.samples},
+        "model": asdict(audit.model) | {"proves": solver.proves or bool(audit._verdicts.get("proved"))},
         **{name: found.get(name) for name in NAMES},
         "verdicts": audit._verdicts or None,
     }

@@ -86,7 +86,8 @@ def _rule(
     if sigma:
         parts = [f"Gaussian noise with standard deviation {number(sigma)}"]
     else:
-        absolute = f"up to {number(below)} below and {number(above)} above"
+        sides = [f"{number(size)} {side}" for size, side in ((below, "lower"), (above, "higher")) if size]
+        absolute = f"up to {' or '.join(sides)}"
         sizes = [f"up to ±{number(above)}" if below == above else absolute] if below or above else []
         sizes += [f"up to ±{number(100 * relative)}% of the reading"] if relative else []
         parts = [" plus ".join(sizes) + ", uniformly"] if sizes else []

@@ -23,7 +23,6 @@ from withstand.report.page import page
 from withstand.report.text import text
 
 FORMAT = 1
-_MOST_COLUMNS = 200  # that a report blames; each costs two more audits of a sample
 _ROWS_AT_ONCE = 50_000
 
 
@@ -161,10 +160,13 @@ class Report:
         }
 
     def _features(self) -> list[dict[str, Any]]:
-        measure = self.audit._record.problem.measure
+        measure, most = self.audit._record.problem.measure, self.audit._record.allowance.columns
         moving = sum(getattr(measure, "moving", ())) if len(measure.schema.shape) == 1 else 0
-        if moving > _MOST_COLUMNS:
-            raise InputError(f"{moving:,} columns move, and a report takes {_MOST_COLUMNS}: call features()")
+        if moving > most:  # each costs two more audits of a sample
+            raise InputError(
+                f"{moving:,} columns move, and for this kind of model a report takes {most} at most; "
+                "features() in Python takes any number"
+            )
         return records(self.audit.features(), "column")
 
     def _fragile(self) -> list[dict[str, Any]]:

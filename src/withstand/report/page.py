@@ -1,6 +1,7 @@
 """report.html: one file that needs nothing else, made from the contents of report.json."""
 
-from importlib import import_module
+from base64 import b64encode
+from hashlib import sha256
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -9,6 +10,7 @@ from withstand.audits import wording
 from withstand.audits.result import NO_WORST_CASE, Audit
 from withstand.report import charts, sentences
 from withstand.report.describe import number
+from withstand.report.images import gallery
 
 _LONGEST_TEXT = 120  # of a user's name or label; report.json and rows.csv have it whole
 
@@ -30,10 +32,12 @@ def page(document: dict[str, Any], audit: Audit) -> str:
         "count": "{:,}".format,
         "own": _own,
     }
-    is_table = len(audit._record.problem.measure.schema.shape) == 1
+    script = environment.get_template("sort.js").render()  # the page's policy lets this one run, and no other
     return environment.get_template("report.html").render(
         report=document,
-        gallery=None if is_table else import_module("withstand.report.images").gallery(audit),
+        gallery=gallery(audit),
+        script=script,
+        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
         wording=wording,
         sentences=sentences,
         charts=charts,

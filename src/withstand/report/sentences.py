@@ -22,8 +22,9 @@ def in_row(row: dict[str, Any], name: str) -> dict[str, Any] | None:
     """One accuracy out of a row of a table of groups or scales."""
     if name not in row:
         return None
-    limits = {"lower": row[f"{name}_lower"], "upper": row[f"{name}_upper"]}
-    return {"value": row[name], "at_most": row.get(f"{name}_at_most", row[name]), **limits}
+    value, most = row[name], row.get(f"{name}_at_most", row[name])
+    extent = (value, most) if most > value else None
+    return {"value": value, "lower": row[f"{name}_lower"], "upper": row[f"{name}_upper"], "extent": extent}
 
 
 def weakest(groups: list[dict[str, Any]], most: int) -> list[dict[str, Any]]:
@@ -55,12 +56,14 @@ def shortfall(outcome: dict[str, Any], document: dict[str, Any]) -> str:
     if figure["upper"] < outcome["least"]:
         return "Even the upper limit falls short."
     if outcome["figure"] == "worst_case" and not document["model"]["proves"]:
-        return "No row of this model can be proved."
+        return "No row could be proved" + (
+            ", but some are certified." if document["verdicts"].get("certified") else "."
+        )
     if outcome["rows_needed"]:
         return f"These rows meet it, but are too few to show it: about {rough(outcome['rows_needed'])} would."
     if figure["value"] >= outcome["least"]:
         return "These rows meet it, but do not show it for the population."
-    if figure["at_most"] >= outcome["least"]:
+    if figure["extent"] and figure["extent"][1] >= outcome["least"]:
         return "Too many rows are unknown to show it."
     return "These rows fall short."
 

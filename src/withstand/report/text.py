@@ -5,7 +5,7 @@ from typing import Any
 
 from withstand.audits import wording
 from withstand.audits.result import NO_WORST_CASE
-from withstand.audits.wording import WIDTH, extent, level, limits, points, printable, text_table
+from withstand.audits.wording import WIDTH, amount, level, limits, points, printable, text_table
 from withstand.report import sentences
 
 _MOST_GROUPS = 12
@@ -46,7 +46,7 @@ def _table(document: dict[str, Any]) -> list[str]:
 
 
 def _figure_rows(label: str, figures: list[dict[str, Any] | None]) -> list[list[str]]:
-    values = [extent(each["value"], each["at_most"]) if each else ["-"] for each in figures]
+    values = [amount(each["value"], each["extent"]) if each else ["-"] for each in figures]
     rows = [[label, *(value[0] for value in values)]]
     if any(len(value) > 1 for value in values):
         rows.append(["", *("".join(value[1:]) for value in values)])
@@ -75,7 +75,7 @@ def _notes(document: dict[str, Any]) -> list[str]:
         notes.append(sentences.ceiling(document))
     if document["baselines"]:
         notes.append(
-            "A paired lead is in percentage points. It is shown where both of its limits are above 0."
+            "A paired lead is in percentage points. Where its limits include 0, no difference is shown."
         )
     if document["groups"] and len(document["groups"]["figures"]) > _MOST_GROUPS:
         notes.append(
