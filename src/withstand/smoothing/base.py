@@ -123,16 +123,17 @@ class Smoothing(ClassifierMixin, SelfDescribed, BaseEstimator):
 
     def _perturbation(self) -> Perturbation:
         """The set that predictions are certified on, once the settings are checked."""
+        return self._checked(self.perturbation)
+
+    def _checked(self, perturbation: Any) -> Perturbation:
         if not (isinstance(self.gamma, Real) and 0 < float(self.gamma) < math.inf):
             raise InputError(f"gamma must be a number above 0, not {self.gamma!r}")
         check_count("votes", self.votes, most=MAX_DRAWS)
         if not isinstance(self.noise, Perturbation | None):
             raise InputError(f"the noise must be one such as Gaussian(0.25), not {self.noise!r}")
-        if not isinstance(self.perturbation, Perturbation):
-            raise InputError(
-                f"the perturbation must be one such as Box(radius=0.1), not {self.perturbation!r}"
-            )
-        return self.perturbation
+        if not isinstance(perturbation, Perturbation):
+            raise InputError(f"the perturbation must be one such as Box(radius=0.1), not {perturbation!r}")
+        return perturbation
 
     def _noise(self) -> Perturbation:
         perturbation = self._perturbation()

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from withstand.arrays import Bools, Floats, Ints, Labels
 from withstand.engine.evidence import Batch, Verdict
 from withstand.engine.problem import solver_for
-from withstand.engine.solver import Solver
+from withstand.engine.solver import Solver, largest_scales
 from withstand.models.black_box import BlackBox
 from withstand.models.forest import Forest
 from withstand.models.importing import as_model
@@ -317,7 +317,7 @@ class _Case:
     def _proved_scales(self) -> Floats:
         usable, prover = self.usable, None if self._is_one_tree else self._prover
         if self._is_one_tree:
-            return self._near.bisect_scales(
+            return largest_scales(
                 lambda which, scales: self._tree_outcomes(usable[which], scales) == trees.HOLDS,
                 len(usable),
                 10,
@@ -335,7 +335,7 @@ class _Case:
                 ~np.any((low < lower[which]) | (high > upper[which]), axis=1) & (reached[which] > 0)
             )
 
-        return self._near.bisect_scales(is_inside, len(usable), 20)
+        return largest_scales(is_inside, len(usable), 20)
 
     def _tested_scales(self) -> Floats:
         masses, scales = self.evidence.masses[self.usable], np.zeros(len(self.usable))
@@ -348,5 +348,5 @@ class _Case:
             limits = self.nesting.shift_limit(centres[which], counted, trial)
             return np.asarray(masses[tested[which]] < limits * (1 - ALLOWANCE))
 
-        scales[tested] = self._near.bisect_scales(is_safe, len(tested), 20)
+        scales[tested] = largest_scales(is_safe, len(tested), 20)
         return scales

@@ -45,6 +45,8 @@ class _Space(NamedTuple):
     pending: Ints  # branches to come back to: (node, column). Node −1 only restores the column's interval
     saved: Floats  # and their (start, end, mass)
     pieces: Floats  # (depth, 2, columns): the swept boxes of the parts of the set that are still open
+    bounds: Floats  # on each one's error mass
+    columns: Ints  # in which to halve each, or −1
 
 
 def tree_outcomes(model: Forest, rules: Rules, centres: Floats, codes: Ints, sweep: Sweep) -> Ints:
@@ -71,6 +73,8 @@ def tree_outcomes(model: Forest, rules: Rules, centres: Floats, codes: Ints, swe
         np.empty((stack, 2), np.int32),
         np.empty((stack, 3)),
         np.empty((_DEPTH, 2, width)),
+        np.empty(_DEPTH),
+        np.empty(_DEPTH, np.int64),
     )
     found = np.empty(len(centres), dtype=np.int8)
     _fill_outcomes(tree, np.ascontiguousarray(centres), codes, sweep, space, found)
@@ -117,29 +121,44 @@ def _fill_outcomes(tree: _Tree, rows: Floats, codes: Ints, sweep: Sweep, space: 
 
 @kernel
 def _branch(tree: _Tree, row: Floats, code: int, window: Floats, limit: float, space: _Space) -> int:
+    """Depth first, and into the half with the higher bound, so that a row that fails does so soon."""
+    _bound_piece(tree, row, code, window, 0, space)
     top = 0
     for _ in range(_PIECES):
-        piece = space.pieces[top]
-        _copy(piece, space.cell)
-        most = _most_wrong(tree, row, code, window, space)
-        if most == 0 or most < limit:
+        while space.bounds[top] == 0 or space.bounds[top] < limit:
             if top == 0:
                 return HOLDS
             top -= 1
-            continue
-        column = _loosest(tree, piece, window, space.weight)
-        if _wrong_at_middle(tree, row, code, window, piece, space) >= 0.5:
+        lower, column = space.pieces[top], space.columns[top]
+        if _wrong_at_middle(tree, row, code, window, lower, space) >= 0.5:
             return FAILS
-        if column < 0 or top + 1 == _DEPTH:
+        if column < 0 or top + 2 >= _DEPTH:
             break
+        upper, middle = space.pieces[top + 1], (lower[0, column] + lower[1, column]) / 2
+        _copy(lower, upper)
+        lower[1, column], upper[0, column] = middle + window[column] / 2, middle - window[column] / 2
+        _bound_piece(tree, row, code, window, top, space)
+        _bound_piece(tree, row, code, window, top + 1, space)
+        if space.bounds[top] > space.bounds[top + 1]:
+            _swap(space, top, top + 1)
         top += 1
-        _copy(piece, space.pieces[top])
-        middle = (piece[0, column] + piece[1, column]) / 2
-        piece[1, column], space.pieces[top, 0, column] = (
-            middle + window[column] / 2,
-            middle - window[column] / 2,
-        )
     return UNSETTLED
+
+
+@inlined
+def _bound_piece(tree: _Tree, row: Floats, code: int, window: Floats, index: int, space: _Space) -> None:
+    _copy(space.pieces[index], space.cell)
+    space.bounds[index] = _most_wrong(tree, row, code, window, space)
+    space.columns[index] = _loosest(tree, space.pieces[index], window, space.weight)
+
+
+@inlined
+def _swap(space: _Space, first: int, second: int) -> None:
+    _copy(space.pieces[first], space.cell)
+    _copy(space.pieces[second], space.pieces[first])
+    _copy(space.cell, space.pieces[second])
+    space.bounds[first], space.bounds[second] = space.bounds[second], space.bounds[first]
+    space.columns[first], space.columns[second] = space.columns[second], space.columns[first]
 
 
 @inlined

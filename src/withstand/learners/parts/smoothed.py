@@ -1,0 +1,75 @@
+"""What the two learners that end in smoothing share."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from withstand.arrays import Labels
+from withstand.errors import InputError, first_line
+from withstand.learners.parts.base import _as_table
+from withstand.losses import WorstCase
+from withstand.perturbations.base import Perturbation
+from withstand.perturbations.box import Box
+from withstand.schema import Schema
+from withstand.smoothing.base import Smoothing
+
+
+class SmoothedLearner(Smoothing):
+    """A learner whose predictions are smoothed. With no perturbation, nothing moves."""
+
+    classes_: Labels
+    seed_: int
+
+    def _seed(self) -> int:
+        return self.seed_
+
+    def _perturbation(self) -> Perturbation:
+        return self._checked(Box() if self.perturbation is None else self.perturbation)
+
+    def _table(self, X: Any) -> Any:
+        check_is_fitted(self)
+        X = _as_table(X)
+        if isinstance(X, np.ndarray) and X.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input"
+            )
+        return X
+
+    def _remember_columns(self, schema: Schema) -> None:
+        self.n_features_in_ = schema.shape[0]
+        vars(self).pop("feature_names_in_", None)
+        if schema.names and all(isinstance(name, str) for name in schema.names):
+            self.feature_names_in_ = np.array(schema.names, dtype=object)
+
+    def _grown(self) -> Perturbation:
+        """The reference set V."""
+        return self._perturbation().scaled(1 + self.gamma)
+
+
+def fresh_copy(learner: Any, seed: int, worst_case_on: Perturbation | None = None) -> Any:
+    """An unfitted copy that is seeded throughout. A robust learner is told to be right on all of a set."""
+    if not (hasattr(learner, "fit") and hasattr(learner, "predict")) or isinstance(learner, type):
+        raise InputError(f"the learner must be an object with fit and predict, not {learner!r}")
+    learner = clone(learner, safe=False)
+    for name, value in (learner.get_params() if hasattr(learner, "get_params") else {}).items():
+        *path, last = name.split("__")
+        if last == "random_state" and value is None:
+            learner.set_params(**{name: seed % 2**31})
+        elif last == "perturbation" and not path and worst_case_on is not None:
+            wanted = {"perturbation": worst_case_on, "loss": WorstCase(), "gamma": 0.0, "cover": False}
+            learner.set_params(**{key: wanted[key] for key in wanted.keys() & learner.get_params().keys()})
+    return learner
+
+
+def fitted(learner: Any, X: Any, y: Labels, **options: Any) -> Any:
+    """The learner after its `fit`, whose refusal of the data becomes one of ours."""
+    try:
+        learner.fit(X, y, **options)
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"the {type(learner).__name__} failed to fit: {first_line(error)}") from error
+    return learner
