@@ -2,43 +2,50 @@
 
 import numpy as np
 import pytest
-from scipy.stats import binomtest, multinomial
+from scipy.stats import multinomial
 from sklearn.tree import DecisionTreeClassifier
 
 import withstand as ws
 from tests.audits.problems import STUMP, most_misses, positive, rows_with_masses
-from withstand.audits.differences import lead_limit
+from withstand.audits.paired import FINE, lead_limit
 
 CORNERS = [[-1, -1], [-1, 1], [1, -1], [1, 1]]
 TREES = [DecisionTreeClassifier().fit(CORNERS, np.array(CORNERS)[:, column] > 0) for column in (0, 1)]
 FUNCTIONS = [positive, lambda X: X[:, 1] > 0]
 
 
-@pytest.mark.parametrize("rows", [1, 7, 40])
-def test_the_lead_limit_fails_no_more_than_alpha(rows):
+@pytest.mark.parametrize(
+    ("rows", "alpha", "steps"), [(1, 0.025, FINE), (7, 0.4, FINE), (30, 0.025, FINE), (30, 0.1, 9)]
+)
+def test_the_lead_limit_fails_no_more_than_alpha(rows, alpha, steps):
     counts = np.array(
         [(won, lost, rows - won - lost) for won in range(rows + 1) for lost in range(rows + 1 - won)]
     )
-    limits = np.array([lead_limit(won, lost, rows, 0.025) for won, lost, _ in counts])
-    for untied in np.linspace(0.01, 0.999, 25):
-        for share in np.linspace(0.001, 0.999, 25):
-            chances = multinomial.pmf(counts, rows, [untied * share, untied * (1 - share), 1 - untied])
-            assert chances[limits > untied * (2 * share - 1)].sum() <= 0.025
+    limits = np.array([lead_limit(won, lost, rows, alpha, steps) for won, lost, _ in counts])
+    for lead in np.append(np.linspace(-0.999, 0.999, 40), limits[limits > -0.999][::5] - 1e-9):
+        untied = np.linspace(abs(lead) + 1e-9, 1 - 1e-9, 20)[:, None]
+        chances = multinomial.pmf(
+            counts, rows, np.stack([(untied + lead) / 2, (untied - lead) / 2, 1 - untied], 2)
+        )
+        assert chances[:, limits > lead].sum(axis=1).max() <= alpha
 
 
-def test_a_lead_is_shown_just_when_mcnemar_rejects():
-    for wins in range(1, 40):
-        rejects = binomtest(wins, wins + 10, alternative="greater").pvalue < 0.02
-        assert (lead_limit(wins, 10, 500, 0.025) > 0) == rejects
-
-
-@pytest.mark.parametrize("models", [TREES, FUNCTIONS, (TREES[0], FUNCTIONS[1])])
 @pytest.mark.parametrize(
-    "pairs",
+    "counts", [(29, 15, 308), (400, 500, 10**4), (20_000, 70_000, 10**5), (10**6, 10**6, 10**7)]
+)
+def test_the_lead_limit_is_near_the_normal_approximation(counts):
+    wins, losses, rows = counts
+    lead = (wins - losses) / rows
+    error = np.sqrt(((wins + losses) / rows - lead**2) / rows)
+    assert 1.96 < (lead - lead_limit(*counts, 0.025)) / error < 2.2
+
+
+@pytest.mark.parametrize(
+    ("models", "pairs"),
     [
-        [(-0.2, -0.2), (-0.2, 0.7), (0.02, 0.2), (0.6, -0.2)],
-        [(0.0499, 0.0501), (0.0499, 0.0501), (-0.2, -0.2)],
-        [(-0.2, 0.3), (0.3, -0.2), (0.9, 0.9)],
+        (TREES, [(-0.2, -0.2), (-0.2, 0.7), (0.02, 0.2), (0.6, -0.2)]),
+        (FUNCTIONS, [(-0.2, 0.3), (0.3, -0.2), (0.9, 0.9)]),
+        ((TREES[0], FUNCTIONS[1]), [(0.0499, 0.0501), (0.0499, 0.0501), (-0.2, -0.2)]),
     ],
 )
 def test_paired_intervals_cover(models, pairs):
@@ -50,7 +57,7 @@ def test_paired_intervals_cover(models, pairs):
         "worst_case": known < 0,
     }
     truths = {name: score[:, 0].mean() - score[:, 1].mean() for name, score in scores.items()}
-    generator, misses, runs = np.random.default_rng(0), dict.fromkeys(truths, 0), 50
+    generator, misses, runs = np.random.default_rng(0), dict.fromkeys(truths, 0), 80
     for seed in range(runs):
         X, y = 1 - 2 * generator.choice(known, 80), np.ones(80, bool)
         audits = (
@@ -68,7 +75,7 @@ def test_pairing_shows_a_lead_that_separate_intervals_hide():
     assert first.clean.lower < second.clean.value
     forwards, backwards = ws.compare(first, second).clean, ws.compare(second, first).clean
     assert (forwards.finding, backwards.finding) == ("better", "worse")
-    assert forwards.value == pytest.approx(0.03) and forwards.upper - forwards.lower < 0.06
+    assert forwards.value == pytest.approx(0.03) and forwards.upper - forwards.lower < 0.042
     assert (backwards.lower, backwards.upper) == (-forwards.upper, -forwards.lower)
     assert ws.compare(first, first).clean.finding == "not shown"
 

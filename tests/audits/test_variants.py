@@ -34,10 +34,9 @@ def test_gains_equal_those_of_whole_audits(case):
         for change, factor in (("if_exact", 0), ("if_twice_as_precise", 0.5)):
             finer = case(ws.Columns({**RULES.rules, column: RULES.scaled(factor).rules[column]}))
             gain, row = ws.compare(finer, audit), features.loc[column]
-            expected = [gain.probabilistic.value, gain.probabilistic.lower, gain.probabilistic.upper]
-            assert [row[f"gain_{change}{side}"] for side in ("", "_lower", "_upper")] == pytest.approx(
-                expected
-            )
+            assert row[f"gain_{change}"] == pytest.approx(gain.probabilistic.value)
+            limits = [row[f"gain_{change}_lower"], row[f"gain_{change}_upper"]]
+            assert limits == pytest.approx([gain.probabilistic.lower, gain.probabilistic.upper], abs=0.01)
             assert row[f"worst_case_gain_{change}"] == pytest.approx(gain.worst_case.value)
 
 

@@ -52,7 +52,7 @@ def compare(a: Audit, b: Audit, confidence: float | None = None) -> Comparison:
     """Each accuracy of `a` minus that of `b`, with limits for the population.
 
     The audits must be of the same rows, in the same order and at the same ρ. Their models, their perturbations or
-    both may differ. Rows on which they agree cancel, so the limits are closer than two separate intervals imply.
+    both may differ. Rows on which they agree cancel, so the limits are much closer than two separate intervals imply.
     Each holds with probability `confidence`, by default that of `a`, and counts undecided rows against it.
     """
     for audit in (a, b):

@@ -8,9 +8,9 @@ import numpy as np
 from withstand.arrays import Bools
 from withstand.audits.figures import Figure
 from withstand.audits.outcomes import Outcomes, Settings
+from withstand.audits.paired import FINE, lead_limit
 from withstand.engine.evidence import Verdict
 from withstand.engine.solver import Solver
-from withstand.statistics.binomial import lower_limit, upper_limit
 from withstand.statistics.mean import mean_lower_limit
 
 
@@ -62,7 +62,7 @@ class _Evidence(NamedTuple):
     wrongly_excluded: float = 0.0
 
 
-def difference(name: str, first: Side, second: Side, confidence: float) -> Difference:
+def difference(name: str, first: Side, second: Side, confidence: float, steps: int = FINE) -> Difference:
     """The accuracy `name` of the first side, minus that of the second."""
     tail, value = (1 - confidence) / 2, first.figure(name).value - second.figure(name).value
     if name == "average":  # from each row's first look, as its own limits are
@@ -76,26 +76,16 @@ def difference(name: str, first: Side, second: Side, confidence: float) -> Diffe
             float(ours.shown.mean() - theirs.possible.mean()),
             float(ours.possible.mean() - theirs.shown.mean()),
         )
-    return Difference(value, _lead(ours, theirs, tail), -_lead(theirs, ours, tail), confidence, extent)
+    return Difference(
+        value, _lead(ours, theirs, tail, steps), -_lead(theirs, ours, tail, steps), confidence, extent
+    )
 
 
-def lead_limit(wins: int, losses: int, rows: int, alpha: float) -> float:
-    """A limit that exceeds P(win) − P(loss) with probability at most `alpha`, from i.i.d. rows.
-
-    That lead is s·(2θ − 1), where s is the chance that a row is no tie and θ the chance that it is then a win.
-    Each gets an exact binomial limit. Which side of s can mislead is fixed by the sign of the true lead, so one
-    side is paid for. The limit is above 0 just when McNemar's exact test rejects at 0.8·`alpha`.
-    """
-    untied = wins + losses
-    edge = 2 * float(lower_limit(wins, untied, 0.8 * alpha)) - 1
-    return edge * float((lower_limit if edge > 0 else upper_limit)(untied, rows, 0.2 * alpha))
-
-
-def _lead(ours: _Evidence, theirs: _Evidence, alpha: float) -> float:
+def _lead(ours: _Evidence, theirs: _Evidence, alpha: float, steps: int) -> float:
     """A lower limit on our share minus theirs, with every undecided row on their side."""
     wins, losses = np.sum(ours.shown & ~theirs.possible), np.sum(~ours.shown & theirs.possible)
     allowance = ours.wrongly_shown + theirs.wrongly_excluded
-    return max(lead_limit(int(wins), int(losses), len(ours.shown), alpha) - allowance, -1.0)
+    return max(lead_limit(int(wins), int(losses), len(ours.shown), alpha, steps) - allowance, -1.0)
 
 
 def _evidence(name: str, side: Side) -> _Evidence:

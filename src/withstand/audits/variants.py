@@ -11,6 +11,7 @@ from withstand.arrays import Ints
 from withstand.audits.accuracies import accuracies, table_row
 from withstand.audits.differences import Side, difference
 from withstand.audits.outcomes import Outcomes, examine
+from withstand.audits.paired import COARSE
 from withstand.audits.record import Record
 from withstand.engine.evidence import Verdict, joined, put
 from withstand.engine.problem import Problem
@@ -74,7 +75,7 @@ def _gains(record: Record, change: str, before: Side, after: Side | None) -> dic
     """Nothing is gained on a column that does not move, which has no `after`."""
     value = lower = upper = 0.0
     if after:
-        gain = difference("probabilistic", after, before, record.settings.confidence)
+        gain = difference("probabilistic", after, before, record.settings.confidence, COARSE)
         value, lower, upper = gain.value, gain.lower, gain.upper
     gains = {f"gain_{change}": value, f"gain_{change}_lower": lower, f"gain_{change}_upper": upper}
     if name := _proofs(record):

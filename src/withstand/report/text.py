@@ -37,7 +37,7 @@ def _table(document: dict[str, Any]) -> list[str]:
     for baseline in document["baselines"]:
         rows += _figure_rows(baseline["name"], [baseline[name] for name in names])
         leads = [baseline["differences"][name] for name in names]
-        rows.append(["  paired lead over it", *(_limits(lead, points) for lead in leads)])
+        rows.append(["  paired lead", *(_limits(lead, points) for lead in leads)])
     for group in _shown_groups(document):
         label = f"{document['groups']['name']} = {group['name']} ({group['rows']:,})"
         rows += _figure_rows(label, [sentences.in_row(group, name) for name in names])
@@ -75,7 +75,7 @@ def _notes(document: dict[str, Any]) -> list[str]:
         notes.append(sentences.ceiling(document))
     if document["baselines"]:
         notes.append(
-            "A paired lead is in percentage points. Where its limits include 0, no difference is shown."
+            "Paired lead: the first model minus the other, in points. Limits around 0 show no difference."
         )
     if document["groups"] and len(document["groups"]["figures"]) > _MOST_GROUPS:
         notes.append(
