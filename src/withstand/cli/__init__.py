@@ -1,6 +1,5 @@
 """The command line. Commands import the library when they run, so that `--help` stays quick."""
 
-import io
 import shlex
 import sys
 import traceback
@@ -41,8 +40,8 @@ def _program(
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     given = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a narrow locale must not lose a finished audit
+    if arguments is None and sys.stdout is sys.__stdout__:  # the process is ours
+        console.reserve_stdout()
     try:
         with console.library_warnings() as cautions:
             status = app(given, "withstand", standalone_mode=False, obj=shlex.join(["withstand", *given]))

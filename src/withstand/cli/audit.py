@@ -42,7 +42,7 @@ def audit(
 
     if out is not None:
         check_writable(out, REPORTS, [model, data, spec])
-    with console.compile_notice():
+    with console.working() as stdout:
         if is_network(model, data):
             if auditing.by is not None or scheduler is not None or reading != options.Reading():
                 raise InputError(
@@ -50,7 +50,7 @@ def audit(
                 )
             if images.certify is not None and out is None:
                 raise InputError("--certify writes files, so it needs --out")
-            auditor = Auditor(auditing, context.obj)
+            auditor = Auditor(auditing, context.obj, stdout)
             choices = {"radius": radius, "spec": spec, "target": target, "classes": classes}
             result = audit_images(
                 model,
@@ -66,7 +66,7 @@ def audit(
             return
         images.refuse_for_tables()
         request, contents = Request.of(radius, spec), open_model(model, allow_pickle, classes)
-        auditor, table = Auditor(auditing, context.obj, contents.rho), Table(data, reading)
+        auditor, table = Auditor(auditing, context.obj, stdout, contents.rho), Table(data, reading)
         inputs = Inputs.labelled(contents, table, target, auditing.by)
         perturbation = inputs.perturbation(request)
         hashes = {"data": file_hash(data), "model": file_hash(model)}

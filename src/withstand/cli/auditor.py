@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import pandas as pd
 import typer
@@ -25,8 +25,10 @@ _ANALYSES = 3  # the curve, the sweep and the columns to blame
 class Auditor:
     """Checks the options when it is made, so that a slip in one costs no work."""
 
-    def __init__(self, options: Auditing, command: str, remembered_rho: float | None = None) -> None:
-        self.options, self.command = options, command
+    def __init__(
+        self, options: Auditing, command: str, stdout: TextIO, remembered_rho: float | None = None
+    ) -> None:
+        self.options, self.command, self._stdout = options, command, stdout
         self.rho = next(rho for rho in (options.rho, remembered_rho, 0.01) if rho is not None)
         Settings.of(self.rho, options.confidence, options.draws, options.alpha, options.budget)
         self.requirements = [Requirement.parse(text) for text in options.require or ()]
@@ -98,7 +100,7 @@ class Auditor:
                         beside(scratch)
                     written = ", ".join(sorted(file.name for file in scratch.iterdir()))
                 self.notes.append(f"Wrote {written} to {out}.")
-        print(shown.rstrip("\n"), flush=True)
+        print(shown.rstrip("\n"), file=self._stdout, flush=True)
         console.tell(self.notes, self.warnings if self.options.as_json else ())  # the table shows them itself
         if not report.passed:
             raise typer.Exit(1)

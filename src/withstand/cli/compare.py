@@ -48,20 +48,20 @@ def compare(
 
     if out is not None:
         check_writable(out, REPORTS, [first, second, data, spec])
-    request, table = Request.of(radius, spec), Table(data, reading)
-    models = [open_model(path, allow_pickle, classes, strict=False) for path in (first, second)]
-    auditor = Auditor(auditing, context.obj, models[0].rho if models[0].rho is not None else models[1].rho)
-    target = target or models[0].target or models[1].target
-    inputs = [Inputs.labelled(contents, table, target, auditing.by) for contents in models]
-    names = [path.name if first.name != second.name else str(path) for path in (first, second)]
-    hashes = {"data": file_hash(data), "model": file_hash(first), "second model": file_hash(second)}
-    auditor.notes += table.notes
-    with console.compile_notice(), workers(scheduler, auditing.jobs) as auditor.keywords["n_jobs"]:
-        results = [
-            auditor.audit_file(each, perturbation, name, hashes["data"], one_of_several=True)
-            for each, perturbation, name in zip(inputs, _perturbations(inputs, request), names, strict=True)
-        ]
-        auditor.deliver(results[0], out, name=names[0], baselines={names[1]: results[1]}, hashes=hashes)
+    with console.working() as stdout:
+        request, table = Request.of(radius, spec), Table(data, reading)
+        models = [open_model(path, allow_pickle, classes, strict=False) for path in (first, second)]
+        rho = models[0].rho if models[0].rho is not None else models[1].rho
+        auditor = Auditor(auditing, context.obj, stdout, rho)
+        auditor.notes += table.notes
+        target = target or models[0].target or models[1].target
+        inputs = [Inputs.labelled(contents, table, target, auditing.by) for contents in models]
+        names = [path.name if first.name != second.name else str(path) for path in (first, second)]
+        hashes = {"data": file_hash(data), "model": file_hash(first), "second model": file_hash(second)}
+        cases = zip(inputs, _perturbations(inputs, request), names, strict=True)
+        with workers(scheduler, auditing.jobs) as auditor.keywords["n_jobs"]:
+            ours, theirs = (auditor.audit_file(*case, hashes["data"], one_of_several=True) for case in cases)
+            auditor.deliver(ours, out, hashes, name=names[0], baselines={names[1]: theirs})
 
 
 def _perturbations(inputs: list["Inputs"], request: "Request | None") -> list["Perturbation"]:

@@ -1,11 +1,12 @@
 """What the commands say on standard error: progress, notes and warnings."""
 
+import os
 import sys
 import time
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, redirect_stdout
+from typing import Any, TextIO
 
 _QUIET_SECONDS = 10  # between lines of progress in a log
 
@@ -63,12 +64,24 @@ def progress(title: str, total: float | None = None) -> Iterator[Meter]:
         yield Meter(title, total, bar)
 
 
+def reserve_stdout() -> None:
+    """Send what compiled code prints, as HiGHS now and then does, to standard error.
+
+    This lasts until the process ends, since that is when C flushes its buffers.
+    """
+    sys.stdout.flush()
+    results = os.dup(1)
+    os.dup2(2, 1)
+    # A narrow locale must not lose a finished audit.
+    sys.stdout = os.fdopen(results, "w", encoding=sys.stdout.encoding, errors="backslashreplace")
+
+
 @contextmanager
-def compile_notice() -> Iterator[None]:
-    """Say once that numba is compiling. A kernel that comes from its cache raises no event."""
+def working() -> Iterator[TextIO]:
+    """Yield standard output, and keep what models print out of it. Say once if numba starts to compile."""
     from numba.core import event
 
-    class Notice(event.Listener):
+    class Notice(event.Listener):  # a kernel that comes from the cache raises no event
         given = False
 
         def on_start(self, started: Any) -> None:
@@ -79,8 +92,9 @@ def compile_notice() -> Iterator[None]:
         def on_end(self, ended: Any) -> None:
             pass
 
-    with event.install_listener("numba:compile", Notice()):
-        yield
+    results = sys.stdout
+    with event.install_listener("numba:compile", Notice()), redirect_stdout(sys.stderr):
+        yield results
 
 
 @contextmanager

@@ -32,9 +32,9 @@ def demo(
     table = bundle.data.filter(like="worst ").rename(columns=lambda name: name.removeprefix("worst "))
     table[_TARGET] = bundle.target_names[bundle.target]
     command = shlex.join(["withstand", "demo", "--seed", str(seed)])
-    auditor = Auditor(options.Auditing(seed=seed, jobs=jobs), command)
-    with TemporaryDirectory() as scratch, console.compile_notice():
+    with TemporaryDirectory() as scratch, console.working() as stdout:
         table.to_csv(path := Path(scratch, "tumours.csv"), index=False)
+        auditor = Auditor(options.Auditing(seed=seed, jobs=jobs), command, stdout)
         run(Table(path), _TARGET, Request(5, "%range"), Learning(), auditor, out)
     again = ["withstand", "audit", str(out / MODEL_FILE), str(out / HELD_OUT), "--radius", "10%range"]
     console.tell(

@@ -23,6 +23,7 @@ class Judge:
     budget: float
     seed: int
     jobs: int
+    brief: bool  # whether to leave out the safe scale
 
     def findings(
         self, frame: pd.DataFrame, predictions: Labels, first_row: int, advance: Callable[[float], None]
@@ -52,11 +53,11 @@ class Judge:
             columns |= self._certificates(frame, shared["progress"])
         elif bind(self.perturbation, frame)[0].bounded:
             found = verify(*problem, budget=self.budget, **shared)
-            columns |= {"verdict": found.verdict, "safe_scale": found.safe_scale}
+            columns |= {"verdict": found.verdict, "safe_scale": np.nan if self.brief else found.safe_scale}
         else:
             advance(len(frame) / 3)
         advance(len(frame) / 3)
-        return pd.DataFrame(columns)
+        return pd.DataFrame(columns).drop(columns=["safe_scale"] * self.brief)
 
     def _certificates(self, frame: pd.DataFrame, progress: Callable[[int], None]) -> dict[str, Any]:
         table = self.model.certify(frame, self.alpha, progress=progress).to_frame()

@@ -33,6 +33,9 @@ def predict(
     ] = None,
     alpha: options.Alpha = 0.001,
     budget: options.Budget = 1.0,
+    brief: Annotated[
+        bool, option(AUDIT, "Leave out the safe scale, which takes longest.", "--brief")
+    ] = False,
     seed: options.Seed = 0,
     jobs: options.Jobs = 1,
     scheduler: options.Scheduler = None,
@@ -58,9 +61,9 @@ def predict(
     kept = [table.find(name) for name in keep or ()]
     inputs = Inputs(contents, table, None, kept)
     perturbation = inputs.perturbation(request)
-    with console.compile_notice(), workers(scheduler, jobs) as threads:
+    with console.working(), workers(scheduler, jobs) as threads:
         verdicts = _write(
-            out, inputs, kept, Judge(contents.model, perturbation, draws, alpha, budget, seed, threads)
+            out, inputs, kept, Judge(contents.model, perturbation, draws, alpha, budget, seed, threads, brief)
         )
     counts = "".join(f", {count:,} {verdict}" for verdict, count in sorted(verdicts.items()) if verdict)
     console.tell([*table.notes, f"Wrote {out}: {verdicts.total():,} rows{counts}."], inputs.warnings())

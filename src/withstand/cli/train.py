@@ -66,5 +66,5 @@ def train(
     if request is None:
         raise InputError("say how far the inputs may be off: give --radius, such as 5%range, or --spec")
     check_writable(out, [*REPORTS, MODEL_FILE, HELD_OUT], [data, spec])
-    with console.compile_notice():
-        run(Table(data, reading), target, request, learning, Auditor(auditing, context.obj), out)
+    with console.working() as stdout:
+        run(Table(data, reading), target, request, learning, Auditor(auditing, context.obj, stdout), out)
