@@ -1,6 +1,6 @@
 """Robust boosting at ρ = 0.01 against XGBoost, plain and on 40 perturbed copies of each row."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -39,9 +39,9 @@ def accuracy_at_rho(model, X, y, box):
 
 
 def measure(
-    folder: Path, sets: dict, methods: dict, robust: Callable, used: Iterable = range(5)
+    folder: Path, sets: dict, methods: dict, figures: dict, used: Iterable = range(5)
 ) -> pd.DataFrame:
-    """Each method's clean accuracy, robust accuracy and fitting time on each set, as means over test folds."""
+    """Each method's clean accuracy, other figures and fitting time on each set, as means over test folds."""
     records = []
     for fit in methods.values():  # compile before anything is timed
         fit(np.arange(20.0).reshape(10, 2), np.arange(10) % 2, ws.Box(0.1))
@@ -52,8 +52,9 @@ def measure(
             for method, fit in methods.items():
                 seconds, model = timed(partial(fit, X[train], y[train], box))
                 clean = np.mean(model.predict(X[test]) == y[test])
-                records.append((name, method, clean, robust(model, X[test], y[test], box), seconds))
-    table = pd.DataFrame(records, columns=["set", "method", "clean", "robust", "seconds"])
+                others = [figure(model, X[test], y[test], box) for figure in figures.values()]
+                records.append((name, method, clean, *others, seconds))
+    table = pd.DataFrame(records, columns=["set", "method", "clean", *figures, "seconds"])
     return table.groupby(["set", "method"], sort=False).mean().unstack(sort=False)
 
 
@@ -82,7 +83,7 @@ def main() -> None:
         "Average": ours(ws.losses.Average()),
         "Ramp": ours(ws.losses.Ramp(RHO)),
     }
-    table = measure(args.data, sets, methods, accuracy_at_rho, range(args.folds))
+    table = measure(args.data, sets, methods, {"robust": accuracy_at_rho}, range(args.folds))
     show(table)
     clean, robust = 100 * table["clean"].mean(), 100 * table["robust"].mean()
     ratios = table["seconds"]["Ramp"] / table["seconds"]["on copies"]

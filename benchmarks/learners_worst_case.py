@@ -21,9 +21,9 @@ def main() -> None:
         "boosting": ours(worst),
     }
     if sets.keys() & MULTICLASS.keys():
-        show(measure(args.data, sets, methods | {"XGBoost": xgboost}, proved, range(args.folds)))
+        show(measure(args.data, sets, methods | {"XGBoost": xgboost}, {"robust": proved}, range(args.folds)))
         return
-    table = measure(args.data, sets, methods, proved, range(args.folds))
+    table = measure(args.data, sets, methods, {"robust": proved}, range(args.folds))
     peers = pd.read_csv(args.data / "peers.csv").pivot(index="dataset", columns="method", values="worst_case")
     table["robust", "GROOT tree"] = peers["groot_tree_d4"]
     table["robust", "GROOT forest"] = peers["groot_forest_100"]

@@ -43,6 +43,14 @@ def test_worst_case_boosting_comes_near_the_ceiling():
     assert ceiling(X, y, box) - 0.04 < proved <= ceiling(X, y, box)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_worst_case_boosting_learns_a_chequer_that_no_single_split_helps_with(seed):
+    X = np.random.default_rng(seed).uniform(-1, 1, (1200, 4))
+    y = X[:, 0] * X[:, 1] > 0
+    model = ws.RobustBoostingClassifier(ws.Box(0.06), WorstCase()).fit(X, y)
+    assert model.true_loss(X, y) < np.mean(np.abs(X[:, :2]).min(axis=1) < 0.06) + 0.03
+
+
 def test_the_ramp_beats_ordinary_boosting_and_the_average_loss():
     X, y = load_breast_cancer(return_X_y=True)
     X, box = minmax_scale(X), ws.Box(0.15)

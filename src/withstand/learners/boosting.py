@@ -32,7 +32,7 @@ class RobustBoostingClassifier(RobustClassifier):
     - `n_estimators`: the most trees. Each has a value for every class.
     - `max_depth`: by default 5 for two classes, and up to 8 for more.
     - `learning_rate`: in (0, 1]; by default 0.8 for the worst case over a box, and otherwise 0.3.
-    - `draws`: for each row; by default 96, or as many as fit in 700 MB, but at least 8.
+    - `draws`: for each row; by default 96, more for a ρ below 0.01, and fewer where they would pass 700 MB.
     - `gamma`: train on the set grown by 1 + γ, or with `cover` on a finite cover of that.
 
     >>> import withstand as ws

@@ -27,7 +27,7 @@ class RobustLinearClassifier(RobustClassifier):
     column's mean. Without a perturbation it is logistic regression.
 
     - `C`: the inverse strength of the ridge penalty, on standardised inputs.
-    - `draws`: for each row; by default 128, or as many as fit in 100 MB, but at least 8.
+    - `draws`: for each row; by default 128, more for a ρ below 0.01, and fewer where they would pass 100 MB.
     - `gamma`: train on the set grown by 1 + γ, or with `cover` on a finite cover of that.
 
     >>> import withstand as ws

@@ -31,7 +31,7 @@ class RobustTreeClassifier(RobustClassifier):
 
     - `max_depth`: at most 64, which None stands for.
     - `pruning`: a split must save this many times the root of the tree's total loss.
-    - `draws`: for each row; by default 200, or as many as fit in 400 MB, but at least 8.
+    - `draws`: for each row; by default 200, more for a ρ below 0.01, and fewer where they would pass 400 MB.
     - `gamma`: train on the set grown by 1 + γ, or with `cover` on a finite cover of that.
 
     >>> import withstand as ws

@@ -6,6 +6,7 @@ reaches. That is an upper bound on the rival's lead anywhere in the box, and the
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -17,8 +18,16 @@ from withstand.learners.parts.growth import Growth, Items, Tree, grow, reached_l
 from withstand.learners.parts.rounds import Plan, feature_share
 from withstand.learners.parts.training import TrainingSet
 
-_WARM_UP = 0.2  # of the rounds, in which the loss turns from the logistic to the sigmoid
+_WARM_UP = 0.3  # of the rounds, in which the loss turns from the logistic to the sigmoid
 _REFITS = 8
+_DETOUR_EVERY = 3  # rounds, while no split gains enough
+
+
+class _Fitted(NamedTuple):
+    tree: Tree
+    starts: Ints  # and `leaves`: as `reached_leaves` gives them
+    leaves: Ints
+    merit: float
 
 
 def boost_boxes(data: TrainingSet, bins: Bins, low: Bytes, high: Bytes, plan: Plan) -> Iterator[Tree]:
@@ -32,7 +41,7 @@ def boost_boxes(data: TrainingSet, bins: Bins, low: Bytes, high: Bytes, plan: Pl
     leads = plan.base - plan.base[data.labels, None]
     rows = float(data.weights.sum())
     least_gain = min(15 / math.sqrt(rows), rows / 80)
-    growth = Growth(plan.depth, min(6.0, rows / 20), least_gain, 1e-3, feature_share(0.35, data.width))
+    growth = Growth(plan.depth, min(6.0, rows / 20), least_gain, 1e-3, feature_share(0.5, data.width))
     for index in range(plan.rounds):
         probabilities = softmax(leads, axis=1)
         logistic = max(1 - index / plan.rounds / _WARM_UP, 0.0)
@@ -40,26 +49,40 @@ def boost_boxes(data: TrainingSet, bins: Bins, low: Bytes, high: Bytes, plan: Pl
         pull = weights * (own - probabilities)[:, -plan.outputs :]
         curvature = weights * (probabilities * (1 - probabilities))[:, -plan.outputs :] + 1e-12
         items = Items(low, high, pull, curvature, True)
-        tree = grow(items, bins, growth, int(random.integers(2**63)))
-        starts, leaves = reached_leaves(tree, low, high)
-        tree = plan.step(_refitted(tree, items, starts, leaves, growth.ridge))
-        _add_leads(starts, leaves, plan.by_class(tree), data.labels, leads)
+        key = int(random.integers(2**63))
+        fitted = _refitted(grow(items, bins, growth, key), items, growth)
+        if len(fitted.tree.left) == 1 and index % _DETOUR_EVERY == 0:
+            detour = _refitted(grow(_centres(items), bins, growth, key), items, growth)
+            fitted = max(fitted, detour, key=lambda each: each.merit - least_gain * len(each.tree.left))
+        tree = plan.step(fitted.tree)
+        _add_leads(fitted.starts, fitted.leaves, plan.by_class(tree), data.labels, leads)
         yield tree
 
 
-def _refitted(tree: Tree, items: Items, starts: Ints, leaves: Ints, ridge: float) -> Tree:
+def _centres(items: Items) -> Items:
+    """The boxes' middles. Where classes interlock, a first split only loses the boxes that straddle it, and no
+    tree would start. One grown on the middles may pay as a whole."""
+    middles = items.low + (items.high - items.low) // 2
+    return items._replace(low=middles, high=middles, boxes=False)
+
+
+def _refitted(tree: Tree, items: Items, growth: Growth) -> _Fitted:
     """All leaf values fitted together.
 
     The values decide each box's worst leaf, and those decide the values. Alternating would oscillate, so the
     assignments are averaged, which is Frank and Wolfe's method on the dual problem.
     """
+    starts, leaves = reached_leaves(tree, items.low, items.high)
     values, sums = tree.value, np.zeros((2, *tree.value.shape))
-    for count in range(1, _REFITS + 1):
+    for count in range(1, 1 + (_REFITS if len(tree.left) > 1 else 1)):
         share = 2 / (count + 1)
         sums *= 1 - share
         _sum_at_worst(items, starts, leaves, values, share, sums)
-        values = sums[0] / (sums[1] + ridge)
-    return tree._replace(value=values)
+        values = sums[0] / (sums[1] + growth.ridge)
+    sums *= 0
+    _sum_at_worst(items, starts, leaves, values, 1.0, sums)
+    merit = np.sum(2 * sums[0] * values - (sums[1] + growth.ridge) * values**2)
+    return _Fitted(tree._replace(value=values), starts, leaves, float(merit))
 
 
 @kernel

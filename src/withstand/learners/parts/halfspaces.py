@@ -19,6 +19,8 @@ from withstand.perturbations.ball import NormBall, vector_norms
 
 Gradient = Callable[[Floats], Floats]  # from the loss's derivatives in the leads to those in the weights
 
+_PROBES = 1000  # rows whose draws measure the noise
+
 
 class Scaling(NamedTuple):
     centre: Floats
@@ -26,14 +28,13 @@ class Scaling(NamedTuple):
 
     @classmethod
     def of(cls, data: TrainingSet) -> Self:
+        """An input's scale counts its noise too. Else one that is nearly constant would have a vast radius."""
         inputs = data.encoding.expand(data.rows)
         centre = np.average(inputs, axis=0, weights=data.weights)
-        largest = np.maximum(np.abs(inputs - centre).max(axis=0), 1e-300)
-        scale = largest * np.sqrt(
-            np.average(((inputs - centre) / largest) ** 2, axis=0, weights=data.weights)
-        )
-        plain = (np.ptp(inputs, axis=0) == 0) | (data.encoding.levels != -1)
-        return cls(centre, np.where(plain, 1.0, scale))
+        noise = data.points(slice(_PROBES), 1)[:, 0] - inputs[:_PROBES]
+        deviations = (inputs - centre) * (np.ptp(inputs, axis=0) > 0)
+        scale = np.hypot(_root_mean_square(deviations, data.weights), _root_mean_square(noise, None))
+        return cls(centre, np.where((scale == 0) | (data.encoding.levels != -1), 1.0, scale))
 
     def standard(self, inputs: Floats) -> Floats:
         ones = np.ones((*inputs.shape[:-1], 1))
@@ -43,6 +44,11 @@ class Scaling(NamedTuple):
         """The same halfspaces, on the inputs as they come."""
         raw = weights[:, :-1] / self.scale
         return Linear(raw, weights[:, -1] - raw @ self.centre)
+
+
+def _root_mean_square(values: Floats, weights: Floats | None) -> Floats:
+    largest = np.maximum(np.abs(values).max(axis=0), 1e-300)
+    return np.asarray(largest * np.sqrt(np.average((values / largest) ** 2, axis=0, weights=weights)))
 
 
 class Sets(ABC):
@@ -155,9 +161,10 @@ class Bodies(Sets):
 
     def _reach(self, radii: Floats, directions: Floats, softness: float) -> tuple[Floats, Gradient]:
         """The dual norm for each direction and row, with its gradient. A soft norm has an exponent up to 32."""
-        sizes = np.hypot(directions, softness) + 1e-300
+        lengths = np.hypot(directions, softness) + 1e-300
+        sizes, signs = lengths - softness, directions / lengths
         if self.dual == 1:
-            return sizes @ radii.T, lambda slopes: (slopes @ radii) * directions / sizes
+            return sizes @ radii.T, lambda slopes: (slopes @ radii) * signs
         # The rows of a ball differ only in which values are missing, so its norm is a sum over a mask.
         moving, pulls = (radii > 0).astype(np.float64), sizes * radii.max(axis=0, initial=0)
         if not softness:
@@ -166,7 +173,7 @@ class Bodies(Sets):
         powers = (pulls / largest) ** exponent
         sums = powers @ moving.T + 1e-300
         reach = largest * sums ** (1 / exponent)
-        return reach, lambda slopes: ((slopes * reach / sums) @ moving) * powers * directions / sizes**2
+        return reach, lambda slopes: ((slopes * reach / sums) @ moving) * powers * signs / (sizes + 1e-300)
 
     def worst_points(self, rows: Ints, directions: Floats) -> Floats:
         radii = self.radii[rows]

@@ -38,6 +38,13 @@ class Surrogate(NamedTuple):
         return values, slopes
 
 
+def fineness(loss: Loss) -> int:
+    """How many times more draws than `Ramp(0.01)` it takes to see the masses at which a loss changes, up to 8."""
+    places, heights = _steps(loss)
+    middle = places[np.cumsum(np.abs(heights)) >= 0.5][:1]
+    return int(np.clip(0.005 / expit(middle).sum(), 1, 8)) if len(middle) else 1
+
+
 def _steps(loss: Loss) -> tuple[Floats, Floats]:
     """The logits at which the loss changes, and by how much."""
     if isinstance(loss, WorstCase):

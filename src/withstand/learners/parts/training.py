@@ -9,6 +9,7 @@ import numpy as np
 from withstand.arrays import Floats, Ints, Keys
 from withstand.errors import check_count
 from withstand.learners.parts.encoding import Encoding
+from withstand.learners.parts.surrogate import fineness
 from withstand.losses import Loss, WorstCase
 from withstand.perturbations.ball import NormBall
 from withstand.perturbations.base import Measure
@@ -81,9 +82,10 @@ class TrainingSet:
     def chances(self, draws: int | None, room: int, most: int) -> Floats:
         """The chance of each of a row's points: its draws, or the maps of a family where that is better.
 
-        Unless the user has set `draws`, a row gets its part of `room` points, but from 8 to `most`.
+        Unless the user has set `draws`, a row gets its part of `room` points, but at least 8, and at most
+        `most`, or a multiple of that for a loss that turns on very small masses.
         """
-        count = min(max(room // len(self), 8), most)
+        count = min(max(room // len(self), 8), most * fineness(self.loss))
         if draws is not None:
             count = check_count("draws", draws, most=MAX_POINTS // len(self))
         if isinstance(self.measure, Family):
