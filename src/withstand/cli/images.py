@@ -1,16 +1,12 @@
 """`withstand audit` for an exported network and an .npz file. Nothing heavy is imported until it runs."""
 
-import dataclasses
-import functools
-import inspect
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from withstand.cli import console
-from withstand.cli.options import option
+from withstand.cli.options import group, option
 from withstand.errors import InputError, listing
 
 if TYPE_CHECKING:
@@ -49,23 +45,7 @@ class ImageOptions:
                 raise InputError(f"--{name} is for an exported network and an .npz file, not for a table")
 
 
-def reads_images(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Offer the options for networks, and hand them to the command as its `images`."""
-    fields = dataclasses.fields(ImageOptions)
-
-    @functools.wraps(command)
-    def with_options(**given: Any) -> Any:
-        images = ImageOptions(**{field.name: given.pop(field.name) for field in fields})
-        return command(**given, images=images)
-
-    parameters = [each for name, each in inspect.signature(command).parameters.items() if name != "images"]
-    parameters += [
-        inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=field.type)
-        for field in fields
-    ]
-    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_options.__annotations__ = {each.name: each.annotation for each in parameters}
-    return with_options
+reads_images = group("images", ImageOptions)
 
 
 def is_network(model: Path, data: Path) -> bool:
@@ -111,7 +91,7 @@ def audit_images(
         from withstand.smoothing.classifier import SmoothedClassifier
 
         smoothed = SmoothedClassifier(module, perturbation, random_state=random_state)
-        _write_certification(smoothed, X, y, index, images.certify, out)
+        _write_certification(smoothed, X, y, index, images.certify, checked.alpha, out)
     return result
 
 
@@ -201,14 +181,16 @@ def _pixel_set(radius: str, norm: float | None, bounds: tuple[float, float] | No
     return Box(size, bounds=bounds) if is_box or norm is None else Ball(size, norm)
 
 
-def _write_certification(smoothed: Any, X: Any, y: Any, index: Any, draws: int, out: Path) -> None:
+def _write_certification(
+    smoothed: Any, X: Any, y: Any, index: Any, draws: int, alpha: float, out: Path
+) -> None:
     from withstand.files import staged
     from withstand.torch.certification import certification_log, plot_certified_accuracy, write_log
 
     with console.progress("Certifying", len(X)) as meter:
-        log = certification_log(smoothed, X, y, draws=draws, progress=meter.advance).assign(idx=index)
+        log = certification_log(smoothed, X, y, alpha=alpha, draws=draws, progress=meter.advance)
     with staged(out) as folder:
-        write_log(log, folder / "certification.tsv")
-        title = f"smoothed with σ = {smoothed.perturbation.sigma:g}; {draws:,} draws, α = 0.001"
+        write_log(log.assign(idx=index), folder / "certification.tsv")
+        title = f"smoothed with σ = {smoothed.perturbation.sigma:g}; {draws:,} draws, α = {alpha:g}"
         plot_certified_accuracy({title: log}).savefig(folder / "certification.png", dpi=150)
     console.say(f"Wrote {out / 'certification.tsv'} and its plot. They are about the smoothed network.")

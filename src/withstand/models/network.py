@@ -1,5 +1,6 @@
 """A PyTorch module as a model. This file imports PyTorch, so it is loaded only once a module has been met."""
 
+import re
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -22,7 +23,7 @@ from withstand.schema import Schema
 
 # The most inputs, and the most values in them, in one forward pass. A CPU is fastest within its cache.
 _CPU_BATCH, _DEVICE_BATCH = (1024, 2**19), (8192, 2**24)
-_RESHAPES = ("Squeeze", "Unsqueeze", "View", "UnsafeView", "Reshape", "Select", "Clone", "ToCopy")
+_RESHAPE = re.compile("Alias|Cat|Clone|Reshape|Select|Slice|Squeeze|ToCopy|UnsafeView|Unsqueeze|View")
 
 # Threads share a module, so the first to borrow it switches its mode and the last switches it back.
 # Both tables are empty between calls.
@@ -261,7 +262,7 @@ def _ends_in_sigmoid(network: Network, trials: Floats) -> bool:
     step: Any = None
     with network.running(gradients=True), suppress(InputError):
         step = network.outputs(network.tensor(trials).requires_grad_()).grad_fn
-    while step is not None and step.name().startswith(_RESHAPES):
+    while step is not None and _RESHAPE.match(step.name()):
         step = step.next_functions[0][0]
     return step is not None and bool(step.name().startswith("Sigmoid"))
 

@@ -16,13 +16,18 @@ from torch.nn.functional import cross_entropy
 
 from withstand.arrays import Floats, Labels
 from withstand.errors import InputError, check_count
-from withstand.losses import Loss
+from withstand.losses import Loss, WorstCase
 from withstand.models.black_box import BlackBox, SelfDescribed
 from withstand.models.network import Network, import_network, kept_seeds, read_loader
+from withstand.perturbations.ball import Ball
 from withstand.perturbations.base import Measure, Perturbation
+from withstand.perturbations.box import Box
+from withstand.perturbations.warp import Warp
 from withstand.randomness import seed_from
 from withstand.schema import Schema, label_array
 from withstand.torch.training import CVaR, Minibatch
+
+_GROWING = 0.6  # the share of the epochs over which an attack grows to its size
 
 
 class NetworkClassifier(ClassifierMixin, SelfDescribed, BaseEstimator):
@@ -30,7 +35,8 @@ class NetworkClassifier(ClassifierMixin, SelfDescribed, BaseEstimator):
 
     `module` gives logits. It may also be a function that makes a module, whose first weights then depend on
     `random_state` alone. With a `perturbation`, training minimises `robust_loss`, and otherwise cross-entropy,
-    as suits the learner of a `PerturbAndSmoothClassifier`. The fitted copy is `module_`, on the same device.
+    as suits the learner of a `PerturbAndSmoothClassifier`. For `WorstCase`, a box, ball or warp grows to its size
+    over the first 60% of the epochs. The fitted copy is `module_`, on the same device.
     """
 
     def __init__(
@@ -123,21 +129,32 @@ class NetworkClassifier(ClassifierMixin, SelfDescribed, BaseEstimator):
         module, batches = network.source.train(), math.ceil(len(rows) / self.batch_size)
         optimiser = torch.optim.Adam(module.parameters(), self.learning_rate)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, self.epochs * batches)
-        for _ in range(self.epochs):
+        for epoch in range(self.epochs):
+            perturbation = self._perturbation_in(epoch)
             # Batches of even size, since batch normalisation fails on a last batch of one.
             for batch in torch.randperm(len(rows), device="cpu").tensor_split(batches):
                 optimiser.zero_grad()
-                value = self._objective(network, network.tensor(rows[batch.numpy()]), codes[batch])
+                value = self._objective(
+                    network, network.tensor(rows[batch.numpy()]), codes[batch], perturbation
+                )
                 value.backward()
                 optimiser.step()
                 schedule.step()
             if not value.isfinite():
                 raise InputError("the training loss is not finite: fill in missing values, or lower the rate")
 
-    def _objective(self, network: Network, rows: Tensor, codes: Tensor) -> Tensor:
-        if self.perturbation is None:
+    def _perturbation_in(self, epoch: int) -> Perturbation | None:
+        """An attack at full size from the start can hold a network at a constant label for good."""
+        if isinstance(self.loss, WorstCase) and isinstance(self.perturbation, Box | Ball | Warp):
+            return self.perturbation.scaled(min(1.0, (epoch + 1) / math.ceil(self.epochs * _GROWING)))
+        return self.perturbation
+
+    def _objective(
+        self, network: Network, rows: Tensor, codes: Tensor, perturbation: Perturbation | None
+    ) -> Tensor:
+        if perturbation is None:
             return cross_entropy(network.logits(rows), codes.to(rows.device))
-        batch = Minibatch.of(network.source, network.schema, rows, codes, self.perturbation)
+        batch = Minibatch.of(network.source, network.schema, rows, codes, perturbation)
         return batch.loss(self.loss, self.draws)
 
 

@@ -17,7 +17,7 @@ from withstand.errors import InputError, check_count, check_share
 from withstand.losses import Loss, Ramp, Threshold, WorstCase
 from withstand.models.network import class_scores, evaluating, output_matrix, placement
 from withstand.parameters import Parameters
-from withstand.perturbations.base import Measure, Perturbation
+from withstand.perturbations.base import Measure, Perturbation, Region
 from withstand.perturbations.finite import Family
 from withstand.perturbations.warp import Warped
 from withstand.randomness import row_keys, seed_from
@@ -121,7 +121,10 @@ class Minibatch:
     def draws(self, count: int, start: int = 0) -> Tensor:
         if draws_on_device(self.measure):
             return device_draws(self.measure, self.rows, self.keys, start, count)
-        return self.rows.new_tensor(self.measure.draw(to_host(self.rows), self.keys, start, count))
+        draws = self.rows.new_tensor(self.measure.draw(to_host(self.rows), self.keys, start, count))
+        if isinstance(self.measure, Region):  # each change is added to its row, which so keeps its gradient
+            return draws + (self.rows - self.rows.detach())[:, None]
+        return draws
 
     def logits(self, copies: Tensor) -> Tensor:
         """From (rows, copies, columns) to (rows, copies, classes), in one forward pass."""
