@@ -13,6 +13,8 @@ import withstand as ws
 from tests.audits.problems import RULES, STUMP, mixed_table, pipeline, positive
 from withstand.audits import record, stream
 from withstand.audits.stream import audit_chunks
+from withstand.models import importing
+from withstand.models.geometry import Opaque
 
 
 def split(size, *parts):
@@ -94,6 +96,17 @@ def test_memory_grows_by_outcomes_not_by_inputs():
     tree = DecisionTreeClassifier(max_depth=1).fit(*next(chunks(1)))
     peak(1)
     assert (peak(22) - peak(2)) / 200_000 < 100  # bytes a row, where its input has 320
+
+
+def test_an_import_that_fails_on_one_chunk_proves_nothing(monkeypatch):
+    def check_import(model, geometry, mapping, rows):
+        if len(rows) == 1:
+            raise Opaque("its import disagrees with it")
+
+    monkeypatch.setattr(importing, "check_import", check_import)
+    audit = audit_chunks(STUMP, split(2, np.full((3, 1), 5.0), np.ones(3, bool)), ws.Box(1))
+    assert audit.rows.verdict.tolist() == ["unknown"] * 3 and audit.sweep([0.5]).worst_case.item() == 0
+    assert "import disagrees" in str(audit.model) and "some chunks only" in audit.warnings[0]
 
 
 def test_what_needs_every_input_is_refused(small_samples):

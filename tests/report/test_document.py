@@ -93,6 +93,7 @@ def test_text_is_one_table_of_plain_characters(report):
     for phrase in (
         "majority class",
         "site = C",
+        "area: up to +/-5%",
         "Warning: Mind this.",
         "PASS  clean>=0.8",
         "FAIL  worst_case>=0.99",
@@ -127,6 +128,12 @@ def test_a_failure_says_how_many_rows_would_pass():
     assert needed == math.ceil(math.log(0.025) / math.log(0.99))
     assert report(needed).passed and not report(needed - 1).passed
     assert "about 370 would" in report(50).text()
+
+
+def test_a_baseline_must_have_the_same_confidence():
+    first, second = (ws.audit(STUMP, [[1.0]], [True], ws.Box(1), confidence=level) for level in (0.95, 0.9))
+    with pytest.raises(ws.InputError, match="one confidence"):
+        Report(first, baselines={"other": second})
 
 
 def test_the_ceiling_counts_overlapping_rows():
@@ -216,6 +223,11 @@ def test_unusual_labels_and_indexes_are_written(tmp_path):
         ),
         (ws.Ball(0.5, 1), ["L1 ball of radius 0.5"]),
         (ws.Finite([np.negative, np.abs]), ["one of 2 maps, picked evenly: negative; absolute"]),
+        (ws.Hamming(1, {0: [1, 2], 1: [1, 3]}), ["Up to 1 of these columns take another category"]),
+        (
+            ws.Warp.image(shift=0.5, bounds=(0, 1), shape=(1, 2)),
+            ["shift in pixels along an axis: up to ±0.5"],
+        ),
         (ws.Warp(np.add, ws.Box(0.25)), ["goes through add", "up to ±0.25"]),
     ],
 )

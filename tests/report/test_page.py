@@ -117,7 +117,7 @@ def test_it_fits_a_phone_and_prints(show, saved):
     page.set_viewport_size({"width": 680, "height": 1000})  # A4 within its margins
     page.emulate_media(media="print")
     assert not overflows(page) and page.is_visible(".signature")
-    assert page.locator("#fragile-rows tbody tr:visible").count() == 20
+    assert page.locator("#fragile-rows tbody tr:visible").count() == 10
     assert 3 <= page.pdf(format="A4").count(b"/Type /Page\n") <= 7
 
 

@@ -26,7 +26,7 @@ def lead_limit(wins: int, losses: int, rows: int, alpha: float, steps: int = FIN
     """A limit that exceeds P(win) − P(loss) with probability at most `alpha`. Fewer `steps` only loosen it."""
     tail, deviate = _SPARED * alpha / 2, max(-float(ndtri(alpha)), 0.0)
     ends = np.array([lower_limit(losses, rows, tail), upper_limit(losses, rows, tail)])
-    loss_chances = np.linspace(*ends, steps + 1)
+    loss_chances = np.linspace(ends[0], ends[1], steps + 1)
     counts = _loss_counts(ends * rows, rows, deviate + 2, steps)
     win_chances = _win_chances(wins, losses, rows, ends, deviate + 2, steps)
 
@@ -61,4 +61,5 @@ def _win_chances(wins: int, losses: int, rows: int, ends: Floats, reach: float, 
     lead = (wins - losses) / rows
     spread = (math.sqrt(wins + losses - rows * lead**2 + 1) + 2) / rows
     leads = np.array([lead - reach * spread, lead])
-    return np.linspace(*np.clip((leads + ends) / np.maximum(1 - ends, 1e-300), 0, 1), steps)
+    least, most = np.clip((leads + ends) / np.maximum(1 - ends, 1e-300), 0, 1)
+    return np.linspace(least, most, steps)

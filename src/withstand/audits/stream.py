@@ -16,9 +16,11 @@ from withstand.audits.fragile import MOST_FRAGILE, fragility, most_fragile
 from withstand.audits.outcomes import Outcomes, Settings, examine
 from withstand.audits.record import Streamed, absorb, lowest_keys, masses_in, sample_limit
 from withstand.audits.result import Audit
-from withstand.engine.problem import Problem, Progress
+from withstand.engine.evidence import Verdict
+from withstand.engine.problem import Problem, Progress, solver_for
 from withstand.engine.solver import Solver
 from withstand.errors import InputError, check_count
+from withstand.models.black_box import BlackBox
 from withstand.perturbations.base import Perturbation
 from withstand.randomness import seed_from
 
@@ -61,11 +63,18 @@ def audit_chunks(
         collector.add(problem, *examine(problem, settings, progress), chunk[0], *chunk[2:])
     if collector.held is None:
         raise InputError("the data have no rows")
-    held, (outcomes, index, streamed) = collector.held, collector.finish()
-    problem = Problem.of(model, held.inputs, streamed.labels[streamed.held], perturbation, seed, n_jobs)
+    outcomes, index, streamed = collector.finish()
+    held, labels = collector.held, streamed.labels[streamed.held]
+    problem = replace(
+        Problem.of(model, held.inputs, labels, perturbation, seed, n_jobs), positions=held.positions
+    )
+    if streamed.solver.model.kind == BlackBox.kind and not streamed.solver.proves:
+        # An import that failed its check on one chunk is not trusted for proofs on the others.
+        outcomes.verdicts[outcomes.verdicts == Verdict.PROVED] = Verdict.UNKNOWN
+        unimported = replace(streamed.solver.model, schema=problem.measure.schema)
+        problem = replace(problem, solver=solver_for(unimported, problem.measure))
     problem.solver.alpha = settings.alpha
     points = problem.measure.schema.encode(held.points)
-    problem = replace(problem, positions=held.positions)
     return Audit(problem, perturbation, settings, outcomes, points, index, streamed)
 
 

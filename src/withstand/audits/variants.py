@@ -66,9 +66,8 @@ def features(record: Record, rows: Any) -> pd.DataFrame:
         table.append(row | {"moves": moves, "rows": len(held)})
     index = pd.Index(list(measure.schema.columns), name="column", tupleize_cols=False)
     frame = pd.DataFrame(table, index=index)
-    return frame.sort_values(
-        [*(f"gain_{change}" for change in _CHANGES), "moves"], ascending=False, kind="stable"
-    )
+    order = ["gain_if_exact", f"{_proofs(record)}_gain_if_exact", "gain_if_twice_as_precise", "moves"]
+    return frame.sort_values([key for key in order if key in frame], ascending=False, kind="stable")
 
 
 def _gains(record: Record, change: str, before: Side, after: Side | None) -> dict[str, float]:

@@ -11,6 +11,7 @@ from sklearn.svm import SVC, NuSVC
 from sklearn.tree import BaseDecisionTree
 
 from withstand.audits.record import Record
+from withstand.engine.problem import Problem
 from withstand.models.importing import _unwrapped
 
 _LEAST_ROWS = 30  # fewer may match a model's records by chance
@@ -26,19 +27,30 @@ def warnings_about(record: Record) -> list[str]:
             "The model was trained on these rows, so the figures flatter it and the limits do not hold. "
             "Audit it on held-out rows."
         )
+    if record.solver.model.kind == "black box" and not record.solver.proves and record.masses.exact.any():
+        found.append(
+            "The model could be imported for some chunks only. No proof is kept, but the error masses of those "
+            "chunks come from the import."
+        )
     return found
 
 
 def _was_fitted_on(record: Record) -> bool:
     """Whether a scikit-learn model's own records of its training rows match all the audited rows."""
-    problem = record.problem
-    model = _unwrapped(problem.model.source)
+    try:
+        return _records_match(record.problem)
+    except Exception:  # this reads another library's internals, and an audit stands without the hint
+        return False
+
+
+def _records_match(problem: Problem) -> bool:
+    model, count = _unwrapped(problem.model.source), len(problem.rows)
     steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
-    if not any(_training_size(step) == len(record) for step in steps):
+    if not any(_training_size(step) == count for step in steps):
         return False
     inputs = problem.model.present(problem.rows.copy())
     for step in map(_unwrapped, steps):
-        if _training_size(step) == len(record) and _matches(step, inputs):
+        if _training_size(step) == count and _matches(step, inputs):
             return True
         if step is not _unwrapped(steps[-1]) and hasattr(step, "transform"):
             inputs = step.transform(inputs)
@@ -68,7 +80,7 @@ def _matches(model: Any, inputs: Any) -> bool:
         means = np.nanmean(np.asarray(inputs, dtype=np.float64), axis=0)
         return bool(np.allclose(means, model.mean_, rtol=1e-7, atol=1e-9))
     if isinstance(model, KNeighborsClassifier):
-        return bool(np.allclose(model.kneighbors(inputs, 1)[0], 0, atol=1e-5))
+        return bool(np.array_equal(model._fit_X, inputs))
     if isinstance(model, SVC | NuSVC):
         given = np.asarray(inputs, dtype=np.float64)[model.support_]
         return bool(np.array_equal(given, model.support_vectors_))

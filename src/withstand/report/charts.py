@@ -33,7 +33,7 @@ def curve_chart(curve: list[dict[str, Any]], rho: float) -> Chart:
     """The band is drawn as steps, on the side that also holds between the levels."""
     curve = [point for point in curve if point["rho"] > 0]
     levels = [point["rho"] for point in curve]
-    across, (down, y_ticks) = _log_axis(levels), _share_axis(min(point["value"] for point in curve) - 0.1)
+    across, (down, y_ticks) = _log_axis(levels), _share_axis(min(point["lower"] for point in curve))
     places = [across(level) for level in levels]
     spans = list(pairwise(places))
     lower = [(x, down(point["lower"])) for span, point in zip(spans, curve, strict=False) for x in span]
@@ -69,12 +69,12 @@ def _log_axis(values: Sequence[float]) -> Callable[[float], float]:
 
 
 def _share_axis(least: float) -> tuple[Callable[[float], float], list[tuple[float, str]]]:
-    """From a round percentage at or below `least` up to 100%. Anything lower is cut off at the axis."""
-    step = next(step for step in (1, 2, 5, 10, 20) if 100 - 5 * step <= 100 * max(least, 0))
-    floor = min(math.floor(100 * max(least, 0) / step) * step, 100 - 2 * step)
+    """From a round percentage at or below `least` up to 100%."""
+    step = next(step for step in (1, 2, 5, 10, 20) if 100 - 5 * step <= 100 * least)
+    floor = min(math.floor(100 * least / step) * step, 100 - 2 * step)
 
     def down(share: float) -> float:
-        return round(BOTTOM - (BOTTOM - TOP) * max(100 * share - floor, 0) / (100 - floor), 1)
+        return round(BOTTOM - (BOTTOM - TOP) * (100 * share - floor) / (100 - floor), 1)
 
     return down, [(down(tick / 100), f"{tick}%") for tick in range(floor, 101, step)]
 

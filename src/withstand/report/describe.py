@@ -11,11 +11,19 @@ from withstand.perturbations.ball import NormBall
 from withstand.perturbations.base import Measure, Perturbation
 from withstand.perturbations.columns import Columns
 from withstand.perturbations.finite import Family
+from withstand.perturbations.hamming import Hamming
+from withstand.perturbations.images import PARAMETER_COUNTS, ImageWarp
 from withstand.perturbations.independent import Independent
 from withstand.perturbations.laws import Rules
 from withstand.perturbations.warp import Warped
 
 EXACT = "exact"
+_IMAGE_UNITS = {
+    "rotation": "rotation in degrees",
+    "shift": "shift in pixels along an axis",
+    "brightness": "brightness",
+    "contrast": "log contrast",
+}
 _SIZES = ("below", "above", "relative", "sigma", "step", "minimum", "maximum")
 
 
@@ -29,6 +37,15 @@ def describe(perturbation: Perturbation, measure: Measure) -> dict[str, Any]:
         "summary": _summary(perturbation, measure, rules),
         "rules": [{"rule": rule, "columns": columns} for rule, columns in rules.items()],
     }
+
+
+def first_rules(description: dict[str, Any]) -> str:
+    """The first few rules in one sentence, if the summary leaves them to a table."""
+    rules = [each for each in description["rules"] if each["rule"] != EXACT]
+    texts = [
+        f"{_some(each['columns'], 3, ', ')}: {each['rule'].replace(', uniformly', '')}" for each in rules
+    ]
+    return f"{_some(texts, 6)}." if len(rules) > 1 else ""
 
 
 def number(value: float) -> str:
@@ -48,6 +65,8 @@ def _summary(perturbation: Perturbation, measure: Measure, rules: dict[str, list
         return f"{which} independently" + (f": {own[0]}." if len(own) == 1 else ", each by its own rule.")
     if isinstance(measure, NormBall):
         return f"The row moves as a whole, uniformly within {_ball(measure)}."
+    if isinstance(measure, Warped) and isinstance(measure.function, ImageWarp):
+        return _image_changes(measure.function, measure.parameters)
     if isinstance(measure, Warped):
         inner = measure.parameters
         sizes = _ball(inner) if isinstance(inner, NormBall) else _each_parameter(inner)
@@ -58,6 +77,9 @@ def _summary(perturbation: Perturbation, measure: Measure, rules: dict[str, list
         return (
             f"The row goes through one of {len(measure.functions):,} maps, picked {evenly}: {_some(names)}."
         )
+    if isinstance(perturbation, Hamming):
+        columns = listing(perturbation.categories)
+        return f"Up to {int(perturbation.radius):,} of these columns take another category, uniformly: {columns}."
     return f"The row changes as in {' '.join(repr(perturbation).split())}."
 
 
@@ -114,6 +136,17 @@ def _each_parameter(parameters: Any) -> str:
     return _some([_rule(*sizes) for sizes in _size_table(parameters.rules).tolist()])
 
 
+def _image_changes(warp: ImageWarp, parameters: Any) -> str:
+    names = [_IMAGE_UNITS[change] for change in warp.changes for _ in range(PARAMETER_COUNTS[change])]
+    if isinstance(parameters, NormBall):
+        sizes = f"{', '.join(dict.fromkeys(names))}, together within {_ball(parameters)}"
+    else:
+        rules = zip(names, _size_table(parameters.rules).tolist(), strict=False)
+        sizes = "; ".join(dict.fromkeys(f"{name}: {_rule(*each)}" for name, each in rules))
+    clipped = "" if warp.bounds is None else " Values are kept from {:g} to {:g}.".format(*warp.bounds)
+    return f"The image changes by its {sizes}.{clipped}"
+
+
 def _ball(ball: NormBall) -> str:
     radii = np.unique(ball.radii[ball.moving])
     size = number(radii[0]) if len(radii) == 1 else "1, with each change measured in its own radius"
@@ -125,5 +158,6 @@ def _name(function: Any) -> str:
     return "a function" if name == "<lambda>" else name
 
 
-def _some(texts: list[str], most: int = 4) -> str:
-    return "; ".join(texts[:most]) + (f"; and {len(texts) - most:,} more" if len(texts) > most else "")
+def _some(texts: list[str], most: int = 4, separator: str = "; ") -> str:
+    rest = [f"and {len(texts) - most:,} more"] if len(texts) > most else []
+    return separator.join(texts[:most] + rest)

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from withstand.audits.accuracies import group_series
-from withstand.audits.compare import compare
+from withstand.audits.compare import Comparison, compare
 from withstand.audits.fragile import row_table
 from withstand.audits.requirements import Requirement
 from withstand.audits.result import Audit
@@ -50,7 +50,7 @@ class Report:
     ) -> None:
         self.audit, self.name = audit, audit.model.name if name is None else str(name)
         self._baselines = {
-            str(key): (other, compare(audit, other)) for key, other in (baselines or {}).items()
+            str(key): (other, _compared(audit, other)) for key, other in (baselines or {}).items()
         }
         wanted = [requirements] if isinstance(requirements, str | Requirement) else requirements or ()
         self.requirements = [
@@ -187,3 +187,12 @@ class Report:
                     table.insert(0, "group", self._groups.array[span])
                 table.insert(0, "row", pd.Series(table.index.to_flat_index()).array)
                 write_csv(table, file, header=first == 0)
+
+
+def _compared(audit: Audit, baseline: Audit) -> Comparison:
+    comparison = compare(audit, baseline)
+    if baseline.confidence != audit.confidence:
+        raise InputError(
+            f"a report has one confidence, but the audits have {audit.confidence:g} and {baseline.confidence:g}"
+        )
+    return comparison

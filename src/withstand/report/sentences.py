@@ -84,7 +84,7 @@ def ceiling(document: dict[str, Any]) -> str:
 
 def mass_limits(row: dict[str, Any]) -> str:
     """The limits on a row's error mass, with more digits if it is small."""
-    digits = 1 if row["error_mass_upper"] >= 0.01 else 3
+    digits = 1 if row["error_mass_upper"] >= 0.01 else 2 if row["error_mass_upper"] >= 0.001 else 4
     lower, upper = row["error_mass_lower"], row["error_mass_upper"]
     return f"{percent(lower, math.floor, digits)} to {percent(upper, math.ceil, digits)}"
 

@@ -7,6 +7,7 @@ from withstand.audits import wording
 from withstand.audits.result import NO_WORST_CASE
 from withstand.audits.wording import WIDTH, amount, level, limits, points, printable, text_table
 from withstand.report import sentences
+from withstand.report.describe import first_rules
 
 _MOST_GROUPS = 12
 _GAP = 2
@@ -14,10 +15,11 @@ _GAP = 2
 
 def text(document: dict[str, Any]) -> str:
     """A heading, one table, and the notes, warnings and requirements."""
+    perturbation = document["perturbation"]
     heading = [
         f"Accuracy on {document['rows']:,} rows, with {level(document['confidence'])} limits for the population",
         f"Model: {sentences.model(document)}.",
-        f"Perturbation: {document['perturbation']['summary'].replace('±', '+/-')}",
+        f"Perturbation: {perturbation['summary']} {first_rules(perturbation)}".replace("±", "+/-"),
     ]
     warnings = [f"Warning: {warning}" for warning in document["warnings"]]
     blocks = [
@@ -91,7 +93,10 @@ def _requirement(outcome: dict[str, Any], document: dict[str, Any]) -> str:
 
 
 def _wrapped(paragraphs: list[str]) -> list[str]:
-    return [textwrap.fill(printable(each), WIDTH, subsequent_indent="  ") for each in paragraphs]
+    return [
+        textwrap.fill(printable(each), WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+        for each in paragraphs
+    ]
 
 
 def _cut(label: str, room: int) -> str:
