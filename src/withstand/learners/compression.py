@@ -24,7 +24,8 @@ from withstand.models.importing import as_model
 from withstand.perturbations.base import Perturbation
 from withstand.randomness import Stream, row_keys, seed_from, subkeys
 from withstand.schema import Schema
-from withstand.smoothing.certifier import Certifier, Effort, certifier_for
+from withstand.smoothing.certifier import Certifier, certifier_for
+from withstand.smoothing.evidence import Effort
 from withstand.smoothing.majority import Majority
 from withstand.smoothing.nesting import NotNested, within_bounds
 from withstand.smoothing.pairing import nesting_of

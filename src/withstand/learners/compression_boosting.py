@@ -154,8 +154,11 @@ class Booster:
             lambda size: size < 2 * self.count, (max(first, 1) << n for n in range(64))
         )
         for size in sizes:
-            tries = [self._fit(np.unique(self.pool.owners[pick(size)])) for _ in range(_TRIES)]
-            errors = [repeats @ ~self.sample.is_right(solver, jury) / _JURY for _, _, solver in tries]
+            tries: list[tuple[Ints, Any, Solver]] = []
+            errors: list[float] = []
+            while len(tries) < _TRIES and min(errors, default=1) > _WEAK_ERROR / 2:
+                tries.append(self._fit(np.unique(self.pool.owners[pick(size)])))
+                errors.append(repeats @ ~self.sample.is_right(tries[-1][2], jury) / _JURY)
             if min(errors) <= _WEAK_ERROR:
                 yield tries[int(np.argmin(errors))]
         yield self._fit(np.arange(self.count))

@@ -25,7 +25,7 @@ def out_of_reach(
     row = within_bounds(
         nesting.noise, present[np.abs(present).argmax(axis=0), np.arange(rows.shape[1])][None]
     )
-    limit = _best_limit(nesting, row)
+    limit = best_limits(nesting, row)[0]
     if limit > least:
         return ""
     cause = "no test covers a set this large beside the noise"
@@ -35,14 +35,15 @@ def out_of_reach(
     return f"out of reach: {cause}; try {', or '.join(remedies or ['more draws'])}"
 
 
-def _best_limit(nesting: Nesting, row: Floats) -> float:
-    live = np.ones(row.shape, dtype=bool)
-    return float(max(nesting.shift_limit(row, live, np.ones(1))[0], nesting.grown_limit(row, live)[0]))
+def best_limits(nesting: Nesting, rows: Floats) -> Floats:
+    """The error mass that the more lenient test allows each row."""
+    live = ~np.isnan(rows)
+    return np.maximum(nesting.shift_limit(rows, live, np.ones(len(rows))), nesting.grown_limit(rows, live))
 
 
 def _more_noise(noise: Measure, attack: Measure, row: Floats, least: float, gamma: float | None) -> list[str]:
     def works(factor: float) -> bool:
-        return _best_limit(nesting_of(noise.scaled(factor), attack), row) > least
+        return bool(best_limits(nesting_of(noise.scaled(factor), attack), row)[0] > least)
 
     failing, passing = 1.0, _LARGEST_FACTOR
     if not works(passing):
@@ -50,11 +51,11 @@ def _more_noise(noise: Measure, attack: Measure, row: Floats, least: float, gamm
     while passing > failing * 1.001:
         middle = math.sqrt(failing * passing)
         failing, passing = (failing, middle) if works(middle) else (middle, passing)
-    if gamma is not None:
-        return [f"gamma = {_rounded_up(gamma * passing):g} or more"]
     units = sigmas(noise)
     if units is not None and np.ptp(units[units > 0]) == 0:
-        return [f"sigma = {_rounded_up(units.max() * passing):g} or more"]
+        return [f"noise with sigma = {_rounded_up(units.max() * passing):g} or more"]
+    if gamma is not None:
+        return [f"gamma = {_rounded_up(gamma * passing):g} or more"]
     return [f"noise at least {_rounded_up(passing):g} times as large"]
 
 

@@ -5,7 +5,7 @@ import warnings
 from abc import abstractmethod
 from dataclasses import replace
 from importlib import import_module
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -25,8 +25,9 @@ from withstand.perturbations.metric import check_radius
 from withstand.randomness import Stream
 from withstand.schema import Schema
 from withstand.smoothing.certificate import Certificate
-from withstand.smoothing.certifier import Certifier, Effort, Examined, certifier_for
-from withstand.smoothing.nesting import within_bounds
+from withstand.smoothing.certifier import Certifier, certifier_for
+from withstand.smoothing.evidence import Effort, Examined
+from withstand.smoothing.importing import Importer, in_doubles
 from withstand.smoothing.pairing import round_ball, sigmas
 from withstand.smoothing.view import DRAWS, Smoothed
 from withstand.smoothing.vote import is_its_own_smoothing, value_keys, vote
@@ -102,18 +103,23 @@ class Smoothing(ClassifierMixin, SelfDescribed, BaseEstimator):
         return tags
 
     def _as_model(self, measure: Measure, rows: Floats) -> BlackBox:
-        noise = self._noise_on(measure.schema)
-        model = as_model(self._base_model(), noise, within_bounds(noise, rows))
+        noise = self._noise_on(in_doubles(measure.schema))
+        model = self._base_view(noise, rows)
         name = f"{type(self).__name__} of {model.name}"
         if is_its_own_smoothing(model, noise):
-            return replace(as_model(self._base_model(), measure, rows), name=name)
+            return replace(as_model(self._base_model(), measure, rows).doubled(), name=name)
         return Smoothed(
             self,
             measure.schema,
             name,
             model.classes,
+            in_doubles=True,
             certifier=lambda attack, effort: self._certifier(model, noise, attack, rows, effort),
         )
+
+    def _base_view(self, noise: Measure, rows: Floats) -> BlackBox:
+        importer: Importer = vars(self).setdefault("_importer", Importer())
+        return importer.view(self._base_model(), noise, rows)
 
     def _table(self, X: Any) -> Any:
         """The rows to predict, in a form that a `Schema` reads."""
@@ -128,6 +134,8 @@ class Smoothing(ClassifierMixin, SelfDescribed, BaseEstimator):
     def _checked(self, perturbation: Any) -> Perturbation:
         if not (isinstance(self.gamma, Real) and 0 < float(self.gamma) < math.inf):
             raise InputError(f"gamma must be a number above 0, not {self.gamma!r}")
+        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
+            raise InputError(f"n_jobs must be a number of threads, or -1 for all cores, not {self.n_jobs!r}")
         check_count("votes", self.votes, most=MAX_DRAWS)
         if not isinstance(self.noise, Perturbation | None):
             raise InputError(f"the noise must be one such as Gaussian(0.25), not {self.noise!r}")
@@ -144,14 +152,14 @@ class Smoothing(ClassifierMixin, SelfDescribed, BaseEstimator):
         return _without_swaps(self._noise()._measure(schema))
 
     def _schema(self, X: Any) -> Schema:
-        return Schema.of(X, self._perturbation()._categories() | self._noise()._categories())
+        return in_doubles(Schema.of(X, self._perturbation()._categories() | self._noise()._categories()))
 
     def _problem(self, X: Any) -> Problem:
         """The base model under the noise. Its labels are not known yet."""
         X = self._table(X)
         schema = self._schema(X)
         noise, rows = self._noise_on(schema), schema.encode(X)
-        solver = solver_for(as_model(self._base_model(), noise, within_bounds(noise, rows)), noise)
+        solver = solver_for(self._base_view(noise, rows), noise)
         positions = np.arange(len(rows))
         return Problem(solver, rows, positions, positions, self._seed(), self.n_jobs)
 
@@ -182,7 +190,8 @@ class Smoothing(ClassifierMixin, SelfDescribed, BaseEstimator):
     def _examine(self, batch: Batch, problem: Problem, certifier: Certifier) -> tuple[Labels, Examined]:
         labels = self._vote(batch, problem)
         keys = value_keys(problem.seed, problem.measure.schema, batch.rows, Stream.CERTIFICATION)
-        return labels, certifier.examine(Batch(batch.rows, labels, keys))
+        rows = batch.rows.copy()  # scales are found later, when the user's own array may have changed
+        return labels, certifier.examine(Batch(rows, labels, keys))
 
 
 def _without_swaps(measure: Measure) -> Measure:

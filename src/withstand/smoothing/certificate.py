@@ -9,7 +9,7 @@ import pandas as pd
 from withstand.arrays import Bools, Floats, Ints, Labels
 from withstand.engine.evidence import Verdict, joined
 from withstand.engine.results import verdict_names
-from withstand.smoothing.certifier import Examined
+from withstand.smoothing.evidence import Examined
 
 
 class Certificate:

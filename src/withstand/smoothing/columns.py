@@ -34,10 +34,10 @@ class ColumnNesting(ShiftNesting):
 
     def __init__(self, noise: Independent, attack: Measure) -> None:
         rules = noise.rules
-        steps, relative = _rules(attack).step, _rules(attack).relative
-        moved = attack.moving if isinstance(attack, Independent) else _rules(attack).below > 0
+        shifts = _rules(attack)
+        steps, relative = shifts.step, shifts.relative
         exact = (steps == rules.step) & _is_round(steps) & (relative + rules.relative + rules.sigma == 0)
-        super().__init__(noise, attack, listed=moved & (rules.step > 0) & (steps > 0) & ~exact)
+        super().__init__(noise, attack, listed=(rules.step > 0) & (steps > 0) & ~exact)
         if np.any(self.shifts.moving & (rules.step > 0) & ~exact):
             raise NotNested("the noise moves a column in steps, and the set moves it between them")
         self.lattice = self.shifts.moving & (rules.step > 0)

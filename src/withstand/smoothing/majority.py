@@ -24,7 +24,7 @@ class Majority(SelfDescribed):
     def _as_model(self, measure: Measure, rows: Floats) -> BlackBox:
         views = [as_model(member, measure, rows) for member in self.members]
         classes = np.unique(np.concatenate([member.classes_ for member in self.members]))
-        tables = {column for view in views for column in getattr(view, "tables", ())}
+        tables = {column: table for view in views for column, table in getattr(view, "tables", {}).items()}
         name = f"a vote of {len(views)} {views[0].name}s"
         return _MajorityView(self, measure.schema, name, classes, members=views, tables=tables)
 
@@ -32,7 +32,7 @@ class Majority(SelfDescribed):
 @dataclass(eq=False, kw_only=True)
 class _MajorityView(BlackBox, SelfSolving):
     members: list[BlackBox]
-    tables: set[int]  # the columns that some member was imported for certain values of
+    tables: dict[int, Any]  # the members', which tell the engine when to import them again
 
     def predict(self, rows: Floats) -> Labels:
         assert self.classes is not None

@@ -86,8 +86,9 @@ class ShiftNesting(Nesting):
         self.attack = self.shifts = attack
         self.listed = np.zeros(attack.schema.width, dtype=bool)
         if isinstance(attack, Independent):
-            self.listed = attack.swapped if listed is None else attack.swapped | listed
-            self.shifts = unclipped(attack.scaled(np.where(self.listed, 0.0, 1.0)), self.listed)
+            self.listed = attack.swapped if listed is None else attack.swapped | (listed & attack.moving)
+            if self.listed.any():
+                self.shifts = unclipped(attack.scaled(np.where(self.listed, 0.0, 1.0)), self.listed)
             if np.any(attack.moving & (attack.rules.step > 0)):
                 self.largest_scale = 1.0  # the values beyond were not listed, nor shown to the model
 

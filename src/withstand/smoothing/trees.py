@@ -12,7 +12,7 @@ import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints
 from withstand.engine.forest.single_tree import _settle_subtrees
-from withstand.kernels import inlined, kernel
+from withstand.kernels import Index, inlined, kernel, subroutine
 from withstand.models.forest import Forest
 from withstand.models.geometry import Trees
 from withstand.perturbations.laws import Rules, _steps_up_to
@@ -20,7 +20,7 @@ from withstand.smoothing.columns import Sweep
 from withstand.smoothing.nesting import ALLOWANCE
 
 HOLDS, FAILS, UNSETTLED = 0, 1, 2
-_PIECES = 2000  # of one row's set, at most
+_PIECES = 256  # of one row's set, at most
 _DEPTH = 64
 
 
@@ -35,6 +35,7 @@ class _Tree(NamedTuple):
     outcomes: Ints
     step: Floats
     sliding: Bools  # the columns whose window has one length everywhere
+    pieces: int  # how often a row's set may be halved
 
 
 class _Space(NamedTuple):
@@ -49,7 +50,9 @@ class _Space(NamedTuple):
     columns: Ints  # in which to halve each, or −1
 
 
-def tree_outcomes(model: Forest, rules: Rules, centres: Floats, codes: Ints, sweep: Sweep) -> Ints:
+def tree_outcomes(
+    model: Forest, rules: Rules, centres: Floats, codes: Ints, sweep: Sweep, budget: float
+) -> Ints:
     """For one tree: whether each row's class keeps more than half of the noise all over the sweep."""
     trees, width = model.ensemble.trees, centres.shape[1]
     outcomes = np.array(model.leaf_classes, dtype=np.int32)
@@ -65,6 +68,7 @@ def tree_outcomes(model: Forest, rules: Rules, centres: Floats, codes: Ints, swe
         outcomes,
         rules.step,
         rules.relative == 0,
+        1 + int(min(_PIECES * budget, 2**60)),
     )
     stack = 2 * len(outcomes)
     space = _Space(
@@ -119,18 +123,18 @@ def _fill_outcomes(tree: _Tree, rows: Floats, codes: Ints, sweep: Sweep, space: 
         found[row] = _branch(tree, rows[row], codes[row], sweep.window[row], limit, space)
 
 
-@kernel
+@subroutine
 def _branch(tree: _Tree, row: Floats, code: int, window: Floats, limit: float, space: _Space) -> int:
     """Depth first, and into the half with the higher bound, so that a row that fails does so soon."""
     _bound_piece(tree, row, code, window, 0, space)
     top = 0
-    for _ in range(_PIECES):
+    for halvings in range(tree.pieces):
         while space.bounds[top] == 0 or space.bounds[top] < limit:
             if top == 0:
                 return HOLDS
             top -= 1
         lower, column = space.pieces[top], space.columns[top]
-        if _wrong_at_middle(tree, row, code, window, lower, space) >= 0.5:
+        if (halvings or column < 0) and _wrong_at_middle(tree, row, code, window, lower, space) >= 0.5:
             return FAILS
         if column < 0 or top + 2 >= _DEPTH:
             break
@@ -193,53 +197,55 @@ def _wrong_at_middle(
 
 
 @inlined
-def _share(length: float, window: float) -> float:
-    """The most of a window that an interval can hold."""
-    return 1.0 if length >= window else length / window
+def _split(mass: float, below: float, above: float, window: float) -> tuple[float, float]:
+    """The most mass on each side of a cut. An interval holds as much of a window as fits in it."""
+    if window == 0:
+        return mass, mass
+    density = mass / min(below + above, window)
+    return density * min(below, window), density * min(above, window)
 
 
-@kernel
+@subroutine
 def _most_wrong(tree: _Tree, row: Floats, code: int, window: Floats, space: _Space) -> float:
     """The sum, over the wrong leaves, of the most mass that a window inside `space.cell` gives to each."""
-    cell, node, mass, wrong, top = space.cell, 0, 1.0, 0.0, 0
-    for column in range(len(row)):
-        space.weight[column] = 0.0
+    cell, node, mass, wrong, top = space.cell, np.uint32(0), 1.0, 0.0, 0
+    for index in range(len(row)):
+        space.weight[index] = 0.0
     while True:
         while tree.outcomes[node] < 0:
-            column, cut = tree.feature[node], tree.threshold[node]
+            column, cut = np.uint32(tree.feature[node]), tree.threshold[node]
             start, end, step = cell[0, column], cell[1, column], tree.step[column]
+            left, right = np.uint32(tree.left[node]), np.uint32(tree.right[node])
             if step > 0:
                 cut = row[column] + (_steps_up_to(row[column], step, cut) + 0.5) * step
             if not start <= cut < end:
-                goes_left = cut >= end or (math.isnan(row[column]) and tree.missing_left[node])
-                node = tree.left[node] if goes_left else tree.right[node]
+                node = left if (cut >= end) | (math.isnan(start) & tree.missing_left[node]) else right
                 continue
             space.weight[column] += mass
-            mass /= _share(end - start, window[column])
+            below, above = _split(mass, cut - start, end - cut, window[column])
             _push(space, top, -1, column, start, end, 0.0)
-            _push(
-                space, top + 1, tree.right[node], column, cut, end, mass * _share(end - cut, window[column])
-            )
-            top += 2
-            cell[1, column] = cut
-            node, mass = tree.left[node], mass * _share(cut - start, window[column])
+            top += 1
+            if tree.outcomes[left] == code:
+                node, mass, cell[0, column] = right, above, cut
+                continue
+            if tree.outcomes[right] != code:
+                _push(space, top, np.int64(right), column, cut, end, above)
+                top += 1
+            node, mass, cell[1, column] = left, below, cut
         if tree.outcomes[node] != code:
-            wrong += mass + 1e-300  # so that 0 means that no wrong leaf was reached
+            wrong += mass + 1e-100  # so that 0 means that no wrong leaf was reached
         while True:
             if top == 0:
                 return wrong
             top -= 1
-            node, column = space.pending[top, 0], space.pending[top, 1]
-            cell[0, column], cell[1, column], mass = (
-                space.saved[top, 0],
-                space.saved[top, 1],
-                space.saved[top, 2],
-            )
-            if node >= 0:
+            column = np.uint32(space.pending[top, 1])
+            cell[0, column], cell[1, column] = space.saved[top, 0], space.saved[top, 1]
+            if space.pending[top, 0] >= 0:
+                node, mass = np.uint32(space.pending[top, 0]), space.saved[top, 2]
                 break
 
 
 @inlined
-def _push(space: _Space, top: int, node: int, column: int, start: float, end: float, mass: float) -> None:
+def _push(space: _Space, top: int, node: Index, column: Index, start: float, end: float, mass: float) -> None:
     space.pending[top, 0], space.pending[top, 1] = node, column
     space.saved[top, 0], space.saved[top, 1], space.saved[top, 2] = start, end, mass

@@ -16,7 +16,8 @@ from withstand.models.black_box import BlackBox
 from withstand.perturbations.base import Measure, Region
 from withstand.perturbations.finite import Family
 from withstand.randomness import Stream, subkeys
-from withstand.smoothing.certifier import Certifier, Effort
+from withstand.smoothing.certifier import Certifier
+from withstand.smoothing.evidence import Effort
 from withstand.statistics.sequential import Schedule
 
 DRAWS = 100_000  # for one test of one row, by default

@@ -14,6 +14,7 @@ from withstand.perturbations.base import Perturbation
 from withstand.perturbations.box import Box
 from withstand.schema import Schema
 from withstand.smoothing.base import Smoothing
+from withstand.smoothing.importing import Importer
 
 
 class SmoothedLearner(Smoothing):
@@ -30,7 +31,8 @@ class SmoothedLearner(Smoothing):
 
     def _table(self, X: Any) -> Any:
         check_is_fitted(self)
-        X = _as_table(X)
+        is_plain = type(X) is np.ndarray and X.ndim > 1 and X.size and X.dtype.kind == "f"
+        X = X if is_plain else _as_table(super()._table(X))
         if isinstance(X, np.ndarray) and X.shape[1] != self.n_features_in_:
             raise InputError(
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
@@ -39,7 +41,7 @@ class SmoothedLearner(Smoothing):
         return X
 
     def _remember_columns(self, schema: Schema) -> None:
-        self.n_features_in_ = schema.shape[0]
+        self.n_features_in_, self._importer = schema.shape[0], Importer()
         vars(self).pop("feature_names_in_", None)
         if schema.names and all(isinstance(name, str) for name in schema.names):
             self.feature_names_in_ = np.array(schema.names, dtype=object)
