@@ -55,7 +55,6 @@ def test_the_held_out_rows_are_the_users_and_no_formula(trained):
     assert held["area"].equals(original["area"])
     assert set(held["site"].dropna()) == {"north", "'=south", "Köln"}
     report = json.loads((trained / "run/report.json").read_text())
-    original["rushed"] = original["rushed"].astype(str).str.lower()
     predictions = ws.load(trained / "run/model.withstand").predict(original.drop(columns="grade"))
     assert np.mean(predictions == original["grade"]) == report["clean"]["value"]
 
@@ -81,6 +80,7 @@ def test_each_learner_trains_saves_and_predicts(numbers, tmp_path, withstand, op
     withstand("predict", tmp_path / "model.withstand", tmp_path / "held_out.csv", "--out", tmp_path / "p.csv")
     predicted, held = pd.read_csv(tmp_path / "p.csv"), pd.read_csv(tmp_path / "held_out.csv")
     assert predicted["prediction"].tolist() == model.predict(held[["a", "b"]]).tolist()
+    assert (predicted["error_mass_upper"][predicted["verdict"] == "proved"] == 0).all()
     if hasattr(model, "certify"):
         assert predicted["certified"].tolist() == model.certify(held[["a", "b"]]).certified.tolist()
 
@@ -99,6 +99,26 @@ def test_each_form_of_radius(numbers, tmp_path, withstand):
     table, held = pd.read_csv(numbers), pd.read_csv(tmp_path / "held_out.csv")
     training = table[~table["b"].isin(held["b"])]
     assert radii == pytest.approx({name: 0.05 * np.ptp(training[name]) for name in "ab"})
+
+
+@pytest.mark.filterwarnings("default")
+def test_flags_with_gaps_can_be_swapped_and_a_misspelt_category_is_named(tmp_path, withstand):
+    table = parts(200)[["area", "site", "rushed"]]
+    table["grade"] = table["rushed"]
+    table["rushed"] = table["rushed"].astype(object).mask(table.index < 9)
+    table.to_csv(tmp_path / "parts.csv", index=False)
+    (tmp_path / "parts.toml").write_text(
+        """default = "exact"
+        [columns]
+        rushed = { swaps = { true = ["false"], false = [true] }, probability = 0.25 }
+        site = { swaps = { nroth = ["KÖLN"] }, probability = 0.5 }""",
+        encoding="utf-8",
+    )
+    command = f"train {tmp_path}/parts.csv --target grade --spec {tmp_path}/parts.toml --out {tmp_path}"
+    outcome = withstand(*command.split(), "--learner", "tree", "--rho", "0.9", "--json", "--brief")
+    assert json.loads(outcome.out)["average"]["value"] == pytest.approx(0.75, abs=0.05)
+    assert outcome.err.count("never saw") == 1
+    assert "'nroth', which the model never saw in column 'site'; did you mean 'north'?" in outcome.err
 
 
 def test_a_collapsed_model_gets_a_warning(numbers, tmp_path, withstand):

@@ -1,6 +1,7 @@
 """`withstand audit`: how a saved model stands up on labelled rows."""
 
 from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -51,7 +52,7 @@ def audit(
             if images.certify is not None and out is None:
                 raise InputError("--certify writes files, so it needs --out")
             auditor = Auditor(auditing, context.obj, stdout)
-            choices = {"radius": radius, "spec": spec, "target": target, "classes": classes}
+            choices: dict[str, Any] = {"radius": radius, "spec": spec, "target": target, "classes": classes}
             result = audit_images(
                 model,
                 data,

@@ -91,7 +91,8 @@ def _numeric_rule(values: "pd.Series") -> str:
     return f"{{ {size}{', min = 0' if values.min() >= 0 else ''} }}"
 
 
-def _text_remark(categories: list[str]) -> str:
+def _text_remark(values: list[object]) -> str:
+    categories = [str(value).lower() if isinstance(value, bool) else str(value) for value in values]
     if len(categories) == 1:
         return f"always {_string(categories[0])}"
     swap = f"{{ swaps = {{ {_key(categories[0])} = [{_string(categories[1])}] }}, probability = 0.05 }}"

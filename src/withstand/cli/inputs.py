@@ -58,7 +58,7 @@ class Inputs:
                 raise InputError("this model remembers no perturbation: give --radius or --spec")
             return self.contents.perturbation
         unused = [name for name in self.table.names if name not in self.sources]
-        return request.perturbation([column.name for column in self.columns], unused, self._spans)
+        return request.perturbation(self.columns, unused, self._spans)
 
     def blocks(self, meter: console.Meter) -> Iterator[tuple[Block, pd.DataFrame]]:
         """Each block and its frame. The meter, which counts rows, learns about how many there are."""
@@ -172,7 +172,7 @@ def _takes_pandas_categories(model: Any, kinds: list[Column]) -> bool:
     Those that XGBoost fitted on categories must have stored their names, or each block would number them anew.
     """
     model = getattr(model, "model", model)  # inside a `Relabelled`
-    booster = model.get_booster() if hasattr(model, "get_booster") else getattr(model, "booster", None)
+    booster: Any = model.get_booster() if hasattr(model, "get_booster") else getattr(model, "booster", None)
     coded = [
         column
         for column, kind in zip(kinds, getattr(booster, "feature_types", None) or (), strict=False)

@@ -40,25 +40,44 @@ class Judge:
         }
         draws = self.draws if self.draws is not None else _SMOOTHED_DRAWS if smoothed else _DRAWS
         mass = error_mass(*problem, draws=draws, **shared)
-        columns = {
-            "prediction": predictions,
-            "verdict": "",
-            "error_mass": mass.value,
-            "error_mass_lower": mass.lower,
-            "error_mass_upper": mass.upper,
-            "exact": mass.exact,
-            "safe_scale": np.nan,
-        }
-        if smoothed and self.perturbation == self.model.perturbation:
-            columns |= self._certificates(frame, shared["progress"])
-        elif bind(self.perturbation, frame)[0].bounded:
+        table = pd.DataFrame(
+            {
+                "prediction": predictions,
+                "verdict": "",
+                "error_mass": mass.value,
+                "error_mass_lower": mass.lower,
+                "error_mass_upper": mass.upper,
+                "exact": mass.exact,
+                "safe_scale": np.nan,
+            }
+        )
+        certifies = smoothed and self.perturbation == self.model.perturbation
+        if bind(self.perturbation, frame)[0].bounded:
             found = verify(*problem, budget=self.budget, **shared)
-            columns |= {"verdict": found.verdict, "safe_scale": np.nan if self.brief else found.safe_scale}
+            table["verdict"] = found.verdict
+            if not (self.brief or certifies):
+                table["safe_scale"] = found.safe_scale
         else:
             advance(len(frame) / 3)
+        if certifies:
+            table = _with_certificates(table, self.model.certify(frame, self.alpha).to_frame())
         advance(len(frame) / 3)
-        return pd.DataFrame(columns).drop(columns=["safe_scale"] * self.brief)
+        proved = table["verdict"] == "proved"
+        table.loc[proved, ["error_mass", "error_mass_lower", "error_mass_upper", "exact"]] = [
+            0.0,
+            0.0,
+            0.0,
+            True,
+        ]
+        return table.drop(columns=["safe_scale"] * self.brief)
 
-    def _certificates(self, frame: pd.DataFrame, progress: Callable[[int], None]) -> dict[str, Any]:
-        table = self.model.certify(frame, self.alpha, progress=progress).to_frame()
-        return dict(table.drop(columns=["label", "draws"]).rename(columns={"scale": "safe_scale"}).items())
+
+def _with_certificates(table: pd.DataFrame, certificates: pd.DataFrame) -> pd.DataFrame:
+    """The verdict is the certificate's, unless an input was found that changes the prediction."""
+    certificates = certificates.drop(columns=["label", "draws"]).rename(columns={"scale": "safe_scale"})
+    broken = table["verdict"] == "broken"
+    certificates.loc[broken, "verdict"] = "broken"
+    withdrawn = broken & certificates["certified"]
+    certificates.loc[withdrawn, ["certified", "method", "reason"]] = [False, "", "a counterexample was found"]
+    certificates.loc[withdrawn, certificates.columns.intersection(["safe_scale", "radius"])] = 0.0
+    return table.assign(**certificates)

@@ -29,7 +29,7 @@ def robust_model(learning: "Learning", perturbation: Perturbation, rho: float, s
     """The unfitted model. Options that would have no effect on it are refused."""
     if learning.copies is not None and learning.learner != "perturb-and-smooth":
         raise InputError("--copies is for --learner perturb-and-smooth")
-    shared = {"random_state": seed, "n_jobs": jobs}
+    shared: dict[str, Any] = {"random_state": seed, "n_jobs": jobs}
     if learning.learner in _ROBUST:
         if learning.base is not None:
             raise InputError("--base is for --learner perturb-and-smooth or compression")

@@ -2,16 +2,18 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from withstand.cli.tables.cells import fold
-from withstand.errors import InputError
+from withstand.cli.tables.cells import Vocabulary, fold
+from withstand.errors import InputError, suggestion
 from withstand.perturbations.base import Perturbation
 from withstand.perturbations.box import Box
-from withstand.perturbations.columns import Columns
+from withstand.perturbations.columns import Columns, Rule
+from withstand.storage.contents import Column
 
 
 @dataclass
@@ -40,25 +42,48 @@ class Request:
         return cls(float(parts[1]), parts[2])
 
     def perturbation(
-        self, names: Sequence[str], unused: Sequence[str], spans: Callable[[], dict[str, float]]
+        self, columns: Sequence[Column], unused: Sequence[str], spans: Callable[[], dict[str, float]]
     ) -> Perturbation:
         """For a model with these columns. `unused` are the file's others, and `spans` gives numeric ranges."""
         if self.rules is not None:
-            return _respelt(self.rules, names, unused)
+            return _respelt(self.rules, columns, unused)
         if self.unit == "%range":
             return Box({name: self.size / 100 * span for name, span in spans().items()})
         return Box(relative=self.size / 100) if self.unit else Box(self.size)
 
 
-def _respelt(spec: Columns, names: Sequence[str], unused: Sequence[str]) -> Columns:
-    """The rules under the model's spelling of each name, less those for columns that it does not use."""
-    spellings = {fold(name): name for name in names}
-    ignored = {fold(name) for name in unused} - spellings.keys()
-    rules = {}
-    for column, rule in spec.rules.items():
-        name = column if column in names else spellings.get(fold(column), column)
-        if name in rules:
-            raise InputError(f"the perturbation file has two rules for column {name!r}")
-        if fold(column) not in ignored:
-            rules[name] = rule
+def _respelt(spec: Columns, columns: Sequence[Column], unused: Sequence[str]) -> Columns:
+    """The rules in the model's spelling of names and categories, less those for columns that it does not use."""
+    known = {fold(column.name): column for column in columns} | {column.name: column for column in columns}
+    ignored = {fold(name) for name in unused}
+    rules: dict[Hashable, Rule] = {}
+    for name, rule in spec.rules.items():
+        column = known.get(str(name)) or known.get(fold(name))
+        if column is None:
+            if fold(name) not in ignored:
+                rules[name] = rule  # for `Columns` to refuse, with a suggestion
+        elif column.name in rules:
+            raise InputError(f"the perturbation file has two rules for column {column.name!r}")
+        else:
+            rules[column.name] = _with_known_swaps(rule, column)
     return Columns(rules, spec.default)
+
+
+def _with_known_swaps(rule: Rule, column: Column) -> Rule:
+    """A misspelt category would swap nothing and flatter the model, so one that it never saw gets a warning."""
+    if isinstance(rule, str) or "swaps" not in rule or not column.categories:
+        return rule
+    vocabulary, choices = Vocabulary(column.categories, "."), column.categories
+
+    def category(written: object) -> object:
+        found = vocabulary.get(str(written))
+        if found is None:
+            warnings.warn(
+                f"The swaps name {written!r}, which the model never saw in column {column.name!r}; "
+                f"{suggestion(written, choices)}",
+                stacklevel=1,
+            )
+        return written if found is None else found
+
+    swaps = {category(origin): list(map(category, targets)) for origin, targets in rule["swaps"].items()}
+    return {**rule, "swaps": swaps}

@@ -42,7 +42,7 @@ def run(
     X, y, X_held, y_held = data.X[~held], data.y[~held], data.X[held].reset_index(drop=True), data.y[held]
     columns = data.describe(X)
     perturbation = request.perturbation(
-        list(X),
+        columns,
         [name for name in table.names if name not in X],
         lambda: {column.name: column.span for column in columns if column.span is not None},
     )

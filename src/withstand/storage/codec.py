@@ -142,7 +142,7 @@ class Decoder:
             raise UnknownPart(f"this release has no {str(node['class'])[:60]!r}, so it may need an upgrade")
         made = _class(node["class"])
         arguments = {name: self.decode(item) for name, item in node["arguments"].items()}
-        value = as_trees(**arguments) if made is Trees else made(**arguments)
+        value: Any = as_trees(**arguments) if made is Trees else made(**arguments)
         for name, item in node["fitted"].items():
             if not (isinstance(value, BaseEstimator) and _is_fitted_name(name)):
                 raise InputError(f"{name!r} is not a fitted attribute")

@@ -15,13 +15,13 @@ from withstand.storage.contents import Column
 _IDENTIFIER = re.compile(r"(^|.* )(id|uuid|guid|key|index|serial|no|nr|number)$|unnamed.*")
 
 
-def infer(table: Table, names: Sequence[str], flags: Sequence[Any] = (False, True)) -> list[Column]:
-    """Whether each column holds numbers or categories. `flags` are what false and true are read as."""
+def infer(table: Table, names: Sequence[str]) -> list[Column]:
+    """Whether each column holds numbers or categories. True and false are truth values, as pandas reads them."""
     declared = {table.find(name) for name in table.reading.text or ()}
 
     def categories(name: str, counts: Counter[str]) -> list[Any] | None:
         if counts and set(map(cells.fold, counts)) <= {"false", "true"}:
-            return list(flags)
+            return [False, True]
         return None if name not in declared and cells.mostly_numbers(counts) else []
 
     return [Column(name, categories(name, counts)) for name, counts in table.survey(names).items()]

@@ -29,8 +29,7 @@ class Labelled:
         names = columns.others(table, [target])
         if not names:
             raise InputError(f"{table.path} has no column to learn from, beside {target!r}")
-        # Flags stay words, so that a perturbation file can swap them as it does any category.
-        kinds = columns.infer(table, names, flags=("false", "true"))
+        kinds = columns.infer(table, names)
         frames, labels = [], []
         with console.progress(f"Reading {table.path.name}", 1.0) as meter:
             for block in table.blocks():
@@ -51,7 +50,7 @@ class Labelled:
         return [
             Column(name, span=columns.span(values))
             if self.is_numeric(name)
-            else Column(name, sorted(values.dropna().unique()))
+            else Column(name, sorted(values.dropna().unique().tolist(), key=str))
             for name, values in rows.items()
         ]
 

@@ -1,7 +1,7 @@
 """A table on disk, read a block of rows at a time so that memory does not grow with the file."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -154,7 +154,7 @@ class Block:
 
     table: Table
     lines: list[int]
-    columns: dict[str, Sequence[str]]
+    columns: Mapping[str, Sequence[str]]
     share: float  # of the file that has been read
 
     def __len__(self) -> int:
