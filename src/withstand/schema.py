@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from withstand.arrays import Bools, Floats, Labels
+from withstand.arrays import Bools, Floats, Ints, Labels
+from withstand.categories import as_category
 from withstand.errors import InputError, listing, suggestion
 from withstand.limits import MAX_COLUMNS, MAX_VALUES
 
@@ -29,11 +30,10 @@ class Schema:
     container: Container = "array"
     names: tuple[Hashable, ...] | None = None
     dtypes: tuple[Any, ...] = ()  # of a frame's columns
-    categories: dict[int, Labels] = field(
-        default_factory=dict
-    )  # by position, for columns that aren't numbers
-    blanks: dict[int, Any] = field(default_factory=dict)  # how such a column spells a missing value
-    single_precision: bool = False
+    # By position: the values of the columns that are not numbers, and how a missing one is spelt if not as NaN.
+    categories: dict[int, Labels] = field(default_factory=dict)
+    blanks: dict[int, Any] = field(default_factory=dict)
+    array_type: str = "float64"  # of an array
 
     @classmethod
     def of(cls, X: Any, more_categories: Mapping[Hashable, Iterable[Any]] | None = None) -> Self:
@@ -44,19 +44,29 @@ class Schema:
         if math.prod(shape) > limit:
             raise InputError(f"the data have {math.prod(shape):,} columns, and the limit is {limit:,}")
         if container == "array":
-            return cls(shape, single_precision=_is_narrow(data.dtype))
+            return cls(shape, array_type=data.dtype.name)
         if data.columns.has_duplicates:
             raise InputError(f"column names repeat: {listing(data.columns[data.columns.duplicated()])}")
         categories, blanks = {}, {}
+        more = {str(name): values for name, values in (more_categories or {}).items()}
         for position, (name, column) in enumerate(data.items()):
+            absent = [] if column.dtype.kind in "fiu" else column[column.isna()].tolist()
             if not _is_number(column):
                 present = column.cat.categories if column.dtype == "category" else column.dropna().unique()
-                values = {*present, *(more_categories or {}).get(name, ())}
+                values = {
+                    *present,
+                    *(as_category(each, list(present), name) for each in more.get(str(name), ())),
+                }
+                blanks[position] = next(
+                    (each for each in absent if each is not None), absent[0] if absent else np.nan
+                )
+                if blanks[position] is not None and any(each is None for each in absent):
+                    values.add(None)  # scikit-learn tells None from NaN
                 categories[position] = np.fromiter(sorted(values, key=str), dtype=object)
-                blanks[position] = next(iter(column[column.isna()]), np.nan)
+            elif (absent and absent[0] is None) or (container == "polars" and X[name].null_count()):
+                blanks[position] = None
         names = None if container == "objects" else tuple(data.columns)
-        narrow = any(map(_is_narrow, data.dtypes))
-        return cls(shape, container, names, tuple(data.dtypes), categories, blanks, narrow)
+        return cls(shape, container, names, tuple(data.dtypes), categories, blanks)
 
     @property
     def width(self) -> int:
@@ -74,6 +84,19 @@ class Schema:
         mask = np.ones(self.width, dtype=bool)
         mask[list(self.categories)] = False
         return mask
+
+    @property
+    def float_sizes(self) -> Ints:
+        """The bytes in each column's floats: 8, unless the user's are narrower."""
+        sizes = [
+            dtype.itemsize if dtype.kind == "f" else 8 for dtype in self.dtypes or [np.dtype(self.array_type)]
+        ]
+        return np.broadcast_to(np.minimum(sizes, 8), self.width)
+
+    @property
+    def single_precision(self) -> bool:
+        """Whether some column holds floats that are narrower than doubles."""
+        return bool(self.float_sizes.min() < 8)
 
     def position(self, column: Hashable) -> int:
         """Where a column stands. Columns without names go by their position."""
@@ -112,7 +135,9 @@ class Schema:
         if self.container == "polars":
             import polars
 
-            return polars.DataFrame({name: _for_polars(column) for name, column in frame.items()})
+            return polars.DataFrame(
+                [_for_polars(polars, frame[name], index in self.blanks) for index, name in enumerate(frame)]
+            )
         return frame.to_numpy(dtype=object) if self.container == "objects" else frame
 
     def frame(self, rows: Floats) -> pd.DataFrame:
@@ -123,23 +148,26 @@ class Schema:
             {name: self._decode_column(index, rows[:, index]) for index, name in enumerate(self.columns)}
         )
 
-    def narrowed(self, given: Any) -> Any:
-        """Decoded rows with float32 back where the user had it."""
-        if isinstance(given, np.ndarray):
-            return given.astype(np.float32) if given.dtype.kind == "f" else given
-        narrow = [
-            name
-            for index, name in enumerate(given.columns)
-            if not self.dtypes or _is_narrow(self.dtypes[self.position(name) if self.names else index])
-        ]
-        if isinstance(given, pd.DataFrame):
-            return given.astype(dict.fromkeys(narrow, np.float32))
-        return given.cast(dict.fromkeys(narrow, sys.modules["polars"].Float32))
+    def narrowed(self, decoded: Any) -> Any:
+        """Decoded rows with the user's narrow floats. Small integers join them, as they do in scikit-learn."""
+        if isinstance(decoded, np.ndarray):
+            return decoded.astype(self.array_type) if self.container == "array" else decoded
+        types = {
+            name: f"float{8 * dtype.itemsize}" if dtype.kind == "f" else "float32"
+            for name, dtype in zip(self.columns, self.dtypes, strict=True)
+            if dtype.kind in "fiu" and dtype.itemsize < (8 if dtype.kind == "f" else 4)
+        }
+        if isinstance(decoded, pd.DataFrame):
+            return decoded.astype(types)
+        return decoded.cast(dict.fromkeys(types, sys.modules["polars"].Float32))
 
     def _encode_column(self, position: int, column: pd.Series) -> Floats:
         if position in self.categories:
-            codes = pd.Index(self.categories[position], dtype=object).get_indexer(column.astype(object))
-            return np.where(column.isna(), np.nan, codes)
+            known, values = self.categories[position], column.to_numpy(dtype=object)
+            codes = np.where(column.isna(), np.nan, pd.Index(known, dtype=object).get_indexer(values))
+            for code in np.flatnonzero(_is_none(known)):
+                codes[_is_none(values)] = code
+            return codes
         try:
             return column.to_numpy(dtype=np.float64, na_value=np.nan)
         except (TypeError, ValueError) as error:
@@ -149,14 +177,19 @@ class Schema:
         dtype = self.dtypes[position]
         if position not in self.categories:
             whole = dtype.kind in "iu" and np.all((values == np.rint(values)) & (np.abs(values) <= 2**53))
-            return pd.Series(values.astype(np.int64) if whole else values)
+            column = pd.Series(values.astype(np.int64) if whole else values)
+            return (
+                column.astype(object).where(column.notna(), None)
+                if position in self.blanks and dtype.kind == "O"
+                else column
+            )
         known = self.categories[position]
         choices = np.fromiter([*known, self.blanks[position]], dtype=object)
         column = pd.Series(choices[np.nan_to_num(values, nan=-1).astype(np.intp)], dtype=object)
         if isinstance(dtype, pd.CategoricalDtype):
             added = [value for value in known if value not in dtype.categories]
             dtype = pd.CategoricalDtype([*dtype.categories, *added], dtype.ordered) if added else dtype
-        elif dtype.kind in "biu" and np.isnan(values).any():
+        elif isinstance(dtype, np.dtype) and dtype.kind in "biu" and np.isnan(values).any():
             return column
         return column.astype(dtype)
 
@@ -199,7 +232,7 @@ def _as_array_or_frame(X: Any) -> tuple[Container, Any]:
     if isinstance(X, pd.DataFrame):
         container, data = "pandas", X
     elif "polars" in sys.modules and isinstance(X, sys.modules["polars"].DataFrame):
-        container, data = "polars", pd.DataFrame({name: X[name].to_numpy() for name in X.columns})
+        container, data = "polars", pd.DataFrame({column.name: _from_polars(column) for column in X})
     elif sparse.issparse(X):
         raise InputError("sparse data are not supported, since a perturbation fills them in: use X.toarray()")
     else:
@@ -213,7 +246,7 @@ def _as_array_or_frame(X: Any) -> tuple[Container, Any]:
     if container == "array" and data.dtype.kind not in "biuf":
         if data.ndim > 2 or data.dtype.kind == "c":
             raise InputError(f"the data should hold real numbers, not {data.dtype}")
-        container, data = "objects", pd.DataFrame(np.asarray(X, dtype=object))
+        container, data = "objects", pd.DataFrame(np.asarray(X, dtype=object), dtype=object)
     return container, data
 
 
@@ -226,11 +259,21 @@ def _is_number(column: pd.Series) -> bool:
     return bool(column.dtype.kind == "f")
 
 
-def _is_narrow(dtype: Any) -> bool:
-    return bool(dtype.kind == "f" and dtype.itemsize < 8)
+def _is_none(values: Labels) -> Bools:
+    return np.array([value is None for value in values], dtype=bool)
 
 
-def _for_polars(column: pd.Series) -> Any:
-    if column.dtype.kind in "biufmM":
+def _from_polars(column: Any) -> Any:
+    if column.dtype.is_numeric():
         return column.to_numpy()
-    return column.astype(object).where(column.notna(), None).tolist()
+    coded = type(column.dtype).__name__ in ("Categorical", "Enum")
+    return pd.Series(column.to_list(), dtype="category" if coded else object)
+
+
+def _for_polars(polars: Any, column: pd.Series, has_nulls: bool) -> Any:
+    if column.dtype.kind in "iuf":
+        return polars.Series(column.name, column.to_numpy(), nan_to_null=has_nulls)
+    dtype = (
+        polars.Categorical if column.dtype == "category" else polars.String if column.isna().all() else None
+    )
+    return polars.Series(column.name, column.astype(object).where(column.notna(), None).tolist(), dtype=dtype)

@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neural_network import MLPClassifier
 
 import withstand as ws
@@ -81,7 +82,7 @@ def test_a_finite_family_is_exact_and_a_map_of_no_weight_still_breaks():
     masses, result = ws.error_mass(positive, X, y, family), ws.verify(positive, X, y, family)
     assert list(masses.value) == [0.25, 0, 0] and masses.exact.all()
     assert list(result.verdict) == ["broken", "broken", "proved"]
-    assert result.counterexamples.ravel().tolist() == [-1.5, -0.5, 2.5]
+    assert result.counterexamples.ravel().tolist() == [-0.5, -0.5, 2.5]
 
 
 def test_a_warp_is_searched_in_its_parameters():
@@ -130,3 +131,9 @@ def test_bad_input_names_its_cause_in_one_line(changes, message):
     with pytest.raises(ws.InputError, match=message) as caught:
         ws.verify(**{"model": positive, "X": [[1.0]], "y": [True], "perturbation": ws.Box(0.1)} | changes)
     assert "\n" not in str(caught.value)
+
+
+def test_scores_that_disagree_with_the_labels_do_not_hide_errors():
+    X, y = brute_force.grid_data(0)
+    model = FixedThresholdClassifier(LogisticRegression(), threshold=0.95).fit(X, y)
+    assert np.all(ws.verify(model, X, y, ws.Box(0.1)).verdict[model.predict(X) != y] == "broken")

@@ -88,15 +88,14 @@ def test_out_of_budget_is_unknown_and_never_wrong(boosted):
     assert np.all((starved == full) | (starved == "unknown"))
 
 
-def test_safe_scale_separates_proved_from_broken(boosted):
+@pytest.mark.parametrize("unit", [ws.Box(0.1), ws.Ball(0.1)])
+def test_safe_scale_separates_proved_from_broken(boosted, unit):
     model, X, y = boosted
-    scales = ws.verify(model, X[:12], y[:12], ws.Box(0.1)).safe_scale
+    scales = ws.verify(model, X[:12], y[:12], unit).safe_scale
     assert np.array_equal(scales == 0, model.predict(X[:12]) != y[:12])
     for row in np.flatnonzero(scales):
-        verdicts = [
-            ws.verify(model, X[[row]], y[[row]], ws.Box(0.1 * scales[row] * f)).verdict for f in (1, 1.002)
-        ]
-        assert verdicts == ["proved", "broken"]
+        for factor, verdict in ((1, "proved"), (1.002, "broken")):
+            assert ws.verify(model, X[[row]], y[[row]], unit.scaled(scales[row] * factor)).verdict == verdict
 
 
 @pytest.mark.parametrize("order", [1, 2, 3.5])
@@ -210,3 +209,21 @@ def test_a_label_that_the_model_never_gives_is_always_wrong(boosted):
     labels = np.array([0, 1, 7])
     assert ws.verify(model, X[:3], labels, ws.Box(0.1)).verdict[2] == "broken"
     assert ws.error_mass(model, X[:3], labels, ws.Box(0.1)).value[2] == 1
+
+
+def test_the_integer_program_proves_nothing_false_on_huge_leaves(monkeypatch):
+    """HiGHS calls such a model faulty, with the status that also means infeasible."""
+    X, y = brute_force.grid_data(0)
+    model = GradientBoostingClassifier(n_estimators=8).fit(X, y)
+    for member in model.estimators_.ravel():
+        member.tree_.value[:] *= 1e40
+    expected = ws.verify(model, X[:20], y[:20], ws.Box(1)).verdict
+    monkeypatch.setattr(solver, "_WORK", 0)
+    monkeypatch.setattr(solver.ForestSolver, "search", lambda *arguments: None)
+    assert np.array_equal(ws.verify(model, X[:20], y[:20], ws.Box(1)).verdict, expected)
+
+
+def test_gaussian_noise_in_steps_keeps_its_far_steps():
+    tree = DecisionTreeClassifier().fit([[0.0], [1.0]], [0, 1])
+    masses = ws.error_mass(tree, [[0.0]], [0], ws.Columns({0: {"sigma": 0.11, "step": 1}}))
+    assert masses.value[0] == pytest.approx(norm.sf(0.5 / 0.11))

@@ -56,15 +56,27 @@ def test_a_box_that_ends_on_a_threshold(model):
         assert ws.verify(model, [[x]], [label], ws.Box(1, bounds=bounds)).verdict == verdict
 
 
-def test_float32_rows_through_a_scaler_are_not_proved_where_float32_flips():
-    X, y = brute_force.grid_data(0, columns=1, rows=400)
-    X = (X * 0.37 + 1000.1).astype(np.float32)
-    model = make_pipeline(StandardScaler(), xgb.XGBClassifier(n_estimators=5)).fit(X, y)
-    labels = model.predict(X)
-    proved = ws.verify(model, X, labels, ws.Box(0.01, bounds=(X.min(), X.max()))).verdict == "proved"
-    for end in (X - 0.0099, X + 0.0099):
-        assert np.all((model.predict(end.clip(X.min(), X.max())) == labels)[proved])
-    assert proved.any()
+@pytest.mark.parametrize("last", [DecisionTreeClassifier(random_state=0), xgb.XGBClassifier(n_estimators=20)])
+def test_float32_rows_through_a_scaler_are_judged_as_the_user_gives_them(last):
+    generator = np.random.default_rng(0)
+    readings = generator.normal(50, 30, 3000).round(1)
+    X = pd.DataFrame({"reading": readings.astype("f4"), "count": generator.integers(0, 5, 3000, dtype="i1")})
+    y = (readings + generator.normal(0, 30, 3000) > 50).astype(int)
+    model = make_pipeline(StandardScaler(), last).fit(X[:1000], y[:1000])
+    single, double = model.predict(X) == y, model.predict(X.astype(float)) == y
+    result = ws.verify(model, X, y, ws.Box(0), budget=0.1)
+    assert np.any(single != double)
+    assert np.array_equal(result.verdict == "proved", single & double)
+    assert np.array_equal(result.verdict == "broken", ~single & ~double)
+    assert np.array_equal(ws.error_mass(model, X, y, ws.Box(0), draws=10).value, ~single)
+    assert ws.audit(model, X, y, ws.Box(0), budget=0.1).clean.value == single.mean()
+
+
+def test_types_whose_rounding_is_not_modelled_are_never_proved():
+    X, y = 1_700_000_000 + np.arange(0, 20_000, 100)[:, None], np.arange(200) // 50 % 2
+    assert "float32" in ws.verify(lgb.LGBMClassifier(verbose=-1).fit(X, y), X, y, ws.Box(0)).model.reason
+    X = STEP[0].astype(np.float16)
+    assert "half" in ws.verify(LogisticRegression().fit(*STEP), X, STEP[1], ws.Box(0)).model.reason
 
 
 def test_the_intercept_counts():

@@ -19,6 +19,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import withstand as ws
@@ -207,3 +208,28 @@ def test_a_column_transformer_stays_exact(last, encoder):
 
     tail = ws.error_mass(model, frame[74:], labels[74:], ws.Columns(rules), draws=2000, first_row=74)
     assert tail.value == pytest.approx(masses.value[74:], abs=1e-12)
+
+
+def test_a_pipeline_that_starts_by_passing_through_is_matched_by_name():
+    frame = pd.DataFrame({"a": [0.0, 2.0], "b": 5.0})
+    columns = make_column_transformer((StandardScaler(), ["a", "b"]))
+    model = make_pipeline("passthrough", columns, DecisionTreeClassifier()).fit(frame, [0, 1])
+    result = ws.verify(model, pd.DataFrame({"b": 5.0, "a": [0.9, 0.1]}), [0, 0], ws.Box(0.5))
+    assert list(result.verdict) == ["broken", "proved"]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.Categorical(["a", "b", "b"], ["a", "b", "unused"]),
+        pd.array([True, False, None], "boolean"),
+        pd.Series(["a", None, np.nan], dtype=object),
+        pd.Series([1, 2, None], dtype=object),
+    ],
+)
+@pytest.mark.parametrize("last", [DecisionTreeClassifier(), SVC(kernel="linear", C=100)])
+def test_unusual_categories_stay_exact(column, last):
+    frame = pd.DataFrame({"c": column})
+    model = make_pipeline(OneHotEncoder(), last).fit(frame, [0, 1, 0] if frame["c"].hasnans else [0, 1, 1])
+    for rows in (frame, frame[2:]):
+        assert set(ws.verify(model, rows, model.predict(rows), ws.Box(0)).verdict) == {"proved"}

@@ -28,10 +28,14 @@ class FamilySolver(Solver):
         return self._try_all(batch)
 
     def _try_all(self, batch: Batch) -> tuple[Tally, Findings]:
-        mass, everyone = np.zeros(len(batch.rows)), np.arange(len(batch.rows))
+        mass, safe = np.zeros(len(batch.rows)), np.ones(len(batch.rows), dtype=bool)
         findings = Findings.none(batch.rows)
-        findings.verdicts[:] = Verdict.PROVED
         for index, weight in enumerate(self.measure.weights):
-            mass += weight * self.confirm(batch, everyone, self.measure.apply(index, batch.rows), findings)
+            images = self.measure.apply(index, batch.rows)
+            wrong = self.model.wrong(images, batch.labels)
+            mass, safe = mass + weight * wrong, safe & ~wrong
+            news = np.flatnonzero(wrong & (findings.verdicts == Verdict.UNKNOWN))
+            self.confirm(batch, news, images[news], findings)
+        findings.verdicts[safe] = Verdict.PROVED
         # Rounding the sum keeps three maps in ten from exceeding ρ = 0.3, and a tiny weight stays positive.
         return Tally.known(np.where(mass > 1e-12, np.round(mass, 13), mass).clip(max=1)), findings

@@ -70,7 +70,10 @@ class LinearSolver(Solver):
         middle, sizes, tail, usable = self._noise(batch.rows, weights)
         scores = self.model.own_scores(middle)
         margins = scores[everyone, codes] - scores[everyone, rivals]
-        above_rounding = sizes.max(axis=1, initial=0) > 1e7 * self.model.tolerance(np.abs(middle))
+        rounding = self.model.tolerance(np.abs(middle), self.model.schema.single_precision)
+        above_rounding = sizes.max(axis=1, initial=0) > rounding * (
+            1e3 if self.model.schema.single_precision else 1e7
+        )
         single = np.flatnonzero((threats == 1) & usable & above_rounding & (codes >= 0))
         mass, error = np.where(codes < 0, 1.0, 0.0), np.where((threats > 0) & (codes >= 0), np.inf, 0.0)
         if len(single):
@@ -116,13 +119,13 @@ class LinearSolver(Solver):
 
     def _choose_categories(self, rows: Floats, codes: Ints, rival: int, sign: int, worst: Floats) -> None:
         """Set each column that has a table to its member at scale 1 that is worst for the label."""
-        for column, (values, terms) in self.model.tables.items():
+        for column, values in self.model.tables.items():
             if not isinstance(self.measure, Independent) or not self.measure.moving[column]:
                 continue
             for value in np.unique(rows[~np.isnan(rows[:, column]), column]).tolist():
                 members = self.measure.members(column, value)
                 assert members is not None
-                choices = sign * terms[np.searchsorted(values, members)]
+                choices = sign * self.model.terms[column][np.searchsorted(values, members)]
                 here = rows[:, column] == value
                 worst[here, column] = members[(choices - choices[:, [rival]]).argmin(axis=0)][codes[here]]
 

@@ -17,6 +17,7 @@ from withstand.engine.linear import LinearSolver
 from withstand.engine.solver import VALUES_AT_ONCE, SelfSolving, Solver
 from withstand.errors import InputError, check_count
 from withstand.models.black_box import BlackBox
+from withstand.models.checking import check_encoding
 from withstand.models.forest import Forest
 from withstand.models.halfspaces import Halfspaces
 from withstand.models.importing import as_model, seen_under
@@ -78,6 +79,13 @@ class Problem:
         labels, seed = label_array(y, len(rows)), seed_from(random_state)
         view = as_model(model, measure, rows)
         view.check_labels(rows, labels)
+        schema = measure.schema
+        if (
+            isinstance(view, Forest | Halfspaces)
+            and (schema.categories or schema.blanks)
+            and hasattr(X, "columns")
+        ):
+            check_encoding(view, X, rows)
         positions = np.arange(len(rows)) + check_count("first_row", first_row, least=0)
         return cls(solver_for(view, measure), rows, labels, positions, seed, n_jobs)
 

@@ -30,7 +30,8 @@ class ModelSummary:
 
     def __str__(self) -> str:
         because = f", because {self.reason}" if self.reason else ""
-        return f"{self.name}, examined as {'' if self.kind == 'halfspaces' else 'a '}{self.kind}{because}"
+        kind = {"halfspaces": "halfspaces", "smoothed": "a smoothed model"}.get(self.kind, f"a {self.kind}")
+        return f"{self.name}, examined as {kind}{because}"
 
 
 class ErrorMass:

@@ -12,7 +12,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import ndtri
 
-from withstand.arrays import Bools, Floats, Ints
+from withstand.arrays import Floats, Ints
 from withstand.engine.evidence import Batch
 from withstand.errors import InputError
 from withstand.models.black_box import BlackBox
@@ -32,14 +32,14 @@ def search_region(
     batch: Batch,
     budget: float,
     realise: Realise = lambda owners, points: points,
-) -> tuple[Bools, Floats]:
-    """Which rows have a wrong point in their set, and that point. `realise` turns points into model inputs."""
+) -> Floats:
+    """The worst point that was found in each row's set. `realise` turns points into model inputs."""
     search = _Search(model, region, batch, realise)
     for number in range(round(_ROUNDS * budget)):
         if search.found.all():
             break
         search.run_round(number)
-    return search.found, realise(np.arange(len(batch.rows)), search.worst)
+    return realise(np.arange(len(batch.rows)), search.worst)
 
 
 class _Search:
@@ -50,6 +50,8 @@ class _Search:
         self.worst = region.project(batch.rows, batch.rows)
         self.has_scores = model.scores(realise(everyone[:1], self.worst[:1])) is not None
         self.badness = self._badness(everyone, self.worst[:, None])[:, 0]
+        if self.has_scores:
+            self.badness[model.wrong(realise(everyone, self.worst), batch.labels)] = np.inf
         self.found = self.badness > 0
         self.direction: Floats = np.zeros(batch.rows.shape)
         self.scale = np.ones(len(everyone))

@@ -15,7 +15,7 @@ from withstand.models.black_box import BlackBox
 from withstand.perturbations.base import Measure, Region
 from withstand.perturbations.independent import Independent
 from withstand.perturbations.warp import Warped
-from withstand.statistics.sequential import Schedule
+from withstand.statistics.sequential import Schedule, fixed_schedule
 
 VALUES_AT_ONCE = 2**21  # in one call of the model
 LARGEST_SCALE = 2.0**20
@@ -95,8 +95,7 @@ class Solver:
         at_once = max(1, self.values_at_once // (32 * batch.rows.shape[1]))
         for first in range(0, len(unknown), at_once):
             group = unknown[first : first + at_once]
-            found, points = self._candidates(batch.take(group), budget)
-            self.confirm(batch, group[found], points[found], findings)
+            self.confirm(batch, group, self._candidates(batch.take(group), budget), findings)
 
     def confirm(self, batch: Batch, which: Ints, points: Floats, findings: Findings) -> Bools:
         """Mark rows as broken by their points: the one way to that verdict.
@@ -107,6 +106,8 @@ class Solver:
         if isinstance(self.measure, Region):
             points = self.measure.project(batch.rows[which], points)
         wrong = self.model.wrong(points, batch.labels[which])
+        if self.measure.schema.single_precision:  # the user gets doubles, and may or may not narrow them
+            wrong[wrong] = self.model.doubled().wrong(points[wrong], batch.labels[which[wrong]])
         findings.verdicts[which[wrong]] = Verdict.BROKEN
         findings.points[which[wrong]] = points[wrong]
         return wrong
@@ -119,12 +120,12 @@ class Solver:
 
     @property
     def largest_scale(self) -> float:
-        """A model's tables hold only the numbers that steps reach at scale 1, so such steps cannot grow."""
-        tables = list(getattr(self.model, "tables", ()))
-        stepped = isinstance(self.measure, Independent) and self.measure.rules.step[tables].any()
+        """A model's tables hold only the numbers that are in reach at scale 1, so those sets cannot grow."""
+        tables, measure = list(getattr(self.model, "tables", ())), self.measure
+        stepped = isinstance(measure, Independent) and (measure.moving & ~measure.swapped)[tables].any()
         return 1.0 if stepped else LARGEST_SCALE
 
-    def _candidates(self, batch: Batch, budget: float) -> tuple[Bools, Floats]:
+    def _candidates(self, batch: Batch, budget: float) -> Floats:
         measure = self.measure
         if isinstance(measure, Region):
             return search_region(self.model, measure, batch, budget)
@@ -137,8 +138,10 @@ class Solver:
                 budget,
                 realise=lambda owners, parameters: measure.apply(batch.rows[owners], parameters),
             )
-        tally, witnesses = self.sample(batch, Schedule(*np.array([[1 + int(320 * budget)], [-1], [1]])))
-        return tally.errors > 0, witnesses
+        tally, witnesses = self.sample(batch, fixed_schedule(1 + int(320 * budget)))
+        return np.where(
+            tally.errors[:, None] > 0, witnesses, measure.draw(batch.rows, batch.keys, 0, 1)[:, 0]
+        )
 
 
 class SelfSolving(ABC):

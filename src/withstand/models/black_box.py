@@ -1,8 +1,9 @@
 """Any model, known only by its predictions. The kinds that show their geometry build on this."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -28,7 +29,8 @@ class BlackBox:
     reason: str = ""  # why its geometry is not used
     order: list[int] | None = None  # the schema's positions in the model's order, if they differ
     names: tuple[Hashable, ...] | None = None  # to give an array, if the model wants named columns
-    wants_array: bool = field(default=False)
+    wants_array: bool = False
+    in_doubles: bool = False  # whether it is given doubles although the user has narrower floats
 
     @classmethod
     def of(cls, source: Any, schema: Schema, name: str) -> Self:
@@ -41,7 +43,7 @@ class BlackBox:
         model = cls(source, schema, name, None if classes is None else np.asarray(classes))
         if model.classes is not None:
             check_count("the number of classes", len(model.classes), most=MAX_CLASSES)
-        expected = getattr(source, "feature_names_in_", None)
+        expected = _fitted_names(source)
         width = getattr(source, "n_features_in_", None)
         named = schema.names is not None and all(isinstance(column, str) for column in schema.names)
         if expected is not None and named:
@@ -58,13 +60,25 @@ class BlackBox:
         return model
 
     def present(self, rows: Floats) -> Any:
-        """The rows as the model takes them."""
-        if self.wants_array:
-            return rows
-        if self.names is not None:
-            return self.schema.frame(rows).set_axis(list(self.names), axis=1)
+        """The rows as the model takes them, in the user's own floats."""
         given = self.schema.decode(rows)
+        if self.schema.single_precision and not self.in_doubles:
+            given = self.schema.narrowed(given)
+        return self.arrange(given)
+
+    def arrange(self, given: Any) -> Any:
+        """Inputs in the user's form, with the names and the order of columns that the model was fitted on."""
+        if self.wants_array:
+            return given.to_numpy()
+        if self.names is not None:
+            return pd.DataFrame(given).infer_objects().set_axis(list(self.names), axis=1)
         return given if self.order is None else given[[self.schema.columns[index] for index in self.order]]
+
+    def doubled(self) -> Self:
+        """The model as it is when given doubles, as it will be if the user adds noise to narrower floats."""
+        twin = copy.copy(self)
+        twin.in_doubles = True
+        return twin
 
     def predict(self, rows: Floats) -> Labels:
         """The model's label for each row."""
@@ -135,6 +149,16 @@ def as_class_scores(scores: Any) -> Floats:
     """Scores with a column for each class. A binary model's one score is that of its second class."""
     matrix = np.asarray(scores, dtype=np.float64).reshape(len(scores), -1)
     return np.column_stack([np.zeros(len(matrix)), matrix]) if matrix.shape[1] == 1 else matrix
+
+
+def _fitted_names(model: Any) -> Any:
+    """The column names that a model was fitted on. A Pipeline does not tell if it starts by passing through."""
+    names = getattr(model, "feature_names_in_", None)
+    steps = [
+        step for _, step in getattr(model, "steps", ()) if step is not None and not isinstance(step, str)
+    ]
+    inner = steps[0] if steps else getattr(model, "best_estimator_", None)
+    return _fitted_names(inner) if names is None and inner is not None else names
 
 
 def _is_text(labels: list[Any]) -> bool:

@@ -1,9 +1,13 @@
 """Checking an import against its source, on real rows and on both sides of the thresholds."""
 
+from typing import Any
+
 import numpy as np
+import pandas as pd
 
 from withstand.arrays import Floats, Ints
-from withstand.models.black_box import as_class_scores
+from withstand.errors import InputError
+from withstand.models.black_box import BlackBox, as_class_scores
 from withstand.models.feature_map import FeatureMap
 from withstand.models.forest import Forest
 from withstand.models.geometry import Geometry, Opaque, Trees, winners
@@ -15,25 +19,51 @@ _SPLITS = 256
 
 def check_import(model: Forest | Halfspaces, geometry: Geometry, mapping: FeatureMap, rows: Floats) -> None:
     """Raise `Opaque` unless the source model gives our scores and our labels on every probe."""
-    with_missing = [np.isnan(rows[:, column]).argmax() for column in mapping.with_missing[:_SPLITS]]
-    probes = rows[[*_spread(len(rows), _ROWS), *with_missing]]
+    probes = rows[_typical(rows, mapping.with_missing)]
+    moved = _moved(probes, mapping)
+    _check_features(mapping, moved)
     if isinstance(model, Forest):
         probes = np.concatenate([probes, _threshold_probes(model.ensemble.trees, probes, mapping)])
         ours, ties_to_last = model.ensemble.scores(probes), model.ensemble.ties_to_last
         tolerance = np.full(len(probes), model.tolerance() + model.tolerance(2.0**-52))
     else:
-        probes = np.concatenate([probes, _moved(probes, mapping)])
+        probes = np.concatenate([probes, moved])
         ours, ties_to_last = model.own_scores(probes), model.ties_to_last
         tolerance = model.tolerance(np.abs(probes), model.schema.single_precision)
 
     theirs = as_class_scores(geometry.scores(model.present(probes.copy())))
-    if theirs.shape != ours.shape or not np.all(np.ptp(ours - theirs, axis=1) <= 2 * tolerance):
+    if ours.shape[1] > 1 and not np.all(np.ptp(ours - theirs, axis=1) <= 2 * tolerance):
         raise Opaque("the imported model's scores differ from the source's")
     assert model.classes is not None
     best = np.sort(ours, axis=1)
     clear = best[:, -1] - best[:, -2] > tolerance if ours.shape[1] > 1 else True
     if np.any(clear & (model.classes[winners(ours, ties_to_last)] != model.predict(probes))):
         raise Opaque("the model does not predict the class with the highest score")
+
+
+def check_encoding(model: BlackBox, X: Any, rows: Floats) -> None:
+    """Refuse a frame whose rows get other labels once they have been encoded and decoded."""
+    chosen = _typical(rows, np.flatnonzero(np.isnan(rows).any(axis=0)))
+    own = X.iloc[chosen] if isinstance(X, pd.DataFrame) else X[chosen]
+    if np.any(np.ravel(model.source.predict(model.arrange(own))) != model.predict(rows[chosen])):
+        raise InputError("the model depends on a column type that cannot be kept: use plain numbers and text")
+
+
+def _typical(rows: Floats, with_missing: Ints) -> Ints:
+    """Rows from all over the data, and one with a missing value for each column that has any."""
+    gaps = [np.isnan(rows[:, column]).argmax() for column in with_missing[:_SPLITS]]
+    return np.array([*_spread(len(rows), _ROWS), *gaps])
+
+
+def _check_features(mapping: FeatureMap, rows: Floats) -> None:
+    """Each scaled number must follow the column that it is said to come from."""
+    if mapping.transform is None or not mapping.features:
+        return
+    slopes, offsets, sizes = np.array([feature[2:] for feature in mapping.features]).T
+    scaled = np.array([f.kind == "affine" and f.column not in mapping.tables for f in mapping.features])
+    terms = rows[:, mapping.columns] * slopes
+    if np.any(scaled & (np.abs(mapping.evaluate(rows) - terms - offsets) > 1e-5 * (np.abs(terms) + sizes))):
+        raise Opaque("its transformers do not act on the columns that they seem to")
 
 
 def _spread(total: int, most: int) -> Ints:
@@ -53,7 +83,9 @@ def _threshold_probes(trees: Trees, rows: Floats, mapping: FeatureMap) -> Floats
     splits = np.flatnonzero(trees.feature >= 0)
     parents = np.full(len(trees.feature), -1)
     parents[trees.left[splits]] = parents[trees.right[splits]] = splits
-    usable = (np.abs(trees.threshold) < 1e30) & (trees.feature >= 0)
+    # LightGBM's threshold beside zero depends, by one double, on whether its input is sparse.
+    sizes = np.abs(trees.threshold)
+    usable = (trees.feature >= 0) & (sizes < 1e30) & ~((sizes > 1e-36) & (sizes < 1e-34))
     chosen = np.flatnonzero(usable)
     chosen = chosen[_spread(len(chosen), _SPLITS)]
     probes, everyone = rows[np.arange(len(chosen)) % len(rows)], np.arange(len(chosen))
@@ -75,8 +107,6 @@ def _threshold_probes(trees: Trees, rows: Floats, mapping: FeatureMap) -> Floats
     right[everyone, trees.feature[chosen]] = np.nextafter(trees.threshold[chosen], np.inf)
     probes = np.concatenate([left, right])
     for column, values in mapping.tables.items():  # up to the next category
-        present = ~np.isnan(probes[:, column]) & (len(values) > 0)
-        probes[present, column] = values[
-            np.minimum(np.searchsorted(values, probes[present, column]), len(values) - 1)
-        ]
+        following = np.minimum(np.searchsorted(values, probes[:, column]), len(values) - 1)
+        probes[:, column] = np.append(values, np.nan)[np.where(np.isnan(probes[:, column]), -1, following)]
     return probes

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from withstand.arrays import Floats, Ints
@@ -28,7 +29,6 @@ class FeatureMap:
     template: Floats  # a row that the transformers accept
     tables: dict[int, Floats]  # every value that can occur, for the columns that are categories
     with_missing: Ints  # the columns in which some row has a missing value
-    single_precision: bool = False  # whether to give the transformers float32
 
     @classmethod
     def of(cls, geometry: Geometry, model: BlackBox, measure: Measure, rows: Floats) -> "FeatureMap":
@@ -41,23 +41,27 @@ class FeatureMap:
             else geometry.features
         )
         features = [feature._replace(column=order[feature.column]) for feature in given]
-        tables = {}
-        for column in {
-            each.column for each in features if each.kind == "table" or each.column in schema.categories
-        }:
-            known = schema.categories.get(column)
-            values = (
-                measure.values(rows, column) if known is None else np.arange(len(known), dtype=np.float64)
-            )
-            if values is None:
-                raise Opaque(
-                    f"it encodes column {schema.columns[column]!r} as categories, which the perturbation leaves"
-                )
-            tables[column] = values
         with_missing = (
             np.flatnonzero(np.isnan(rows).any(axis=0)) if np.isnan(rows.sum()) else np.zeros(0, np.int64)
         )
-        return cls(features, geometry.transform, model, rows[0], tables, with_missing)
+        mapping = cls(features, geometry.transform, model, rows[0], {}, with_missing)
+        for column in {
+            each.column for each in features if each.kind == "table" or each.column in schema.categories
+        }:
+            if not mapping._tabulate_all(column):
+                mapping.tables[column] = values_in_reach(measure, rows, column)
+        return mapping
+
+    def _tabulate_all(self, column: int) -> bool:
+        """Take all of a column's categories, unless it has none or the model refuses one that may never occur."""
+        if column not in self.model.schema.categories:
+            return False
+        self.tables[column] = np.arange(len(self.model.schema.categories[column]), dtype=np.float64)
+        try:
+            self.of_table(column)
+        except ValueError:
+            return False
+        return True
 
     @property
     def columns(self) -> Ints:
@@ -76,6 +80,8 @@ class FeatureMap:
     def evaluate(self, rows: Floats) -> Floats:
         """The features of some rows."""
         output = self._output(rows)
+        if isinstance(output, pd.DataFrame):
+            output = output.to_numpy(dtype=np.float64, na_value=np.nan)
         output = np.asarray(output.toarray() if sparse.issparse(output) else output, dtype=np.float64)
         if output.shape[1] != len(self.features):
             raise Opaque("its transformers give another number of features than expected")
@@ -121,9 +127,16 @@ class FeatureMap:
 
     def _output(self, rows: Floats) -> Any:
         given = self.model.present(rows.copy())
-        if self.single_precision:
-            given = self.model.schema.narrowed(given)
         return given if self.transform is None else self.transform(given)
+
+
+def values_in_reach(measure: Measure, rows: Floats, column: int) -> Floats:
+    """The values of a column in the rows and in their sets, or `Opaque` if they are not few."""
+    values = measure.values(rows, column)
+    if values is None:
+        name = measure.schema.columns[column]
+        raise Opaque(f"it encodes column {name!r} as categories, which the perturbation does not keep to")
+    return np.union1d(values, rows[~np.isnan(rows[:, column]), column])
 
 
 def _from_rank(ranks: Ints) -> Floats:

@@ -41,7 +41,7 @@ class Forest(BlackBox):
 
     ensemble: Ensemble
     tables: dict[int, Floats]  # the values that can occur in the columns that are categories
-    twin: "Forest | None" = None  # the same model when its scalers work on float32
+    twin: "Forest | None" = None  # the model as it is in doubles, if the user has float32 and that differs
 
     @classmethod
     def build(cls, model: BlackBox, geometry: Geometry, mapping: FeatureMap) -> "Forest":
@@ -53,11 +53,8 @@ class Forest(BlackBox):
             trees = blank_as_missing(trees, *geometry.blank)
         if geometry.sparse_zeros_missing and mapping.gives_sparse():
             trees = blank_as_missing(trees, 0.0, 0.0)
-        twin = None
-        if model.schema.single_precision and mapping.transform and not mapping.single_precision:
-            twin = cls.build(model, geometry, replace(mapping, single_precision=True))
         ensemble = replace(core, trees=on_columns(trees, mapping))
-        return cls(**vars(model), ensemble=ensemble, tables=mapping.tables, twin=twin)
+        return cls(**vars(model), ensemble=ensemble, tables=mapping.tables)
 
     @cached_property
     def _total(self) -> float:

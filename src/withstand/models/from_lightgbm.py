@@ -67,6 +67,7 @@ def describe(model: Any) -> Geometry:
         core,
         lambda X: as_class_scores(model.booster_.predict(X, raw_score=True)),
         blank=(-_ZERO, _ZERO) if _ZERO_MISSING in missing else None,
+        integers_in_single=True,
     )
 
 

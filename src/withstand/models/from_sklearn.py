@@ -6,6 +6,7 @@ Types must match exactly, since a subclass may predict in its own way.
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import (
@@ -94,8 +95,12 @@ def _classes_in_turn(trees: int, classes: int) -> Any:
     return 1 if classes == 2 else np.arange(trees) % classes
 
 
+def _dense(matrix: Any) -> Floats:
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+
+
 def _linear(model: Any) -> Geometry:
-    weights = np.atleast_2d(model.coef_)
+    weights = np.atleast_2d(_dense(model.coef_))
     bias = np.broadcast_to(model.intercept_, len(weights))
     core = Linear(as_class_scores(weights.T).T.copy(), as_class_scores(bias[None])[0])
     return Geometry(core, model.decision_function)
@@ -107,8 +112,8 @@ def _support_vectors(model: Any) -> Geometry:
     geometry = _linear(model)
     assert isinstance(geometry.core, Linear)
     # libsvm sums over the support vectors, which cancel in the weights but not in the rounding errors.
-    geometry.core.sizes = (np.abs(model.dual_coef_) @ np.abs(model.support_vectors_))[0]
-    geometry.core.epsilon *= len(model.support_vectors_)
+    geometry.core.sizes = _dense(abs(model.dual_coef_) @ abs(model.support_vectors_))[0]
+    geometry.core.epsilon *= len(model.support_)
     geometry.core.ties_to_last = True
     return geometry
 

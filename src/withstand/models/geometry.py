@@ -147,6 +147,7 @@ class Geometry:
     transform: Callable[[Any], Any] | None = None
     blank: tuple[float, float] | None = None  # trees treat features in this closed range as missing
     sparse_zeros_missing: bool = False  # and those that a sparse matrix leaves out
+    integers_in_single: bool = False  # whether it reads an array of integers as float32
 
 
 class Transparent(ABC):

@@ -23,9 +23,8 @@ class Halfspaces(BlackBox):
     weights: Floats  # (classes, columns); 0 for the columns that have tables
     bias: Floats  # with the offsets of all numbers in it
     missing: Floats  # (classes, columns): what a missing value adds, counted as if it were 0
-    tables: dict[
-        int, tuple[Floats, Floats]
-    ]  # a column's values, and their terms with shape (values, classes)
+    tables: dict[int, Floats]  # the values that can occur in the columns that are categories
+    terms: dict[int, Floats]  # and their terms, with shape (values, classes)
     sizes: Floats  # for each column, the size that rounding errors grow with as it does
     fixed_size: float  # and the size that they have anyway
     epsilon: float
@@ -47,22 +46,23 @@ class Halfspaces(BlackBox):
         slopes, offsets, offset_sizes = np.array([feature[2:] for feature in mapping.features]).T * numbers
         sizes = np.abs(core.weights).max(axis=0) if core.sizes is None else core.sizes
 
-        def by_column(terms: Floats) -> Floats:
-            return np.array([np.bincount(columns, row, model.schema.width) for row in np.atleast_2d(terms)])
+        def by_column(matrix: Floats) -> Floats:
+            return np.array([np.bincount(columns, row, model.schema.width) for row in np.atleast_2d(matrix)])
 
         blanks = np.where(np.isin(columns, mapping.with_missing), mapping.of_missing(), offsets)
         largest = np.maximum(np.maximum(offset_sizes, np.abs(offsets)), np.abs(blanks))
-        tables = {}
-        for column, values in mapping.tables.items():
+        terms = {}
+        for column in mapping.tables:
             table = np.where(columns == column, mapping.of_table(column), 0.0)
-            tables[column] = values, table @ core.weights.T
+            terms[column] = table @ core.weights.T
             largest = np.maximum(largest, np.abs(table).max(axis=0, initial=0))
         return cls(
             **vars(model),
             weights=by_column(core.weights * slopes),
             bias=core.bias + core.weights @ offsets,
             missing=by_column(core.weights * (blanks - offsets)),
-            tables=tables,
+            tables=mapping.tables,
+            terms=terms,
             sizes=by_column(sizes * slopes)[0] * (len(columns) + 16),
             fixed_size=float(sizes @ largest + np.abs(core.bias).max()) * (len(columns) + 16),
             epsilon=core.epsilon,
@@ -74,9 +74,9 @@ class Halfspaces(BlackBox):
         """The score of each class."""
         absent = np.isnan(rows)
         scores = np.where(absent, 0.0, rows) @ self.weights.T + absent @ self.missing.T + self.bias
-        for column, (values, terms) in self.tables.items():
+        for column, values in self.tables.items():
             present = ~absent[:, column]
-            scores[present] += terms[np.searchsorted(values, rows[present, column])]
+            scores[present] += self.terms[column][np.searchsorted(values, rows[present, column])]
         return np.asarray(scores)
 
     def tolerance(self, magnitudes: Floats, single_precision: bool = False) -> Floats:

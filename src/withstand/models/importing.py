@@ -5,6 +5,7 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
+import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
@@ -38,11 +39,12 @@ def as_model(source: Any, measure: Measure, rows: Floats) -> BlackBox:
     model = BlackBox.of(as_classifier(source), measure.schema, _name(source))
     try:
         geometry = _describe(_unwrapped(model.source), measure.schema.width)
-        mapping = FeatureMap.of(geometry, model, measure, rows)
-        imported = (Forest if isinstance(geometry.core, Ensemble) else Halfspaces).build(
-            model, geometry, mapping
-        )
-        check_import(imported, geometry, mapping, rows)
+        imported = _checked(model, geometry, measure, rows)
+        if isinstance(imported, Forest) and measure.schema.single_precision:
+            twin = _checked(model.doubled(), geometry, measure, rows)
+            assert isinstance(twin, Forest)
+            if not all(map(np.array_equal, imported.ensemble.trees, twin.ensemble.trees)):
+                imported.twin = twin
     except Opaque as error:
         return replace(model, reason=str(error))
     except Exception as error:  # importers read other libraries' internals; sampling is sound without them
@@ -52,7 +54,11 @@ def as_model(source: Any, measure: Measure, rows: Floats) -> BlackBox:
 
 def seen_under(model: BlackBox, measure: Measure, rows: Floats) -> BlackBox:
     """The view for another measure. A model that encodes numbers as categories knows only those that were in reach."""
-    if all(column in measure.schema.categories for column in getattr(model, "tables", ())):
+    known = measure.schema.categories
+    if all(
+        column in known and len(values) == len(known[column])
+        for column, values in getattr(model, "tables", {}).items()
+    ):
         return model
     return as_model(model.source, measure, rows)
 
@@ -63,6 +69,21 @@ def as_classifier(source: Any) -> Any:
         if library in sys.modules and isinstance(source, sys.modules[library].Booster):
             return import_module(f"withstand.models.from_{library}").BoosterClassifier(source)
     return source
+
+
+def _checked(model: BlackBox, geometry: Geometry, measure: Measure, rows: Floats) -> Forest | Halfspaces:
+    if model.schema.float_sizes.min() < 4:
+        raise Opaque("the data are in half precision, whose rounding is too coarse to allow for")
+    if (
+        geometry.integers_in_single
+        and np.dtype(model.schema.array_type).kind in "iu"
+        and np.abs(rows).max() > 2**24
+    ):
+        raise Opaque("it rounds an array of large integers to float32, so give it floats")
+    mapping = FeatureMap.of(geometry, model, measure, rows)
+    imported = (Forest if isinstance(geometry.core, Ensemble) else Halfspaces).build(model, geometry, mapping)
+    check_import(imported, geometry, mapping, rows)
+    return imported
 
 
 def _name(source: Any) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints
 from withstand.models.feature_map import FeatureMap
-from withstand.models.geometry import Feature, Trees, as_trees
+from withstand.models.geometry import Feature, Trees, as_trees, at_most_in_single
 
 
 class Pieces(NamedTuple):
@@ -42,8 +42,11 @@ def on_columns(trees: Trees, mapping: FeatureMap) -> Trees:
     features, cuts = trees.feature[splits], trees.threshold[splits]
     columns, threshold, missing_left = trees.feature.copy(), trees.threshold.copy(), trees.missing_left.copy()
     columns[splits] = mapping.columns[features]
+    if mapping.model.schema.single_precision and not mapping.model.in_doubles:
+        narrow = splits[mapping.model.schema.float_sizes[columns[splits]] < 8]
+        threshold[narrow] = at_most_in_single(threshold[narrow])
     if mapping.is_plain:
-        return trees._replace(feature=columns)
+        return trees._replace(feature=columns, threshold=threshold)
 
     def go_left(values: Floats, nodes: Ints | int) -> Bools:
         return np.where(np.isnan(values), trees.missing_left[nodes], values <= trees.threshold[nodes])

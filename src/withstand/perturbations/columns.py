@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from withstand.categories import as_category
 from withstand.errors import InputError, check_share, listing, suggestion
 from withstand.perturbations.base import Perturbation, check_size
 from withstand.perturbations.independent import Independent
@@ -80,6 +81,8 @@ class Columns(Perturbation):
         named, default = dict(self.rules), self.default
         if default is None and "default" not in schema.columns:
             default = named.pop("default", None)
+        if "swaps" in _fields(default or "exact"):
+            raise InputError("the default cannot have swaps: name each column that has them")
         found = {schema.position(column): _fields(rule) for column, rule in named.items()}
         unlisted = [position for position in range(schema.width) if position not in found]
         if unlisted and default is None:
@@ -167,30 +170,30 @@ def _check_swaps(subject: str, rule: Mapping[str, Any]) -> None:
 
 
 def _pairs(schema: Schema, position: int, swaps: Mapping[Any, Any]) -> list[tuple[float, float]]:
-    """A column's swaps as encoded (from, to) pairs. TOML keys are text, so categories match by their text."""
-    name = schema.columns[position]
-    codes = {str(value): float(code) for code, value in enumerate(schema.categories.get(position, ()))}
+    """A column's swaps as encoded (from, to) pairs, without those from a category that these rows lack."""
+    encode = _code if position in schema.categories else _number
+    pairs = [
+        (encode(schema, position, origin), encode(schema, position, to))
+        for origin in swaps
+        for to in swaps[origin]
+    ]
+    return [(start, end) for start, end in pairs if start != end and not math.isnan(start + end)]
 
-    def encode(category: Any) -> float | None:
-        if position not in schema.categories:
-            try:
-                return float(category)
-            except (TypeError, ValueError):
-                raise InputError(
-                    f"column {name!r} holds numbers, so it has no category {category!r}"
-                ) from None
-        text = (
-            {"true": "True", "false": "False"}.get(category) if schema.dtypes[position].kind == "b" else None
-        )
-        code = codes.get(text or str(category))
-        spelt_alike = [
-            known for known in codes if known.casefold().strip() == str(category).casefold().strip()
-        ]
-        if code is None and spelt_alike:
-            raise InputError(
-                f"column {name!r} has no category {category!r}; did you mean {spelt_alike[0]!r}?"
-            )
-        return code  # None for a category that these rows lack
 
-    pairs = ((encode(origin), encode(target)) for origin, targets in swaps.items() for target in targets)
-    return [(start, end) for start, end in pairs if start is not None and end is not None and start != end]
+def _number(schema: Schema, position: int, written: Any) -> float:
+    try:
+        return float(np.array(float(written), dtype=f"f{schema.float_sizes[position]}"))
+    except (TypeError, ValueError):
+        name = schema.columns[position]
+        raise InputError(f"column {name!r} holds numbers, so it has no category {written!r}") from None
+
+
+def _code(schema: Schema, position: int, written: Any) -> float:
+    name, known = schema.columns[position], schema.categories[position].tolist()
+    category = as_category(written, known, name)
+    if category in known:
+        return float(known.index(category))
+    for value in known:
+        if str(value).casefold().strip() == str(written).casefold().strip():
+            raise InputError(f"column {name!r} has no category {written!r}; did you mean {value!r}?")
+    return math.nan

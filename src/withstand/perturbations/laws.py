@@ -48,6 +48,8 @@ def _reach(rules: Rules, column: int, value: float, scale: float) -> tuple[float
     shared = rules.relative[column] * abs(value) + GAUSSIAN_REACH * rules.sigma[column]
     down, up = (rules.below[column] + shared) * scale, (rules.above[column] + shared) * scale
     step = rules.step[column]
+    if step > 0 and rules.sigma[column] > 0:  # noise is rounded to the nearest step
+        return np.rint(down / step), np.rint(up / step)
     if step > 0:  # the allowance lets 0.3 hold three steps of 0.1
         return np.floor(down / step + 1e-9), np.floor(up / step + 1e-9)
     return down, up

@@ -65,7 +65,9 @@ def new_search(cells: Cells, live: Live) -> Search:
 
 
 @subroutine
-def start_row(cells: Cells, row: Floats, radii: Floats, norm: float, work: int, search: Search) -> None:
+def start_row(
+    cells: Cells, row: Floats, radii: Floats, scale: float, norm: float, work: int, search: Search
+) -> None:
     """Find the row's own cells and, for a ball of finite norm, what it costs to reach the others."""
     search.counters[_WORK] = work
     for column in range(len(row)):
@@ -76,7 +78,9 @@ def start_row(cells: Cells, row: Floats, radii: Floats, norm: float, work: int, 
         if norm < np.inf:
             for cell in range(cells.start[column], cells.start[column + 1]):
                 edge = cells.last[cell] if cell < home else cells.first[cell]
-                search.cost[cell] = 0.0 if cell == home else (abs(edge - row[column]) / radii[column]) ** norm
+                search.cost[cell] = (
+                    0.0 if cell == home else (abs(edge - row[column]) / (radii[column] * scale)) ** norm
+                )
 
 
 @subroutine

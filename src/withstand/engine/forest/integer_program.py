@@ -20,7 +20,7 @@ _MOST_NODES = 10_000  # live ones, at a budget of 1
 _BRANCHES = 500
 _SECONDS = 20.0
 _SAFETY = 1e-5  # of the leaves' total range, far above the solver's tolerances
-_INFEASIBLE = 2
+_INFEASIBLE = "The problem is infeasible"  # SciPy gives a faulty model the same status, with another message
 
 
 def solve_row(
@@ -34,15 +34,17 @@ def solve_row(
         live.worth[: live.size[NODES]] = 0.0
         fixed, least, most = pruning.weigh(trees, layout, live, label, rival, -1.0)
         if least <= 0:
-            ending, box = _solve(cells, live, fixed, _SAFETY * (1 + most - least), budget)
+            unit = most - least + abs(fixed) + 1e-300  # HiGHS wants coefficients near 1
+            live.worth[: live.size[NODES]] /= unit
+            ending, box = _solve(cells, live, fixed / unit, budget)
             if ending == FOUND:
                 return FOUND, box
             outcome = max(outcome, ending)
     return outcome, nothing
 
 
-def _solve(cells: Cells, live: Live, fixed: float, safety: float, budget: float) -> tuple[int, Ints]:
-    """Only a program with no margin up to `safety` proves the row safe."""
+def _solve(cells: Cells, live: Live, fixed: float, budget: float) -> tuple[int, Ints]:
+    """Only a program with no margin up to `_SAFETY` proves the row safe."""
     nodes = int(live.size[NODES])
     splits = np.flatnonzero(live.cell[:nodes] >= 0)
     cuts, binary_of = np.unique(live.cell[splits], return_inverse=True)
@@ -70,7 +72,7 @@ def _solve(cells: Cells, live: Live, fixed: float, safety: float, budget: float)
             LinearConstraint(rows((splits + 1, 1.0), (binaries, -1.0)), ub=0),
             LinearConstraint(rows((live.right[splits], 1.0), (binaries, 1.0)), ub=1),
             LinearConstraint(rows((ordered, 1.0), (ordered + 1, -1.0)), ub=0),
-            LinearConstraint(margin[None], ub=safety),
+            LinearConstraint(margin[None], ub=_SAFETY),
         ],
         options={
             "node_limit": int(_BRANCHES * budget) + 1,
@@ -80,7 +82,7 @@ def _solve(cells: Cells, live: Live, fixed: float, safety: float, budget: float)
     )
     box = np.column_stack([cells.start[:-1], cells.start[1:] - 1])
     if result.x is None:
-        return (SAFE if result.status == _INFEASIBLE else OPEN), box
+        return (SAFE if result.message.startswith(_INFEASIBLE) else OPEN), box
     left = result.x[nodes:-1] > 0.5
     np.minimum.at(box[:, 1], cells.column[cuts[left]], cuts[left])
     np.maximum.at(box[:, 0], cells.column[cuts[~left]], cuts[~left] + 1)

@@ -82,7 +82,9 @@ def run_job(
 @subroutine
 def _search(trees: Trees, layout: Layout, job: Job, row: int, space: Space) -> int:
     label, classes, outcome = job.codes[row], len(layout.base), SAFE
-    branching.start_row(space.cells, job.rows[row], job.radii, job.norm, job.work, space.search)
+    branching.start_row(
+        space.cells, job.rows[row], job.radii, job.scales[row], job.norm, job.work, space.search
+    )
     for rival in range(classes):
         if rival == label:
             continue

@@ -141,7 +141,7 @@ class ForestSolver(Solver):
             return OPEN
         outcome, box = solve_row(trees, layout, cells, live, int(label), budget)
         if outcome == FOUND:
-            branching.start_row(cells, row, self.radii, self.norm, 0, search)
+            branching.start_row(cells, row, self.radii, 1.0, self.norm, 0, search)
             search.chosen[:] = np.clip(search.home, box[:, 0], box[:, 1])
             write_point(self.rules, row, self.norm, cells, search, point)
         return outcome
