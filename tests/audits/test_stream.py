@@ -109,6 +109,15 @@ def test_an_import_that_fails_on_one_chunk_proves_nothing(monkeypatch):
     assert "import disagrees" in str(audit.model) and "some chunks only" in audit.warnings[0]
 
 
+def test_rows_outside_of_the_bounds_get_a_warning_from_every_chunk(small_samples):
+    X, y = pd.DataFrame({"level": [-2.0, 1, np.nan, 0] * 100, "free": -5.0}), np.ones(400, bool)
+    tree, box = DecisionTreeClassifier().fit(X[:2], [False, True]), ws.Box(1, bounds={"level": (0, None)})
+    (warning,) = audit_chunks(tree, split(90, X, y), box).warnings
+    assert "for 100 of their values, in column 'level'." in warning
+    assert ws.audit(tree, X, y, box).warnings == [warning]
+    assert ws.audit(tree, X[1:4], y[1:4], box).warnings == []
+
+
 def test_what_needs_every_input_is_refused(small_samples):
     audit = audit_chunks(STUMP, split(100, np.full((300, 1), 0.5), np.ones(300, bool)), ws.Box(1))
     for call in (lambda: audit.counterexamples, lambda: audit.fragile(101), lambda: audit.features(rows=61)):

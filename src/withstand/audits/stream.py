@@ -14,7 +14,7 @@ from withstand.arrays import Floats, Ints, Labels
 from withstand.audits.accuracies import group_series
 from withstand.audits.fragile import MOST_FRAGILE, fragility, most_fragile
 from withstand.audits.outcomes import Outcomes, Settings, examine
-from withstand.audits.record import Streamed, absorb, lowest_keys, masses_in, sample_limit
+from withstand.audits.record import Streamed, absorb, count_strays, lowest_keys, masses_in, sample_limit
 from withstand.audits.result import Audit
 from withstand.engine.evidence import Verdict
 from withstand.engine.problem import Problem, Progress, solver_for
@@ -99,6 +99,7 @@ class _Collector:
         self.groups: list[pd.Series] = []
         self.solvers: list[Solver] = []
         self.digest = hashlib.sha256()
+        self.strays: Any = 0
         self.held: _Held | None = None
 
     def add(self, problem: Problem, outcomes: Outcomes, points: Floats, X: Any, groups: Any = None) -> None:
@@ -123,6 +124,7 @@ class _Collector:
         ]
         self.next_row += count
         absorb(self.digest, problem)
+        self.strays += count_strays(problem)
         self._hold(problem, outcomes, points, X)
 
     def finish(self) -> tuple[Outcomes, pd.Index, Streamed]:
@@ -136,8 +138,8 @@ class _Collector:
             index = self.indexes[0].append(self.indexes[1:])
         groups = pd.concat(self.groups, ignore_index=True) if self.groups else None
         places = self.held.positions - self.first_row
-        labels = np.concatenate(self.labels)
-        return outcomes, index, Streamed(labels, places, self.solvers[0], groups, self.digest.hexdigest())
+        labels, digest = np.concatenate(self.labels), self.digest.hexdigest()
+        return outcomes, index, Streamed(labels, places, self.solvers[0], groups, digest, self.strays)
 
     def _hold(self, problem: Problem, outcomes: Outcomes, points: Floats, X: Any) -> None:
         def needed(positions: Ints, scores: Floats) -> Ints:

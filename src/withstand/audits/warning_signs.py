@@ -10,9 +10,12 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, NuSVC
 from sklearn.tree import BaseDecisionTree
 
-from withstand.audits.record import Record
+from withstand.arrays import Ints
+from withstand.audits.record import Record, count_strays
 from withstand.engine.problem import Problem
+from withstand.errors import listing
 from withstand.models.importing import _unwrapped
+from withstand.schema import Schema
 
 _LEAST_ROWS = 30  # fewer may match a model's records by chance
 
@@ -22,6 +25,9 @@ def warnings_about(record: Record) -> list[str]:
     problem, found = record.problem, []
     if not np.any(getattr(problem.measure, "moving", True)):
         found.append("The perturbation changes no column, so every accuracy is the clean one.")
+    strays = record.streamed.strays if record.streamed else count_strays(problem)
+    if strays.any():
+        found.append(_stray_warning(strays, problem.measure.schema))
     if len(problem.rows) == len(record) >= _LEAST_ROWS and _was_fitted_on(record):
         found.append(
             "The model was trained on these rows, so the figures flatter it and the limits do not hold. "
@@ -33,6 +39,16 @@ def warnings_about(record: Record) -> list[str]:
             "chunks come from the import."
         )
     return found
+
+
+def _stray_warning(strays: Ints, schema: Schema) -> str:
+    where = ""
+    if len(schema.shape) == 1:
+        where = f", in column {listing(schema.columns[column] for column in np.flatnonzero(strays))}"
+    return (
+        f"The data lie outside of the perturbation's bounds for {strays.sum():,} of their values{where}. Clipping "
+        "moves those sets away from their rows, so even a row that is wrong as it is may count as robust."
+    )
 
 
 def _was_fitted_on(record: Record) -> bool:
