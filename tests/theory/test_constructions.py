@@ -62,10 +62,11 @@ def test_vc_dimension_one_with_a_loss_class_that_shatters(m, rho):
 def test_every_proper_learner_fails(m, expected, rho):
     hard = theory.ProperFailure(m, rho)
     table = loss_table(hard)
-    assert np.all(table.sum(axis=1) == m)
+    assert [tuple(np.flatnonzero(row)) for row in table] == list(combinations(range(3 * m), m))
     assert theory.vc_dimension(exact_predictions(hard)) == 1
-    supports = [np.flatnonzero(row == 0).tolist() for row in table]
-    assert least_failure(table, supports, m) == pytest.approx(expected, abs=5e-6)
+    if m < 4 or rho == 0:  # the table is the same for every ρ
+        supports = [np.flatnonzero(row == 0).tolist() for row in table]
+        assert least_failure(table, supports, m) == pytest.approx(expected, abs=5e-6)
     assert hard.least_failure_probability() == pytest.approx(expected, abs=5e-6)
     population = hard.distribution(random_state=m)
     assert len(population.X) == 2 * m

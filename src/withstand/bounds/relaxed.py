@@ -134,7 +134,12 @@ def tolerant_rerm(
         "Tolerant RERM",
         "RST 5.4",
         "the learner's worst-case risk on the smaller set is at most the best on the larger plus the excess",
-        (exact_minimiser("the worst-case loss on the larger set, or on the cover,"), nice),
+        (
+            exact_minimiser(
+                "the worst-case loss on the larger set" + (", or on that cover," if cover_size else "")
+            ),
+            nice,
+        ),
     )
     return minimiser_guarantee(words, as_capacity(vc), log_maps=lambda rows: log_cover)
 

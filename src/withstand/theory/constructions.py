@@ -46,9 +46,9 @@ class Distribution:
     best: Slots
 
     def sample(self, n: int, random_state: Any = 0) -> tuple[Floats, Ints]:
-        """`n` independent rows and their labels."""
+        """`n` independent rows and their labels. Sharing a seed with the distribution does no harm."""
         count = check_count("n", n, most=100_000_000)
-        picks = np.random.default_rng(seed_from(random_state)).integers(len(self.X), size=count)
+        picks = np.random.default_rng([seed_from(random_state), 1]).integers(len(self.X), size=count)
         return self.X[picks], self.y[picks]
 
     def risk(self, model: Any, loss: Loss | None = None) -> float:

@@ -37,7 +37,8 @@ def tolerant_rerm(
 ) -> Fit:
     """RERM on the set grown by 1 + γ, or with `on_cover` on a finite cover of that.
 
-    Its guarantee, `bounds.tolerant_rerm`, is for the worst case on `perturbation` itself.
+    Its guarantee, `bounds.tolerant_rerm`, is for the worst case on `perturbation` itself. With `on_cover`,
+    give it the number of functions in `cover(perturbation, X, gamma=gamma)`.
     """
     growth = 1 + check_positive("gamma", gamma)
     bind(perturbation, X)  # refuses what is no perturbation, before it is scaled
