@@ -198,6 +198,18 @@ def test_predict_agrees_with_the_closed_form(tmp_path, withstand):
     assert noisy["verdict"].isna().all()
 
 
+def test_a_gaussian_certificate_has_a_radius_and_proves_no_worst_case(tmp_path, withstand):
+    X = pd.DataFrame({"x": [-2.0, -1, 1, 2] * 10})
+    tree = ws.RobustTreeClassifier(ws.Box(0.9), ws.losses.WorstCase()).fit(X, X["x"] > 0)
+    ws.save(ws.SmoothedClassifier(tree, ws.Gaussian(1.0)), tmp_path / "smoothed")
+    (tmp_path / "rows.csv").write_text("x\n0.5\n")
+    withstand("predict", tmp_path / "smoothed", tmp_path / "rows.csv", "--out", tmp_path / "p.csv")
+    row = pd.read_csv(tmp_path / "p.csv").iloc[0]
+    assert row["radius"] == pytest.approx(0.5, abs=0.11)
+    assert row["error_mass_lower"] < 0.31 < row["error_mass_upper"] + 0.04
+    assert pd.isna(row["verdict"])
+
+
 def test_a_late_mistake_leaves_the_earlier_predictions(model, new, tmp_path, refusal, monkeypatch):
     monkeypatch.setattr(table_module, "BLOCK_CELLS", 7 * 50)
     new.write_text(new.read_text(encoding="utf-8") + "P,wide,1,1,north,true,good\n", encoding="utf-8")
@@ -237,6 +249,9 @@ def files(tmp_path, model, new):
     NEW.drop(columns="wear").to_csv(tmp_path / "narrow.csv", index=False)
     lightgbm_booster(TRAINING[NUMBERS].to_numpy()).save_model(tmp_path / "light.txt")
     (tmp_path / "cut.txt").write_text((tmp_path / "light.txt").read_text()[:2000])
+    (tmp_path / "bent.txt").write_text(
+        (tmp_path / "light.txt").read_text().replace("num_leaves", "leaves", 1)
+    )
     (tmp_path / "other.json").write_text('{"rows": 3}')
     joblib.dump(failing, tmp_path / "failing.joblib")
     joblib.dump({"a": 1}, tmp_path / "dict.joblib", compress=3)
@@ -252,6 +267,7 @@ def files(tmp_path, model, new):
         ("new.csv model", "new.csv is not a model file"),
         ("cut new.csv", "cut is damaged"),
         ("cut.txt new.csv", "cut short"),
+        ("bent.txt new.csv", "as a LightGBM model"),
         ("other.json new.csv", "as an XGBoost model"),
         ("dict.joblib new.csv --allow-pickle", "holds a dict"),
         ("failing.joblib new.csv --allow-pickle --target grade --radius 1", "no licence"),

@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from tempfile import TemporaryFile
 from typing import Any, TextIO
 
 _QUIET_SECONDS = 10  # between lines of progress in a log
@@ -74,6 +75,17 @@ def reserve_stdout() -> None:
     os.dup2(2, 1)
     # A narrow locale must not lose a finished audit.
     sys.stdout = os.fdopen(results, "w", encoding=sys.stdout.encoding, errors="backslashreplace")
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Discard what compiled code writes to standard error, for a library that also raises what it has to say."""
+    with TemporaryFile() as sink, os.fdopen(os.dup(2), "wb") as original:
+        os.dup2(sink.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(original.fileno(), 2)
 
 
 @contextmanager

@@ -8,10 +8,10 @@ from withstand.cli import console, options
 from withstand.cli.outputs import HELD_OUT, MODEL_FILE, REPORTS, check_writable
 from withstand.cli.train import Learning
 
-_TARGET, _RADIUS = "diagnosis", "5%range"
+_TARGET = "diagnosis"
 _STORY = """\
 The Wisconsin breast cancer table (Wolberg, Street and Mangasarian): ten measurements of 569 tumours.
-Suppose that each may be off by 5% of its range. How often does a model stay right?
+Suppose that each may be off by 10% of its range. How often does a model stay right?
 """
 
 
@@ -35,11 +35,11 @@ def demo(
     with TemporaryDirectory() as scratch, console.working() as stdout:
         table.to_csv(path := Path(scratch, "tumours.csv"), index=False)
         auditor = Auditor(options.Auditing(seed=seed, jobs=jobs), command, stdout)
-        run(Table(path), _TARGET, Request(5, "%range"), Learning(), auditor, out)
-    again = ["withstand", "audit", str(out / MODEL_FILE), str(out / HELD_OUT), "--radius", "10%range"]
+        run(Table(path), _TARGET, Request(10, "%range"), Learning(holdout=0.4), auditor, out)
+    again = ["withstand", "audit", str(out / MODEL_FILE), str(out / HELD_OUT), "--radius", "5%range"]
     console.tell(
         [
-            f"Open {out / 'report.html'} in a browser, or try a larger radius: {shlex.join(again)}",
-            f"On a table of your own: withstand train DATA.csv --target COL --radius {_RADIUS} --out run",
+            f"Open {out / 'report.html'} in a browser, or try another radius: {shlex.join(again)}",
+            "On a table of your own: withstand train DATA.csv --target COL --radius 2% --out run",
         ]
     )

@@ -76,7 +76,8 @@ def _with_certificates(table: pd.DataFrame, certificates: pd.DataFrame) -> pd.Da
     """The verdict is the certificate's, unless an input was found that changes the prediction."""
     certificates = certificates.drop(columns=["label", "draws"]).rename(columns={"scale": "safe_scale"})
     broken = table["verdict"] == "broken"
-    certificates.loc[broken, "verdict"] = "broken"
+    no_worst_case = table["verdict"] == ""  # Gaussian noise, where a certificate is only for its radius
+    certificates["verdict"] = certificates["verdict"].mask(broken | no_worst_case, table["verdict"])
     withdrawn = broken & certificates["certified"]
     certificates.loc[withdrawn, ["certified", "method", "reason"]] = [False, "", "a counterexample was found"]
     certificates.loc[withdrawn, certificates.columns.intersection(["safe_scale", "radius"])] = 0.0

@@ -11,6 +11,7 @@ import joblib
 import numpy as np
 
 from withstand.arrays import Labels
+from withstand.cli import console
 from withstand.cli.outputs import MODEL_FILE
 from withstand.cli.tables.sources import optional
 from withstand.errors import InputError, first_line, listing
@@ -88,9 +89,11 @@ def _lightgbm(path: Path) -> Any:
     lightgbm = optional("lightgbm", "a LightGBM model", "lightgbm")
     with _failure_named(path, "a LightGBM model"):
         text = path.read_text(encoding="utf-8")
-        if "\nend of trees" not in text:  # LightGBM would read past the end, or end the process
+        if "\nend of trees" not in text:  # LightGBM would take the trees that are there
             raise ValueError("it is cut short")
-        return lightgbm.Booster(model_str=text)
+        # Given the trees' sizes, it parses them in threads, where an error ends the process.
+        with console.silenced():
+            return lightgbm.Booster(model_str=re.sub(r"(?m)^tree_sizes=.*\n", "", text))
 
 
 @contextmanager
