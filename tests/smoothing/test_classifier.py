@@ -241,3 +241,38 @@ def test_bad_input_is_refused(settings, arguments, cause):
     with pytest.raises(ws.InputError, match=cause):
         smoothed = ws.SmoothedClassifier(**{"fitted_model": positive, "perturbation": ws.Box(1)} | settings)
         smoothed.certify([[1.0]], **arguments)
+
+
+def test_a_tree_that_is_fitted_again_is_imported_again():
+    tree = DecisionTreeClassifier().fit([[0.0], [2.0]], [0, 1])
+    smoothed = ws.SmoothedClassifier(tree, ws.Box(0.5))
+    assert smoothed.certify([[2.0]]).certified.all()
+    tree.fit([[0.0], [3.8]], [0, 1])
+    assert not smoothed.certify([[2.0]]).certified.any()
+
+
+def test_the_base_model_gets_doubles_whatever_the_rows_are():
+    def above_a_tenth(X):
+        assert X.dtype == np.float64
+        return X[:, 0] > 0.1
+
+    X, smoothed = (
+        np.linspace(-1, 1, 20, dtype=np.float32)[:, None],
+        ws.SmoothedClassifier(above_a_tenth, ws.Box(0.2)),
+    )
+    certified = smoothed.certify(X).certified
+    assert np.array_equal(
+        ws.verify(smoothed, X, X[:, 0] > 0.1, ws.Box(0.2)).verdict == "certified", certified
+    )
+
+
+def test_a_network_is_certified_on_images():
+    torch = pytest.importorskip("torch")
+    network = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(16, 1, bias=False))
+    torch.nn.init.constant_(network[1].weight, 0.25)
+    images = torch.full((2, 1, 4, 4), 0.25) * torch.tensor([1, -0.5]).reshape(2, 1, 1, 1)
+    smoothed = ws.SmoothedClassifier(network, ws.Gaussian(0.5))
+    certificate = smoothed.certify(torch.utils.data.TensorDataset(images), draws=20_000)
+    assert certificate.label.tolist() == [1, 0]
+    assert np.all((certificate.radius < [1, 0.5]) & (certificate.radius > [0.9, 0.45]))
+    assert smoothed.certify(images, radius=0.7).certified.tolist() == [True, False]

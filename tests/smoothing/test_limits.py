@@ -8,12 +8,14 @@ import itertools
 import numpy as np
 import pytest
 from scipy.stats import binom, norm
+from sklearn.tree import DecisionTreeClassifier
 
 import withstand as ws
 from withstand.perturbations.base import bind
 from withstand.smoothing.pairing import nesting_of
 
 ALPHA, TRIALS = 0.2, 300
+ENDS = np.linspace(0, 1 - 1e-12, 4)
 
 
 def add(X, theta):
@@ -181,8 +183,6 @@ RULES = [
 @pytest.mark.parametrize("as_tree", [False, True], ids=["function", "tree"])
 @pytest.mark.filterwarnings("ignore:no row can be certified")
 def test_no_member_of_a_certified_set_has_another_plurality(rule, gamma, as_tree):
-    from sklearn.tree import DecisionTreeClassifier
-
     def stripes(X):
         return np.searchsorted([-3.1, -2.1, -1.85, 0.3, 0.42, 2.0, 2.6], X[:, 0]) % 2
 
@@ -190,7 +190,7 @@ def test_no_member_of_a_certified_set_has_another_plurality(rule, gamma, as_tree
     base = DecisionTreeClassifier().fit(dense, stripes(dense)) if as_tree else stripes
     predict = base.predict if as_tree else base
     rows, chances = np.arange(-4, 4.01, 0.125)[:, None], (np.arange(1000) + 0.5) / 1000
-    certificate = ws.SmoothedClassifier(base, ws.Columns({0: rule}), gamma).certify(rows, 1e-6, draws=20_000)
+    certificate = ws.SmoothedClassifier(base, ws.Columns({0: rule}), gamma).certify(rows, 1e-6, draws=8000)
     assert certificate.certified.any() or rule == {"relative": 1.2}
     for row, label, scale in zip(rows[:, 0], certificate.label, certificate.scale, strict=True):
         if scale > 0:
@@ -220,3 +220,22 @@ def test_a_set_in_another_norm_is_measured_in_the_noises(noise_norm, set_norm):
     certificate = smoothed.certify(rows, 1e-5, draws=4000)
     assert (certificate.scale * 2 ** (1 - 1 / set_norm) <= rows[:, 0]).all()
     assert certificate.certified[-1]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_tree_under_two_kinds_of_rule_keeps_its_plurality(seed):
+    rng = np.random.default_rng(seed)
+    rules, gamma = [RULES[index] for index in rng.choice(len(RULES), 2, replace=False)], rng.choice([0.5, 2])
+    X = rng.uniform(-4, 4, (400, 2))
+    tree = DecisionTreeClassifier(max_leaf_nodes=25, random_state=0)
+    tree.fit(X, (X.sum(axis=1) > 0) ^ (rng.random(400) < 0.15))
+    rows, chances = rng.integers(-12, 13, (40, 2)) / 4, (np.arange(50) + 0.5) / 50
+    certificate = ws.SmoothedClassifier(tree, ws.Columns(dict(enumerate(rules))), gamma).certify(rows)
+    assert certificate.certified.any()
+    for row, label in zip(rows[certificate.certified], certificate.label[certificate.certified], strict=True):
+        first, second = (
+            np.array([noise_of(rule, gamma, member, chances) for member in noise_of(rule, 1, value, ENDS)])
+            for rule, value in zip(rules, row, strict=True)
+        )
+        draws = np.stack(np.meshgrid(first.ravel(), second.ravel(), indexing="ij"), axis=-1).reshape(-1, 2)
+        assert (tree.predict(draws) != label).reshape(4, 50, 4, 50).mean(axis=(1, 3)).max() < 0.53

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -142,11 +143,10 @@ class CompressionClassifier(SmoothedLearner):
         return min(1.0, bounds.compression_scheme(self.size_, self.errors_).excess(self.n_rows_, left))
 
     def _known_seed(self) -> int:
-        return (
-            self.seed_
-            if self.random_state is None and hasattr(self, "seed_")
-            else seed_from(self.random_state)
-        )
+        """A generator or None would give another seed each time, so a fitted model keeps the one that it had."""
+        if hasattr(self, "seed_") and not isinstance(self.random_state, Integral):
+            return self.seed_
+        return seed_from(self.random_state)
 
     def _fit_block(self, X: Any, y: Labels, seed: int) -> Any:
         """The oracle. Other libraries' learners often refuse a block of one class."""

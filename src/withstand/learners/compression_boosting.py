@@ -158,7 +158,7 @@ class Booster:
             errors: list[float] = []
             while len(tries) < _TRIES and min(errors, default=1) > _WEAK_ERROR / 2:
                 tries.append(self._fit(np.unique(self.pool.owners[pick(size)])))
-                errors.append(repeats @ ~self.sample.is_right(tries[-1][2], jury) / _JURY)
+                errors.append(float(repeats @ ~self.sample.is_right(tries[-1][2], jury)) / _JURY)
             if min(errors) <= _WEAK_ERROR:
                 yield tries[int(np.argmin(errors))]
         yield self._fit(np.arange(self.count))

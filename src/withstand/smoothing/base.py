@@ -118,7 +118,7 @@ class Smoothing(ClassifierMixin, SelfDescribed, BaseEstimator):
         )
 
     def _base_view(self, noise: Measure, rows: Floats) -> BlackBox:
-        importer: Importer = vars(self).setdefault("_importer", Importer())
+        importer: Importer = self.__dict__.setdefault("_importer", Importer())
         return importer.view(self._base_model(), noise, rows)
 
     def _table(self, X: Any) -> Any:

@@ -21,7 +21,7 @@ from withstand.smoothing.nesting import ALLOWANCE, Nesting
 from withstand.smoothing.testing import bound_masses, least_mass
 from withstand.smoothing.vote import has_exact_masses
 
-_LOST = "somewhere in the set, the label has at most half of the noise's mass"
+_LOST = "somewhere in the set, the label may keep no more than half of the noise"
 _TOO_CLOSE = "the bounds on the tree's masses stayed too close to a half to tell"
 _TOO_OFTEN = "the base model gives other labels too often near the row"
 _BELOW_ONE = 1 - 2.0**-20

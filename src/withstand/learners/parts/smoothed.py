@@ -42,7 +42,7 @@ class SmoothedLearner(Smoothing):
 
     def _remember_columns(self, schema: Schema) -> None:
         self.n_features_in_, self._importer = schema.shape[0], Importer()
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if schema.names and all(isinstance(name, str) for name in schema.names):
             self.feature_names_in_ = np.array(schema.names, dtype=object)
 
