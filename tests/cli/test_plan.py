@@ -72,6 +72,11 @@ def test_the_table_fits_a_terminal_and_shows_numbers_beyond_floats():
     assert by_source(line)[1]["Perturb-and-smooth", "APU 10 sharper"]["rows_needed"] is None
 
 
+def test_a_guarantee_out_of_all_reach_does_not_hide_the_others():
+    lines = run("--dimension 1000000 --gamma 0.01 --error 0.1").splitlines()
+    assert [line.split()[0] for line in lines if "too many" in line] == ["Perturb-and-smooth"]
+
+
 def test_explain_states_the_assumptions():
     assert "exact minimiser of the worst-case loss" in run("--vc 3 --rho 0.1 --error 0.1 --explain")
 

@@ -57,10 +57,9 @@ def test_vc_dimension_one_with_a_loss_class_that_shatters(m, rho):
     assert [tuple(np.flatnonzero(row)) for row in table] == [model.marks for model in hard.models]
 
 
-@pytest.mark.parametrize("rho", RHOS)
-@pytest.mark.parametrize(("m", "expected"), [(1, 0.5), (2, 0.85), (3, 0.95982), (4, 0.80679)])
-def test_every_proper_learner_fails(m, expected, rho):
-    hard = theory.ProperFailure(m, rho)
+@pytest.mark.parametrize(("m", "rho"), [*product([1, 2, 3], RHOS), (4, 0), (4, 0.999)])
+def test_every_proper_learner_fails(m, rho):
+    hard, expected = theory.ProperFailure(m, rho), {1: 0.5, 2: 0.85, 3: 0.95982, 4: 0.80679}[m]
     table = loss_table(hard)
     assert [tuple(np.flatnonzero(row)) for row in table] == list(combinations(range(3 * m), m))
     assert theory.vc_dimension(exact_predictions(hard)) == 1

@@ -131,6 +131,14 @@ def test_the_worst_case_halfspace_equals_brute_force(seed):
     assert len(theory.largest_realizable(theory.Halfspaces(), X, y, ws.Box(radius))) == len(largest)
 
 
+def test_a_halfspace_that_is_not_proved_best_is_not_returned():
+    rng = np.random.default_rng(0)
+    with pytest.raises(ws.InputError, match="not proved within"):
+        theory.rerm(
+            theory.Halfspaces(seconds=0.05), rng.normal(size=(300, 8)), rng.choice([-1, 1], 300), ws.Box(0.1)
+        )
+
+
 def test_a_halfspace_is_not_thrown_by_units_or_an_outlier():
     X = np.array([[0, 0], [1, 0], [1.01, 0], [2, 1], [1e9, 5]]) * [1e-6, 1e6] + [3, -1e9]
     assert theory.rerm(theory.Halfspaces(), X, [-1, -1, 1, 1, 1], ws.Box([1e-9, 0])).training_loss == 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+from contextlib import suppress
 from enum import StrEnum
 from itertools import chain, groupby
 from typing import TYPE_CHECKING, Annotated, Any
@@ -207,11 +208,13 @@ def _figures(guarantee: Guarantee, error: float | None, rows: int | None, delta:
     """A figure that JSON's numbers cannot hold is null, and its logarithm stands beside it."""
     figures = {name: getattr(guarantee, name) for name in ("name", "source", "claim", "assumptions")}
     if error is not None:
-        needed = guarantee.rows_needed(error, delta)
-        figures |= {
-            "rows_needed": needed if needed < 2**53 else None,
-            "log10_rows_needed": math.log10(needed),
-        }
+        figures |= {"rows_needed": None, "log10_rows_needed": None}
+        with suppress(InputError):  # one guarantee that is out of all reach must not hide the others
+            needed = guarantee.rows_needed(error, delta)
+            figures |= {
+                "rows_needed": needed if needed < 2**53 else None,
+                "log10_rows_needed": math.log10(needed),
+            }
     if rows is not None:
         values = {
             "excess": guarantee.excess(rows, delta),
@@ -250,7 +253,9 @@ def _show(answer: dict[str, Any]) -> None:
 
 def _cells(figures: dict[str, Any]) -> list[str]:
     cells = [f"  {figures['name']}", figures["source"]]
-    if "rows_needed" in figures:
+    if figures.get("log10_rows_needed", 0) is None:
+        cells.append("too many")
+    elif "rows_needed" in figures:
         small = figures["log10_rows_needed"] < 8
         cells.append(f"{figures['rows_needed']:,}" if small else _number(figures["log10_rows_needed"]))
     if "excess" in figures:
