@@ -34,12 +34,14 @@ def plot(table: pd.DataFrame, count: int, path: Path) -> None:
     for axes, (column, title) in zip(figure.subplots(1, 2, sharey=True), FIGURES.items(), strict=True):
         axes.plot("clean", column, "o-", data=path_of_losses, color="#1f5fa8", label="withstand boosting")
         for name, row in path_of_losses.iterrows():
-            place = {"xytext": (6, 3), "textcoords": "offset points", "fontsize": 8, "color": "#1f5fa8"}
-            axes.annotate(name, (row["clean"], row[column]), **place)
+            above = name in ("ρ = 0.001", "worst case") and row[column] > 0.7
+            place = {"xytext": (0, 7), "ha": "center"} if above else {"xytext": (7, -1)}
+            style = {"textcoords": "offset points", "fontsize": 8, "color": "#1f5fa8"}
+            axes.annotate(name, (row["clean"], row[column]), **place, **style)
         for index, (name, row) in enumerate(others.iterrows()):
             axes.plot(row["clean"], row[column], "sXP^vD*"[index], color=f"C{index + 1}", label=name)
         axes.axhline(table.loc["majority class", column], color="C1", linestyle=":", linewidth=1)
-        axes.set(xlabel="clean accuracy", title=title, xlim=(0.67, 0.88))
+        axes.set(xlabel="clean accuracy", title=title, xlim=(0.68, 0.89), ylim=(0.15, 0.82))
         axes.grid(alpha=0.25)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
     figure.suptitle(f"Means over the test folds of {count} data sets")

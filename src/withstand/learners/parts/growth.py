@@ -67,7 +67,7 @@ class Tree(NamedTuple):
 def grow(items: Items, bins: Bins, growth: Growth, key: int = 0) -> Tree:
     """A tree that lowers the items' loss, to second order."""
     count, outputs = items.pull.shape
-    tree = Tree.leaves(min(2 ** (growth.depth + 1), count * growth.depth + 1), outputs)
+    tree = Tree.leaves(min(2 ** (growth.depth + 1), 4 * count + 1), outputs)
     used = _grow(items, bins.counts, growth, np.uint64(key), tree)
     return Tree._make(array[:used].copy() for array in tree)
 
@@ -233,7 +233,7 @@ def _grow(items: Items, counts: Ints, growth: Growth, key: Any, tree: Tree) -> i
             _load(node, items, own)
             for output in range(splits.outputs(node) if parent == 0 else 0):
                 tree.value[0, output] = splits.whole_leaf(node, output)[1]
-            if len(own) < 2:
+            if len(own) < 2 or used + 2 > len(tree.left):
                 continue
             _find_span(tree, parents, parent, counts, node.span)
             split = _best_split(node, items, counts, own, growth, subkey(key, parent))

@@ -19,7 +19,7 @@ from withstand.randomness import Stream, content_keys, subkeys
 
 Progress = Callable[[float], None]
 
-MAX_POINTS = 1_000_000_000  # of all rows together
+MAX_TRAINING_VALUES = 2_000_000_000  # rows × points × (inputs + classes), where the user sets the points
 _CHUNK = 2**21  # values made at a time
 
 
@@ -86,12 +86,13 @@ class TrainingSet:
         `most`, or a multiple of that for a loss that turns on very small masses.
         """
         count = min(max(room // len(self), 8), most * fineness(self.loss))
+        limit = MAX_TRAINING_VALUES // (len(self) * (self.width + self.classes))
         if draws is not None:
-            count = check_count("draws", draws, most=MAX_POINTS // len(self))
+            count = check_count("draws", draws, most=limit)
         if isinstance(self.measure, Family):
             maps = len(self.measure.functions)
             if isinstance(self.loss, WorstCase):
-                count = check_count("the number of maps", maps, most=MAX_POINTS // len(self))
+                count = check_count("the number of maps", maps, most=limit)
             elif maps <= count:
                 return self.measure.weights
         return np.ones(1) if self.is_still else np.full(count, 1 / count)
