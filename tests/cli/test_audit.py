@@ -164,14 +164,16 @@ def test_a_pickle_loads_only_with_its_flag(new, tmp_path, report, refusal, dump)
 
 
 def test_a_model_saved_from_python_remembers_its_columns_and_perturbation(new, tmp_path, report):
-    inputs = ["rushed", "site", "area"]
-    tree = ws.RobustTreeClassifier(ws.Box(0.3)).fit(TRAINING[inputs], TRAINING["grade"])
+    def inputs(table):
+        return table[["rushed", "site", "area", "wear"]].astype({"wear": "category"})
+
+    tree = ws.RobustTreeClassifier(ws.Box(0.3), max_depth=6).fit(inputs(TRAINING), TRAINING["grade"])
     ws.save(tree, tmp_path / "tree")
-    expected = ws.audit(tree, NEW[inputs], NEW["grade"], ws.Box(0.3))
+    expected = ws.audit(tree, inputs(NEW), NEW["grade"], ws.Box(0.3))
     assert_same_figures(report(tmp_path / "tree", new, "--target", "grade"), expected)
     ranged = report(tmp_path / "tree", new, "--target", "grade", "--radius", "5%range")
     assert "ranges in new.csv" in ranged["warnings"][0]
-    assert_same_figures(ranged, ws.audit(tree, NEW[inputs], NEW["grade"], ws.Box(0.05 * np.ptp(NEW["area"]))))
+    assert_same_figures(ranged, ws.audit(tree, inputs(NEW), NEW["grade"], ws.Box(0.05 * np.ptp(NEW["area"]))))
 
 
 def test_predict_agrees_with_the_closed_form(tmp_path, withstand):

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,8 @@ def frame(
             data[column.name] = pd.Series(block.numbers(source, advice))
         else:
             values = pd.Series(block.values(source, column.categories), dtype=object)
+            if any(isinstance(each, Real) and not isinstance(each, bool) for each in column.categories):
+                values = values.astype("category")  # or they would pass for numbers, and get noise
             data[column.name] = values.infer_objects() if values.notna().all() else values
     return pd.DataFrame(data)
 
