@@ -276,3 +276,11 @@ def test_a_network_is_certified_on_images():
     assert certificate.label.tolist() == [1, 0]
     assert np.all((certificate.radius < [1, 0.5]) & (certificate.radius > [0.9, 0.45]))
     assert smoothed.certify(images, radius=0.7).certified.tolist() == [True, False]
+
+
+def test_a_proved_row_has_no_error_mass_and_takes_no_draws():
+    smoothed = ws.SmoothedClassifier(DecisionTreeClassifier().fit([[0.0], [2.0]], [0, 1]), ws.Box(0.5))
+    mass = ws.error_mass(smoothed, [[2.0], [1.25], [2.0]], [1, 1, 0], ws.Box(0.5), draws=2000)
+    assert mass.exact.tolist() == [True, False, False]
+    assert mass.value == pytest.approx([0, 0.25, 1], abs=0.04)
+    assert not ws.error_mass(smoothed, [[2.0]], [1], ws.Gaussian(0.5), draws=100).exact.any()

@@ -44,6 +44,13 @@ class SmoothedSolver(Solver):
 
     model: Smoothed
 
+    def masses(self, batch: Batch, schedule: Schedule) -> Tally:
+        """Each draw costs a vote, so rows that geometry proves are spared them."""
+        tally = Tally.known(np.zeros(len(batch.rows)))
+        rest = np.flatnonzero(~self._certifier(1.0).proves(batch))
+        put(tally, rest, self.sample(batch.take(rest), schedule)[0])
+        return tally
+
     def worst_case(self, batch: Batch, budget: float) -> Findings:
         findings = Findings.none(batch.rows)
         wrong = self.model.wrong(batch.rows, batch.labels)
