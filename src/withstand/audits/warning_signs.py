@@ -14,7 +14,7 @@ from withstand.arrays import Ints
 from withstand.audits.record import Record, count_strays
 from withstand.engine.problem import Problem
 from withstand.errors import listing
-from withstand.models.importing import _unwrapped
+from withstand.models.importing import unwrapped
 from withstand.schema import Schema
 
 _LEAST_ROWS = 30  # fewer may match a model's records by chance
@@ -60,15 +60,15 @@ def _was_fitted_on(record: Record) -> bool:
 
 
 def _records_match(problem: Problem) -> bool:
-    model, count = _unwrapped(problem.model.source), len(problem.rows)
+    model, count = unwrapped(problem.model.source), len(problem.rows)
     steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
     if not any(_training_size(step) == count for step in steps):
         return False
     inputs = problem.model.present(problem.rows.copy())
-    for step in map(_unwrapped, steps):
+    for step in map(unwrapped, steps):
         if _training_size(step) == count and _matches(step, inputs):
             return True
-        if step is not _unwrapped(steps[-1]) and hasattr(step, "transform"):
+        if step is not unwrapped(steps[-1]) and hasattr(step, "transform"):
             inputs = step.transform(inputs)
     return False
 

@@ -18,7 +18,7 @@ from withstand.engine.evidence import Batch, Verdict
 from withstand.errors import InputError, check_count, check_share
 from withstand.learners.compression_boosting import Booster, Inflated, Member
 from withstand.learners.linear import RobustLinearClassifier
-from withstand.learners.parts.base import RobustClassifier, _as_table, _encode_labels
+from withstand.learners.parts.base import RobustClassifier, as_table, encode_labels
 from withstand.learners.parts.smoothed import SmoothedLearner, fitted, fresh_copy
 from withstand.limits import MAX_DRAWS
 from withstand.models.importing import as_model
@@ -92,7 +92,7 @@ class CompressionClassifier(SmoothedLearner):
 
         `progress` is called now and then with the share of the work that is done.
         """
-        X, report = _as_table(X), progress or (lambda share: None)
+        X, report = as_table(X), progress or (lambda share: None)
         run = _Compression(self, X, y, seed_from(self.random_state))
         blocks = run.blocks(report)
         estimators = [self._fit_block(*run.block(rows), run.seed) for rows in blocks]
@@ -105,7 +105,7 @@ class CompressionClassifier(SmoothedLearner):
 
     def compress(self, X: Any, y: Any) -> list[Block]:
         """The blocks that `fit` would keep, each as (rows of `X`, their labels). This object stays as it is."""
-        run = _Compression(self, _as_table(X), y, self._known_seed())
+        run = _Compression(self, as_table(X), y, self._known_seed())
         return [run.block(rows) for rows in run.blocks(lambda share: None)]
 
     def decompress(self, blocks: Sequence[Block]) -> Self:
@@ -116,8 +116,8 @@ class CompressionClassifier(SmoothedLearner):
         if not (len(blocks) and all(isinstance(block, tuple | list) and len(block) == 2 for block in blocks)):
             raise InputError("decompress takes a list of blocks, each (X, y), as compress returns them")
         model, seed = clone(self), self._known_seed()
-        tables = [_as_table(X) for X, _ in blocks]
-        codings = [_encode_labels(y, len(X)) for X, (_, y) in zip(tables, blocks, strict=True)]
+        tables = [as_table(X) for X, _ in blocks]
+        codings = [encode_labels(y, len(X)) for X, (_, y) in zip(tables, blocks, strict=True)]
         labels = [classes[codes] for classes, codes in codings]
         model.estimators_ = [self._fit_block(X, y, seed) for X, y in zip(tables, labels, strict=True)]
         model.classes_, model.seed_ = np.unique(np.concatenate(labels)), seed
@@ -171,7 +171,7 @@ class _Compression:
     def __init__(self, owner: CompressionClassifier, X: Any, y: Any, seed: int) -> None:
         self.owner, self.X, self.seed = owner, X, seed
         self.schema: Schema = owner._schema(X)
-        self.classes, codes = _encode_labels(y, len(X))
+        self.classes, codes = encode_labels(y, len(X))
         keys = row_keys(seed, np.arange(len(X)), Stream.TRAINING)
         self.batch = Batch(self.schema.encode(X), self.classes[codes], keys)
         self.noise, self.attack = owner._noise_on(self.schema), owner._perturbation()._measure(self.schema)

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from withstand.errors import InputError, check_count
-from withstand.learners.parts.base import RobustClassifier, _as_table, _encode_labels
+from withstand.learners.parts.base import RobustClassifier, as_table, encode_labels
 from withstand.learners.parts.smoothed import SmoothedLearner, fitted, fresh_copy
 from withstand.learners.tree import RobustTreeClassifier
 from withstand.perturbations.base import Perturbation
@@ -60,9 +60,9 @@ class PerturbAndSmoothClassifier(SmoothedLearner):
 
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
         """Fit the estimator, once. It gets `fit_params`, with a `sample_weight` repeated for the copies."""
-        X = _as_table(X)
+        X = as_table(X)
         schema, seed = self._schema(X), seed_from(self.random_state)
-        classes, codes = _encode_labels(y, len(X))
+        classes, codes = encode_labels(y, len(X))
         learner = RobustTreeClassifier(max_depth=None) if self.estimator is None else self.estimator
         if not self.rerm:
             copies = check_count("copies", self.copies, most=max(MOST_VALUES // (len(X) * schema.width), 1))

@@ -30,7 +30,7 @@ def as_model(source: Any, measure: Measure, rows: Floats) -> BlackBox:
 
     What cannot be imported faithfully stays a `BlackBox`, whose `reason` says why.
     """
-    inner = _unwrapped(source)
+    inner = unwrapped(source)
     if isinstance(inner, SelfDescribed):
         return inner._as_model(measure, rows)
     if "torch" in sys.modules and isinstance(source, sys.modules["torch"].nn.Module):
@@ -38,7 +38,7 @@ def as_model(source: Any, measure: Measure, rows: Floats) -> BlackBox:
 
     model = BlackBox.of(as_classifier(source), measure.schema, _name(source))
     try:
-        geometry = _describe(_unwrapped(model.source), measure.schema.width)
+        geometry = _describe(unwrapped(model.source), measure.schema.width)
         imported = _checked(model, geometry, measure, rows)
         if isinstance(imported, Forest) and measure.schema.single_precision:
             twin = _checked(model.doubled(), geometry, measure, rows)
@@ -87,17 +87,18 @@ def _checked(model: BlackBox, geometry: Geometry, measure: Measure, rows: Floats
 
 
 def _name(source: Any) -> str:
-    inner = _unwrapped(source)
+    inner = unwrapped(source)
     if isinstance(inner, Pipeline):
         return f"{_name(inner.steps[-1][1])} in a Pipeline"
     return str(getattr(inner, "__name__", type(inner).__name__))
 
 
-def _unwrapped(source: Any) -> Any:
+def unwrapped(source: Any) -> Any:
+    """The estimator inside a fitted search or a `FrozenEstimator`."""
     if type(source) is FrozenEstimator:
-        return _unwrapped(source.estimator)
+        return unwrapped(source.estimator)
     if isinstance(source, BaseSearchCV) and hasattr(source, "best_estimator_"):
-        return _unwrapped(source.best_estimator_)
+        return unwrapped(source.best_estimator_)
     return source
 
 
@@ -117,7 +118,7 @@ def _describe(model: Any, width: int) -> Geometry:
 def _through_pipeline(pipeline: Pipeline, width: int) -> Geometry:
     steps = pipeline[:-1]
     features = follow(steps, [Feature(column) for column in range(width)])
-    last = _describe(_unwrapped(pipeline.steps[-1][1]), len(features))
+    last = _describe(unwrapped(pipeline.steps[-1][1]), len(features))
     fitted = [step for _, step in steps.steps if hasattr(step, "transform")]
 
     def prepare(X: Any) -> Any:

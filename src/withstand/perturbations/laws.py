@@ -68,7 +68,7 @@ def _swaps(rules: Rules, column: int, value: float) -> tuple[int, int]:
 
 
 @inlined
-def _steps_up_to(value: float, step: float, limit: float) -> float:
+def steps_up_to(value: float, step: float, limit: float) -> float:
     """The greatest whole k with value + k·step ≤ limit, as floats compute it."""
     steps = np.floor((limit - value) / step)
     if value + (steps + 1) * step <= limit:
@@ -102,7 +102,7 @@ def member_above(rules: Rules, column: int, value: float, limit: float) -> float
         return least
     step = rules.step[column]
     if step > 0:
-        return _clip(rules, column, value + (_steps_up_to(value, step, limit) + 1) * step)
+        return _clip(rules, column, value + (steps_up_to(value, step, limit) + 1) * step)
     return float(np.nextafter(limit, np.inf))
 
 
@@ -121,7 +121,7 @@ def share_up_to(rules: Rules, column: int, value: float, limit: float) -> float:
     down, up = _reach(rules, column, value, 1.0)
     offset = limit - value
     if step > 0:
-        offset, down, up, sigma = _steps_up_to(value, step, limit) + 0.5, down + 0.5, up + 0.5, sigma / step
+        offset, down, up, sigma = steps_up_to(value, step, limit) + 0.5, down + 0.5, up + 0.5, sigma / step
     if sigma > 0:
         return 0.5 * math.erfc(-offset / (sigma * math.sqrt(2.0)))
     return min(max((offset + down) / (down + up), 0.0), 1.0)

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints
-from withstand.engine.forest.single_tree import _settle_subtrees
+from withstand.engine.forest.single_tree import settle_subtrees
 from withstand.kernels import Index, inlined, kernel, subroutine
 from withstand.models.forest import Forest
 from withstand.models.geometry import Trees
-from withstand.perturbations.laws import Rules, _steps_up_to
+from withstand.perturbations.laws import Rules, steps_up_to
 from withstand.smoothing.columns import Sweep
 from withstand.smoothing.nesting import ALLOWANCE
 
@@ -56,7 +56,7 @@ def tree_outcomes(
     """For one tree: whether each row's class keeps more than half of the noise all over the sweep."""
     trees, width = model.ensemble.trees, centres.shape[1]
     outcomes = np.array(model.leaf_classes, dtype=np.int32)
-    _settle_subtrees(trees, outcomes, np.ones_like(outcomes))
+    settle_subtrees(trees, outcomes, np.ones_like(outcomes))
     cuts = np.where(trees.threshold < rules.minimum[trees.feature], -np.inf, trees.threshold)
     cuts[cuts >= rules.maximum[trees.feature]] = np.inf
     tree = _Tree(
@@ -217,7 +217,7 @@ def _most_wrong(tree: _Tree, row: Floats, code: int, window: Floats, space: _Spa
             start, end, step = cell[0, column], cell[1, column], tree.step[column]
             left, right = np.uint32(tree.left[node]), np.uint32(tree.right[node])
             if step > 0:
-                cut = row[column] + (_steps_up_to(row[column], step, cut) + 0.5) * step
+                cut = row[column] + (steps_up_to(row[column], step, cut) + 0.5) * step
             if not start <= cut < end:
                 node = left if (cut >= end) | (math.isnan(start) & tree.missing_left[node]) else right
                 continue

@@ -35,7 +35,7 @@ class _Descent(NamedTuple):
 def single_tree_masses(trees: Trees, leaf_classes: Ints, rules: Rules, rows: Floats, codes: Ints) -> Floats:
     """The chance that each row leaves the leaves of its class."""
     outcomes, heights = np.array(leaf_classes, dtype=np.int32), np.ones(len(leaf_classes), np.int32)
-    _settle_subtrees(trees, outcomes, heights)
+    settle_subtrees(trees, outcomes, heights)
     lists, block = 2 * (int(heights[trees.roots[0]]) + 1), min(_BLOCK, len(rows)) + 1
     descent = _Descent(
         lower=np.empty((rows.shape[1], block)),
@@ -54,7 +54,7 @@ def single_tree_masses(trees: Trees, leaf_classes: Ints, rules: Rules, rows: Flo
 
 
 @kernel
-def _settle_subtrees(trees: Trees, outcomes: Ints, heights: Ints) -> None:
+def settle_subtrees(trees: Trees, outcomes: Ints, heights: Ints) -> None:
     """Give a split the class of its leaves if they agree, so that no row enters it."""
     for node in range(len(outcomes) - 1, -1, -1):
         if trees.feature[node] >= 0:

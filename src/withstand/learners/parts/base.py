@@ -48,12 +48,12 @@ class RobustClassifier(ClassifierMixin, Transparent, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, progress: Progress | None = None) -> Self:
         """Fit the model. `progress` is called now and then with the share of the work that is done."""
-        X = _as_table(X)
+        X = as_table(X)
         loss = self._loss()
         measure, rows = bind(self._training_set(X), X)
         if isinstance(loss, WorstCase) and not measure.bounded:
             raise InputError("Gaussian noise has no worst case: use a bounded perturbation, or another loss")
-        classes, labels = _encode_labels(y, len(rows))
+        classes, labels = encode_labels(y, len(rows))
         weights = self._weights(classes[labels], sample_weight)
         data = TrainingSet.of(measure, loss, rows, labels, weights, seed_from(self.random_state))
         del rows
@@ -111,7 +111,7 @@ class RobustClassifier(ClassifierMixin, Transparent, BaseEstimator):
 
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self)
-        X = _as_table(X)
+        X = as_table(X)
         if isinstance(X, np.ndarray) and X.shape[1] != self.n_features_in_:
             raise InputError(
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
@@ -168,7 +168,7 @@ def _as_input_error(subject: str) -> Iterator[None]:
         raise InputError(f"{subject} cannot be used: {' '.join(lines)}") from error
 
 
-def _as_table(X: Any) -> Any:
+def as_table(X: Any) -> Any:
     """A frame as it is, and anything else as an array, by scikit-learn's rules."""
     if hasattr(X, "columns") or hasattr(X, "toarray"):
         return X
@@ -179,7 +179,7 @@ def _as_table(X: Any) -> Any:
         return check_array(X, dtype=None, ensure_all_finite=False, allow_nd=True)
 
 
-def _encode_labels(y: Any, count: int) -> tuple[Labels, Ints]:
+def encode_labels(y: Any, count: int) -> tuple[Labels, Ints]:
     with _as_input_error("the labels"):
         y = column_or_1d(y, warn=True)
     y = label_array(y, count)

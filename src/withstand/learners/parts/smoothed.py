@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from withstand.arrays import Labels
 from withstand.errors import InputError, first_line
-from withstand.learners.parts.base import _as_table
+from withstand.learners.parts.base import as_table
 from withstand.losses import WorstCase
 from withstand.perturbations.base import Perturbation
 from withstand.perturbations.box import Box
@@ -32,7 +32,7 @@ class SmoothedLearner(Smoothing):
     def _table(self, X: Any) -> Any:
         check_is_fitted(self)
         is_plain = type(X) is np.ndarray and X.ndim > 1 and X.size and X.dtype.kind == "f"
-        X = X if is_plain else _as_table(super()._table(X))
+        X = X if is_plain else as_table(super()._table(X))
         if isinstance(X, np.ndarray) and X.shape[1] != self.n_features_in_:
             raise InputError(
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
