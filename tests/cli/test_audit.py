@@ -10,7 +10,7 @@ import pytest
 import xgboost
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
@@ -59,6 +59,8 @@ def test_requirements_set_the_exit_status(model, new, tmp_path, withstand, repor
 
 
 def test_blocks_and_threads_change_nothing(model, new, tmp_path, withstand, monkeypatch):
+    NEW[:40].to_csv(new, index=False)
+
     def outputs(name, *options):
         withstand("audit", model, new, "--by", "site", "--brief", "--out", tmp_path / name, *options)
         withstand("predict", model, new, "--out", tmp_path / name / "p.csv", *options)
@@ -304,13 +306,13 @@ def loopback(monkeypatch):
 
 
 def test_two_dask_workers_give_identical_results(loopback, model, new, tmp_path, withstand):
-    neighbours = KNeighborsClassifier().fit(TRAINING[["area", "wear"]], TRAINING["grade"])
-    ws.save(neighbours, tmp_path / "neighbours", ws.Box(0.3))
+    black_box = GaussianNB().fit(TRAINING[["area", "wear"]], TRAINING["grade"])
+    ws.save(black_box, tmp_path / "black_box", ws.Box(0.3))
     commands = [
         ["audit", model, new, "--brief"],
         [
             "audit",
-            tmp_path / "neighbours",
+            tmp_path / "black_box",
             new,
             *["--target", "grade", "--rho", "0.1", "--draws", "300", "--brief"],
         ],

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from joblib import parallel_config
-from joblib.parallel import SequentialBackend, get_active_backend
 
 from withstand.cli.tables.sources import optional
 from withstand.errors import InputError, first_line
@@ -29,6 +28,4 @@ def workers(scheduler: str | None, jobs: int) -> Iterator[int]:
         except TimeoutError as error:
             raise InputError(f"the Dask scheduler at {scheduler} has no workers") from error
         with parallel_config(backend="dask"):
-            # Otherwise a model's own calls to joblib, one for each batch of draws, would each cross the cluster.
-            get_active_backend()[0].get_nested_backend = lambda: (SequentialBackend(), None)
             yield -1
