@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.utils import _safe_indexing
@@ -184,7 +185,13 @@ class _Compression:
         self.limits = np.maximum(nesting.grown_limit(rows, ~np.isnan(rows)), 1e-100)
 
     def block(self, rows: Ints) -> Block:
-        return _safe_indexing(self.X, rows), self.batch.labels[rows]
+        inputs = _safe_indexing(self.X, rows)
+        if isinstance(inputs, pd.DataFrame):  # a categorical type lists the values of the other rows too
+            coded = inputs.select_dtypes("category")
+            inputs = inputs.astype(
+                {name: column.cat.remove_unused_categories().dtype for name, column in coded.items()}
+            )
+        return inputs, self.batch.labels[rows]
 
     def blocks(self, progress: Callable[[float], Any]) -> list[Ints]:
         """The positions of each block's rows."""

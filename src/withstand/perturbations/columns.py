@@ -177,6 +177,9 @@ def _pairs(schema: Schema, position: int, swaps: Mapping[Any, Any]) -> list[tupl
         for origin in swaps
         for to in swaps[origin]
     ]
+    if position not in schema.categories:  # a code such as 0.1 may have been a float32 before it was a double
+        narrow = [(float(np.float32(start)), float(np.float32(end))) for start, end in pairs]
+        pairs += [new for new, old in zip(narrow, pairs, strict=True) if new[0] != old[0] and old[0] % 1]
     return [(start, end) for start, end in pairs if start != end and not math.isnan(start + end)]
 
 

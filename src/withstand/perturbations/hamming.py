@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from withstand.arrays import Floats, Ints, Keys
+from withstand.categories import as_category
 from withstand.errors import InputError
 from withstand.perturbations.base import Measure, Perturbation, check_size
 from withstand.perturbations.metric import Balls, check_radius
@@ -57,7 +58,10 @@ class Hamming(Perturbation):
 def _codes(schema: Schema, position: int, values: list[Any]) -> Floats:
     name = schema.columns[position]
     if position in schema.categories:
-        codes = pd.Index(schema.categories[position], dtype=object).get_indexer(values)
+        known = schema.categories[position].tolist()
+        codes = pd.Index(known, dtype=object).get_indexer(
+            [as_category(value, known, name) for value in values]
+        )
         if codes.min() < 0:
             raise InputError(f"column {name!r} has no category {values[codes.argmin()]!r} in these data")
         return np.sort(codes.astype(np.float64))

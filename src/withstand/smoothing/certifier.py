@@ -13,6 +13,7 @@ from withstand.engine.solver import Solver
 from withstand.models.black_box import BlackBox
 from withstand.models.importing import seen_under
 from withstand.perturbations.base import Measure
+from withstand.perturbations.independent import Independent
 from withstand.randomness import subkeys
 from withstand.smoothing.advice import best_limits, out_of_reach
 from withstand.smoothing.case import Case
@@ -54,7 +55,9 @@ def certifier_for(
     model: BlackBox, noise: Measure, attack: Measure, rows: Floats, effort: Effort, gamma: float | None
 ) -> Certifier:
     """The certifier of `model`'s smoothing on `attack`. `gamma` is None if the noise was given outright."""
-    if attack.bounded and is_its_own_smoothing(model, noise):
+    # A Gaussian radius must hold around each combination of swaps, and only a nesting lists those.
+    swaps_and_radius = sigmas(noise) is not None and isinstance(attack, Independent) and attack.swapped.any()
+    if attack.bounded and is_its_own_smoothing(model, noise) and not swaps_and_radius:
         return _PlaneCertifier(solver_for(seen_under(model, attack, rows), attack), noise, effort)
     try:
         return _NestedCertifier(model, nesting_of(noise, attack), attack, rows, effort, gamma)
@@ -78,7 +81,7 @@ class _PlaneCertifier(Certifier):
         return np.asarray(self.solver.worst_case(batch, self.budget).verdicts == Verdict.PROVED)
 
     def proved_scales(self, batch: Batch) -> Floats:
-        return self.solver.safe_scales(batch, self.budget)
+        return np.maximum(self.solver.safe_scales(batch, self.budget), self.proves(batch))
 
     def _radii(self, batch: Batch) -> Floats:
         units = sigmas(self.noise)

@@ -65,6 +65,7 @@ class SmoothedClassifier(Smoothing):
         return True
 
     def __sklearn_clone__(self) -> Self:
+        self._seed()  # so that both have the same one
         twin = copy.copy(self)
         twin.perturbation, twin.noise = clone((self.perturbation, self.noise), safe=False)
         return twin

@@ -6,13 +6,14 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from withstand.arrays import Labels
-from withstand.errors import InputError, first_line
+from withstand.arrays import Floats, Labels
+from withstand.errors import InputError, first_line, listing
 from withstand.learners.parts.base import as_table
 from withstand.losses import WorstCase
-from withstand.perturbations.base import Perturbation
+from withstand.models.black_box import BlackBox
+from withstand.perturbations.base import Measure, Perturbation
 from withstand.perturbations.box import Box
-from withstand.schema import Schema
+from withstand.schema import Schema, match_columns
 from withstand.smoothing.base import Smoothing
 from withstand.smoothing.importing import Importer
 
@@ -38,7 +39,21 @@ class SmoothedLearner(Smoothing):
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input"
             )
+        names = getattr(self, "feature_names_in_", None)
+        if names is not None and hasattr(X, "columns") and list(X.columns) != list(names):
+            X = X[[X.columns[index] for index in match_columns(tuple(X.columns), tuple(names))]]
         return X
+
+    def _as_model(self, measure: Measure, rows: Floats) -> BlackBox:
+        """Sizes that go by position are in the order of the training columns, which `predict` restores."""
+        names, given = getattr(self, "feature_names_in_", None), measure.schema.names
+        settings = [*self._perturbation().get_params().values(), *self._noise().get_params().values()]
+        by_position = any(isinstance(setting, list | tuple | np.ndarray) for setting in settings)
+        if by_position and names is not None and given is not None and list(given) != list(names):
+            raise InputError(
+                f"the model's sizes go by position, so put the columns in its order: {listing(names)}"
+            )
+        return super()._as_model(measure, rows)
 
     def _remember_columns(self, schema: Schema) -> None:
         self.n_features_in_, self._importer = schema.shape[0], Importer()
