@@ -52,7 +52,12 @@ class Judge:
             }
         )
         certifies = smoothed and self.perturbation == self.model.perturbation
-        if bind(self.perturbation, frame)[0].bounded:
+        bounded = bind(self.perturbation, frame)[0].bounded
+        if bounded and certifies and not mass.exact.all():
+            # A search costs a vote at each step, so only the draws that were made count as counterexamples.
+            table["verdict"] = np.where(~mass.exact & (mass.lower > 0), "broken", "unknown")
+            advance(len(frame) / 3)
+        elif bounded:
             found = verify(*problem, budget=self.budget, **shared)
             table["verdict"] = found.verdict
             if not (self.brief or certifies):
@@ -63,12 +68,8 @@ class Judge:
             table = _with_certificates(table, self.model.certify(frame, self.alpha).to_frame())
         advance(len(frame) / 3)
         proved = table["verdict"] == "proved"
-        table.loc[proved, ["error_mass", "error_mass_lower", "error_mass_upper", "exact"]] = [
-            0.0,
-            0.0,
-            0.0,
-            True,
-        ]
+        table.loc[proved, ["error_mass", "error_mass_lower", "error_mass_upper"]] = 0.0
+        table.loc[proved, "exact"] = True
         return table.drop(columns=["safe_scale"] * self.brief)
 
 
