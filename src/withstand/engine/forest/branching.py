@@ -140,7 +140,7 @@ def _reset_box(cells: Cells, search: Search) -> None:
 
 
 @inlined
-def _narrow(search: Search, column: int, cell: int, left: bool) -> None:
+def _narrow(search: Search, column: Index, cell: Index, left: bool) -> None:
     """Keep the part of the box on one side of the threshold after `cell`, which must cut it."""
     length = search.counters[_TRAIL]
     search.trail[length, 0], search.trail[length, 1] = column, search.low[column]
