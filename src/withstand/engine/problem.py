@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any, Self, TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 
 from withstand.arrays import Floats, Ints, Labels
 from withstand.engine.evidence import Batch
@@ -124,10 +124,16 @@ class Problem:
             outcomes = (work(batch, *arguments) for batch in batches)
         else:
             pool = Parallel(self.n_jobs, prefer="threads", return_as="generator")
-            outcomes = pool(delayed(work)(batch, *arguments) for batch in batches)
+            outcomes = pool(delayed(_locally)(work, batch, *arguments) for batch in batches)
         results = []
         for outcome, span in zip(outcomes, spans, strict=True):
             results.append(outcome)
             if progress is not None:
                 progress(len(self.labels[span]))
         return results
+
+
+def _locally(work: Callable[..., Result], *arguments: Any) -> Result:
+    """A model's own joblib calls stay on the worker. Sent back to a cluster, each would cost a round trip."""
+    with parallel_config(backend="threading", n_jobs=1):
+        return work(*arguments)
