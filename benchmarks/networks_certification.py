@@ -71,7 +71,7 @@ def forward_share(module: nn.Module, X: np.ndarray, y: np.ndarray) -> None:
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("--rows", type=int, default=20, help="to certify")
+    parser.add_argument("--rows", type=int, default=15, help="to certify")
     given = parser.parse_args()
     X, y, X_test, y_test = mnist(given.data)
     learner = ws.torch.NetworkClassifier(cnn, ws.Gaussian(SIGMA), ws.losses.Average(), draws=2, epochs=5)

@@ -11,7 +11,7 @@ from networks_common import BOX, cnn, mlp, mnist
 
 import withstand as ws
 
-NETWORKS = {"mlp": (mlp, 20), "cnn": (cnn, 5)}  # with their epochs
+NETWORKS = {"mlp": (mlp, 20), "cnn": (cnn, 4)}  # with their epochs
 METHODS = {  # the perturbation, the loss and the learning rate
     "plain": (None, None, 0.006),
     "augmentation": (BOX, ws.losses.Average(), 0.012),

@@ -1,6 +1,6 @@
 """Audit a pretrained ResNet from Hugging Face on a folder of images, under small rotations and shifts.
 
-    pip install 'withstand[torch]' transformers
+    pip install ".[torch]" transformers
     python examples/audit_resnet.py photos --out resnet-audit
 
 An image in a subfolder that has the name of one of the model's classes, such as photos/daisy/1.jpg, takes that
@@ -84,7 +84,7 @@ def main() -> None:
     warp = ws.Warp.image(rotation=given.rotation, shift=given.shift)
     audit = ws.audit(model, X, labels, warp, rho=given.rho, draws=given.draws, budget=given.budget)
     print(audit)
-    print("The report is", audit.save(given.out))
+    print("The report is", audit.save(given.out, brief=True))  # a full report repeats the audit
 
 
 if __name__ == "__main__":

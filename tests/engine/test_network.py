@@ -54,8 +54,12 @@ def test_draws_have_the_law_of_the_measure_and_ignore_chunks(perturbation, devic
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     ("perturbation", "margin", "expected"),
-    [(ws.Box(1.0), 2, 7 / 36), (ws.Ball(1.0), 14**0.5 / 2, 5 / 32), (ws.Ball(1.0, norm=1), 1, 7 / 30)]
-    + [(ws.Gaussian(1.0), 14**0.5, stats.norm.cdf(-1))],
+    [
+        (ws.Box(1.0), 2, 7 / 36),
+        (ws.Ball(1.0), 14**0.5 / 2, 5 / 32),
+        (ws.Ball(1.0, norm=1), 1, 7 / 30),
+        (ws.Gaussian(1.0), 14**0.5, stats.norm.cdf(-1)),
+    ],
 )
 def test_masses_match_closed_forms(perturbation, margin, expected, device):
     module = linear([1, 2, 3], margin).to(device)

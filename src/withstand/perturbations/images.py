@@ -51,12 +51,6 @@ class ImageWarp:
         return not self._moves and self.bounds is None
 
     @property
-    def __name__(self) -> str:
-        """What reports call it."""
-        units = {"rotation": " in degrees", "shift": " in pixels down and right"}
-        return f"an image warp ({', '.join(change + units.get(change, '') for change in self.changes)})"
-
-    @property
     def _moves(self) -> bool:
         return "rotation" in self.changes or "shift" in self.changes
 
