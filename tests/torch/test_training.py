@@ -81,7 +81,7 @@ def test_the_worst_case_of_a_linear_module_is_reached(perturbation, drop):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("loss", EVERY_LOSS, ids=repr)
+@pytest.mark.parametrize("loss", EVERY_LOSS)
 def test_every_loss_learns_to_drop_a_feature_that_noise_drowns(loss, device):
     y = torch.arange(64, device=device) % 2
     X, box = (2.0 * y - 1)[:, None] * torch.tensor([1, 0.3], device=device), ws.Box([0.5, 2])

@@ -147,7 +147,7 @@ def own_hashes(audit: Audit) -> dict[str, str]:
     hashes = {"data (SHA-256 of the rows and labels)": audit._record.digest}
     model = audit._record.problem.model.source
     if hasattr(model, "state_dict"):
-        model = {name: tensor.tolist() for name, tensor in model.state_dict().items()}
+        model = {name: tensor.cpu().double().numpy() for name, tensor in model.state_dict().items()}
     elif not hasattr(model, "predict"):
         return hashes
     try:
