@@ -14,9 +14,8 @@ from withstand.limits import MAX_MODEL_BYTES
 from withstand.schema import label_array
 
 _INPUT_NAMES, _LABEL_NAMES = ("X", "x", "images", "x_test", "X_test"), ("y", "labels", "y_test")
-_MOST_VALUES = (
-    MAX_MODEL_BYTES // 8
-)  # an audit holds each in double precision, and again in its counterexample
+# An audit holds each in double precision, and again in its counterexample.
+_MOST_VALUES = MAX_MODEL_BYTES // 8
 
 
 def read_arrays(

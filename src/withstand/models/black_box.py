@@ -129,9 +129,8 @@ class BlackBox:
 
     def _call(self, method: Callable[[Any], Any], rows: Floats) -> Labels:
         try:
-            return np.asarray(
-                method(self.present(rows.copy()))
-            )  # a copy, since some models write to their input
+            # A copy, since some models write to their input.
+            return np.asarray(method(self.present(rows.copy())))
         except InputError:
             raise
         except Exception as error:

@@ -140,9 +140,8 @@ class Geometry:
     """A model's `core`, after a `transform` that turns the model's input into `features`, column by column."""
 
     core: Ensemble | Linear
-    scores: Callable[
-        [Any], Any
-    ]  # the source model's own raw scores of its input, to check the import against
+    # The source model's own raw scores of its input, to check the import against.
+    scores: Callable[[Any], Any]
     features: Sequence[Feature] | None = None  # None if they are the columns themselves
     transform: Callable[[Any], Any] | None = None
     blank: tuple[float, float] | None = None  # trees treat features in this closed range as missing

@@ -54,9 +54,8 @@ class Case:
             self.evidence.reasons[self.usable[outcomes == trees.FAILS]] = _LOST
             self.evidence.reasons[self.usable[outcomes == trees.UNSETTLED]] = _TOO_CLOSE
             proved, rest = outcomes == trees.HOLDS, outcomes == trees.UNSETTLED
-            if (
-                rest.any()
-            ):  # the walk's bound is never above the V-ball test's, so only the shift test is left
+            # The walk's bound is never above the V-ball test's, so only the shift test is left.
+            if rest.any():
                 centres = self.batch.rows[self.usable[rest]]
                 rest[rest] = self.nesting.shift_limit(centres, self._live(centres), np.ones(len(centres))) > 0
         elif self._prover is not None:

@@ -57,9 +57,8 @@ def tree_outcomes(
     trees, width = model.ensemble.trees, centres.shape[1]
     outcomes = np.array(model.leaf_classes, dtype=np.int32)
     settle_subtrees(trees, outcomes, np.ones_like(outcomes))
-    codes = np.where(
-        codes < 0, -2, codes
-    )  # a label that the tree never gives must not match the −1 of a split
+    # A label that the tree never gives must not match the −1 of a split.
+    codes = np.where(codes < 0, -2, codes)
     cuts = np.where(trees.threshold < rules.minimum[trees.feature], -np.inf, trees.threshold)
     cuts[cuts >= rules.maximum[trees.feature]] = np.inf
     tree = _Tree(

@@ -77,9 +77,8 @@ class Sines(HypothesisClass):
         precision = check_share("precision", precision)
         slowest = math.pi / (reach + radius)  # slower sines are sign(±x) on the whole domain
         fastest = max(math.pi / (2 * precision * radius), slowest)  # faster ones have mass 1/2 ± precision/2
-        step = (
-            2 * precision / max(reach / radius, 1)
-        )  # the mass has at most that divisor as its slope in ln w
+        # The mass has at most that divisor as its slope in ln w.
+        step = 2 * precision / max(reach / radius, 1)
         count = math.ceil(min(math.log(fastest / slowest) / step, MAX_MODELS)) + 1
         check_count("the size of the cover", 2 * count + 1, most=MAX_MODELS)
         frequencies = np.geomspace(slowest, fastest, count)

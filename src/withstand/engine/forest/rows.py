@@ -142,9 +142,8 @@ def _sample(
     schedule, done = job.schedule, 0
     for look in range(len(schedule.draws)):
         total = schedule.draws[look]
-        if (
-            done == 0 and not job.verifies and job.work > 0
-        ):  # a proof is cheaper than the draws, if there is one
+        # A proof is cheaper than the draws, if there is one.
+        if done == 0 and not job.verifies and job.work > 0:
             done = min(total, lanes.LANES)
             lanes.draw(trees, layout, cells, live, label, job.keys[row], 0, done, state)
             if state.counts[ERRORS] == 0 and _search(trees, layout, job, row, space) == SAFE:
