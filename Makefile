@@ -4,10 +4,10 @@ BIN := .venv/bin
 
 .PHONY: demo test lint
 
-demo: .venv/core .venv/kernels
+demo: .venv/core
 	$(BIN)/withstand demo
 
-test: .venv/test .venv/kernels
+test: .venv/test
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/lint
@@ -24,9 +24,4 @@ $(BIN)/pip:
 
 .venv/test .venv/lint: .venv/%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[$*]"
-	touch $@
-
-# numba's cache does not notice a change to a function that a kernel calls in another file.
-.venv/kernels: $(shell grep -rl --include='*.py' withstand.kernels src) | $(BIN)/pip
-	find src -name '*.nb[ic]' -delete
 	touch $@

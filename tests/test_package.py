@@ -3,6 +3,7 @@ import importlib
 import pkgutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -37,3 +38,13 @@ def test_the_core_imports_no_optional_library():
         "assert not {'torch', 'xgboost', 'lightgbm', 'dask'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_cached_kernels_are_stamped_with_all_their_sources():
+    """This rests on numba's internals, so it fails if they move."""
+    from withstand import kernels, randomness
+
+    randomness.row_keys(0, [0])
+    cache = randomness._absorb._cache._cache_file
+    assert cache._load_index()
+    assert kernels._digest_of_kernels().encode() in Path(cache._index_path).read_bytes()

@@ -23,6 +23,9 @@ def as_category(written: Any, known: Sequence[Any], column: Hashable) -> Any:
     ):
         for value in filter(same, known):
             return value
+    for value in known:
+        if isinstance(value, str) and value.casefold().strip() == str(written).casefold().strip():
+            raise InputError(f"column {column!r} has no category {written!r}; did you mean {value!r}?")
     kind = pd.api.types.infer_dtype(list(known))
     with suppress(KeyError, TypeError, ValueError):
         if kind == "boolean":

@@ -4,8 +4,11 @@ Kernels are serial and release the GIL; threads come from joblib. numba's own `p
 children or aborts under other threads, depending on its backend.
 """
 
+import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -19,10 +22,20 @@ Index = Any
 _PART = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
+@cache
+def _digest_of_kernels() -> str:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    return hashlib.sha256(
+        b"".join(source for source in sources if b"withstand.kernels" in source)
+    ).hexdigest()
+
+
 def _compiled(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # no writable folder: compile in each process instead
         dispatcher.enable_caching()
+        # numba's own stamp misses a change to a callee in another file, which would outlive an upgrade.
+        dispatcher._cache._cache_file._source_stamp = _digest_of_kernels()
     return cast(Function, dispatcher)
 
 

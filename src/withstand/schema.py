@@ -210,6 +210,14 @@ def match_columns(given: tuple[Hashable, ...], expected: tuple[Hashable, ...]) -
     return [positions[str(name)] for name in expected]
 
 
+def in_fitted_order(model: Any, X: Any) -> Any:
+    """A frame with its columns in the order of the fit, so that sizes by position keep their meaning."""
+    names = getattr(model, "feature_names_in_", None)
+    if names is None or not hasattr(X, "columns") or list(X.columns) == list(names):
+        return X
+    return X[[X.columns[index] for index in match_columns(tuple(X.columns), tuple(names))]]
+
+
 def label_array(y: Any, count: int) -> Labels:
     """The user's labels as a vector with one for each of `count` rows."""
     labels = _to_numpy(y)
@@ -255,7 +263,14 @@ def _is_number(column: pd.Series) -> bool:
     if column.dtype.kind in "iu":
         return not ((column > 2**53) | (column < -(2**53))).any()
     if column.dtype == object:
-        return pd.api.types.infer_dtype(column) in ("floating", "integer", "mixed-integer-float", "decimal")
+        kind = pd.api.types.infer_dtype(column)
+        if (
+            kind in ("mixed", "mixed-integer")
+            and pd.to_numeric(column.dropna(), errors="coerce").notna().all()
+        ):
+            for text in (value for value in column if isinstance(value, str)):
+                raise InputError(f"column {column.name!r} holds numbers, but {text!r} is text: convert it")
+        return kind in ("floating", "integer", "mixed-integer-float", "decimal")
     return bool(column.dtype.kind == "f")
 
 

@@ -90,7 +90,7 @@ class Audit:
     @cached_property
     def warnings(self) -> list[str]:
         """Signs that the figures do not mean what they seem to, such as rows that the model was trained on."""
-        return warnings_about(self._record)
+        return warnings_about(self._record, self.perturbation)
 
     def fragile(self, count: int = MOST_FRAGILE) -> pd.DataFrame:
         """The `rows` that are right unperturbed and have the greatest error mass, the worst first.

@@ -14,6 +14,8 @@ from withstand.cli.tables import columns
 from withstand.cli.tables.table import Block, Table
 from withstand.errors import InputError, listing
 from withstand.models.black_box import BlackBox
+from withstand.models.importing import unwrapped
+from withstand.models.preprocessing import encoded_texts
 from withstand.perturbations.base import Perturbation
 from withstand.schema import Schema
 from withstand.storage.contents import Column, Contents
@@ -38,6 +40,9 @@ class Inputs:
         if names is not None:
             for column, name in zip(self.columns, names, strict=True):
                 column.name = name
+        if not remembered:
+            for index, texts in encoded_texts(unwrapped(model), range(len(self.columns))).items():
+                self.columns[index].categories = texts
         self._guessed = not remembered
         self._as_categories = _takes_pandas_categories(model, self.columns)
         self._unknown_categories: dict[str, Counter[Any]] = {}

@@ -58,6 +58,8 @@ def _respelt(spec: Columns, columns: Sequence[Column], unused: Sequence[str]) ->
     ignored = {fold(name) for name in unused}
     rules: dict[Hashable, Rule] = {}
     for name, rule in spec.rules.items():
+        if name in unused and all(column.name != name for column in columns):
+            continue
         column = known.get(str(name)) or known.get(fold(name))
         if column is None:
             if fold(name) not in ignored:
@@ -85,5 +87,7 @@ def _with_known_swaps(rule: Rule, column: Column) -> Rule:
             )
         return written if found is None else found
 
-    swaps = {category(origin): list(map(category, targets)) for origin, targets in rule["swaps"].items()}
+    swaps: dict[object, list[object]] = {}
+    for origin, targets in rule["swaps"].items():  # two spellings may name one category
+        swaps.setdefault(category(origin), []).extend(map(category, targets))
     return {**rule, "swaps": swaps}

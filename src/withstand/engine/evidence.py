@@ -44,6 +44,11 @@ class Tally(NamedTuple):
         return cls(low, low.copy() if high is None else high, *counts)
 
 
+def tidied(masses: Floats) -> Floats:
+    """Exact masses without the last bits' noise, so that 1 − 0.99 does not exceed ρ = 0.01. Tiny ones stay positive."""
+    return np.where(masses > 1e-9, np.round(masses, 13), masses)
+
+
 class Verdict(IntEnum):
     """What is known of a row's worst case."""
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from withstand.engine.evidence import Batch, Findings, Tally, Verdict
+from withstand.engine.evidence import Batch, Findings, Tally, Verdict, tidied
 from withstand.engine.solver import Solver
 from withstand.perturbations.finite import Family
 from withstand.statistics.sequential import Schedule
@@ -37,5 +37,4 @@ class FamilySolver(Solver):
             news = np.flatnonzero(wrong & (findings.verdicts == Verdict.UNKNOWN))
             self.confirm(batch, news, images[news], findings)
         findings.verdicts[safe] = Verdict.PROVED
-        # Rounding the sum keeps three maps in ten from exceeding ρ = 0.3, and a tiny weight stays positive.
-        return Tally.known(np.where(mass > 1e-12, np.round(mass, 13), mass).clip(max=1)), findings
+        return Tally.known(tidied(mass).clip(max=1)), findings

@@ -7,7 +7,7 @@ import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints
 from withstand.engine import closed_forms
-from withstand.engine.evidence import Batch, Findings, Tally, Verdict, put
+from withstand.engine.evidence import Batch, Findings, Tally, Verdict, put, tidied
 from withstand.engine.solver import Solver, largest_scales
 from withstand.models.halfspaces import Halfspaces
 from withstand.perturbations.ball import NormBall
@@ -82,7 +82,7 @@ class LinearSolver(Solver):
         lost = self._always_wrong(batch.rows[rest], codes[rest])
         mass[rest], error[rest] = 1.0, 0.0
 
-        tally = Tally.known(np.clip(mass - error, 0, 1), np.clip(mass + error, 0, 1))
+        tally = Tally.known(tidied(np.clip(mass - error, 0, 1)), tidied(np.clip(mass + error, 0, 1)))
         if not lost.all():
             put(tally, rest[~lost], self.sample(batch.take(rest[~lost]), schedule)[0])
         return self.with_tails(tally)

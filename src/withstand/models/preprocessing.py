@@ -48,6 +48,26 @@ def compose(outer: Sequence[Feature], inputs: Features) -> Features:
     return composed
 
 
+def encoded_texts(step: Any, columns: Sequence[int]) -> dict[int, list[str]]:
+    """For the columns that a fitted encoder within `step` knows as text, its own spelling of their categories."""
+    found: dict[int, list[str]] = {}
+    if isinstance(step, Pipeline):
+        for _, each in step.steps:
+            found |= encoded_texts(each, columns)
+            if not (isinstance(each, SimpleImputer | str) or each is None):  # later steps see other columns
+                break
+    elif isinstance(step, ColumnTransformer):
+        for name, transformer, _ in step.transformers_:
+            found |= encoded_texts(
+                transformer, [columns[index] for index in step._transformer_to_input_indices[name]]
+            )
+    elif len(getattr(step, "categories_", ())) == len(columns) > 0:
+        for column, categories in zip(columns, step.categories_, strict=True):
+            if texts := [str(category) for category in categories if isinstance(category, str)]:
+                found[column] = texts
+    return found
+
+
 def _affine(inputs: Features, slopes: Any, offsets: Any, clips: bool = False) -> Features:
     slopes, offsets = (np.broadcast_to(vector, len(inputs)).tolist() for vector in (slopes, offsets))
     if not all(slope > 0 for slope in slopes):

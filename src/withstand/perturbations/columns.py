@@ -2,7 +2,7 @@
 
 import math
 import tomllib
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from os import PathLike
@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from withstand.arrays import Floats
 from withstand.categories import as_category
 from withstand.errors import InputError, check_share, listing, suggestion
 from withstand.perturbations.base import Perturbation, check_size
@@ -75,6 +76,14 @@ class Columns(Perturbation):
             column: [target for targets in _fields(rule).get("swaps", {}).values() for target in targets]
             for column, rule in self.rules.items()
         }
+
+    def _idle_swaps(self, schema: Schema, rows: Floats) -> Iterator[tuple[Hashable, Any]]:
+        """Each column and category that swaps start from, and that no row has."""
+        for position, rule in enumerate(self._by_position(schema)):
+            encode = _code if position in schema.categories else _number
+            for origin in rule.get("swaps", ()):
+                if encode(schema, position, origin) not in rows[:, position]:
+                    yield schema.columns[position], origin
 
     def _by_position(self, schema: Schema) -> list[Mapping[str, Any]]:
         """The rule of each column of the data. A rule named "default" is one, unless a column has that name."""
@@ -194,9 +203,4 @@ def _number(schema: Schema, position: int, written: Any) -> float:
 def _code(schema: Schema, position: int, written: Any) -> float:
     name, known = schema.columns[position], schema.categories[position].tolist()
     category = as_category(written, known, name)
-    if category in known:
-        return float(known.index(category))
-    for value in known:
-        if str(value).casefold().strip() == str(written).casefold().strip():
-            raise InputError(f"column {name!r} has no category {written!r}; did you mean {value!r}?")
-    return math.nan
+    return float(known.index(category)) if category in known else math.nan

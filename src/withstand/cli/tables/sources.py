@@ -5,6 +5,7 @@ import gzip
 import io
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from decimal import Decimal
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,6 +32,7 @@ class Source:
 
     unit = "line"  # what the positions in messages count
     separator: str | None = None
+    mark: str | None = None  # the decimal mark of its text, once the table has found it
     trims_rows = False  # whether a row may leave out its last empty cells
     has_names = False  # whether the format itself makes the first row a header
 
@@ -108,7 +110,7 @@ class Workbook(Source):
             count = sheet.max_row or 1
             sheet.reset_dimensions()  # some programs state them wrongly
             for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
-                yield Row(line, _texts(values), min(line / count, 1.0))
+                yield Row(line, _texts(values, self.mark), min(line / count, 1.0))
 
     def _sheet(self, sheets: dict[str, Any]) -> Any:
         name = self.reading.sheet or next(iter(sheets))
@@ -132,7 +134,7 @@ class Parquet(Source):
             for batch in file.iter_batches(max(2**17 // len(names), 1), columns=names):
                 for values in zip(*(column.to_pylist() for column in batch.columns), strict=True):
                     line += 1
-                    yield Row(line, _texts(values), line / count)
+                    yield Row(line, _texts(values, self.mark), line / count)
 
 
 def open_source(path: Path, reading: Reading) -> Source:
@@ -154,8 +156,12 @@ def optional(module: str, purpose: str, package: str) -> Any:
         raise InputError(f"{purpose} needs {module.partition('.')[0]}: pip install '{package}'") from error
 
 
-def _texts(values: tuple[Any, ...]) -> list[str]:
+def _texts(values: tuple[Any, ...], mark: str | None) -> list[str]:
     """A float's text gives back the same float, so typed files lose nothing on this path."""
+    if mark == ",":
+        values = tuple(
+            str(each).replace(".", ",") if isinstance(each, float | Decimal) else each for each in values
+        )
     return ["" if value is None else str(value) for value in values]
 
 

@@ -36,7 +36,7 @@ class Table:
         self._positions = self._name_columns(sample[start], body)
         if not body:
             raise InputError(" ".join([f"{path} has column names but no rows", *self._source.notes]))
-        self.mark = self._decimal_mark(body)
+        self.mark = self._source.mark = self._decimal_mark(body)
         self.notes = list(self._source.notes)
         if start:
             self.notes.append(f"The table starts on {self._source.unit} {sample[start].line} of {path.name}.")
@@ -131,12 +131,12 @@ class Table:
     def _decimal_mark(self, body: list[Row]) -> str | None:
         if self.reading.decimal is not None:
             return self.reading.decimal
-        mark = cells.decimal_mark(cell for row in body for cell in row.cells)
-        if mark is None and self._source.separator == ";":  # where a point often groups thousands
-            for row in body:
-                for cell in filter(cells.is_ambiguous, row.cells):
-                    raise InputError(f"{self.place(row.line)}: {_either_mark(cell)}")
-        return mark
+        return cells.decimal_mark(cell for row in body for cell in row.cells)
+
+    @property
+    def points_may_group(self) -> bool:
+        """Whether the decimal mark is unknown, in the kind of file where a point often groups thousands."""
+        return self.mark is None and self._source.separator == ";"
 
     def _fitted(self, row: Row, width: int) -> list[str]:
         short = len(row.cells) < width and not self._source.trims_rows
@@ -163,6 +163,9 @@ class Block:
     def numbers(self, name: str, advice: str = "") -> Floats:
         """A column of finite numbers, with NaN for the missing ones. `advice` ends the message about a word."""
         column, mark = self.columns[name], self.table.mark
+        if self.table.points_may_group:
+            for row in (row for row, cell in enumerate(column) if cells.is_ambiguous(cell)):
+                raise self.refusal(row, name, _either_mark(column[row]))
         values = cells.numbers(column, mark)
         if values is None:
             row = next(row for row, cell in enumerate(column) if cells.number(cell, mark) is None)

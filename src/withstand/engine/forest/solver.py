@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints
-from withstand.engine.evidence import Batch, Findings, Tally, Verdict, put
+from withstand.engine.evidence import Batch, Findings, Tally, Verdict, put, tidied
 from withstand.engine.forest import branching, pruning
 from withstand.engine.forest.branching import FOUND, OPEN, SAFE, SAFE_IF_RIGHT
 from withstand.engine.forest.integer_program import solve_row
@@ -46,7 +46,7 @@ class ForestSolver(Solver):
             assert self.model.leaf_classes is not None
             trees, codes = self.model.ensemble.trees, self.model.codes(batch.labels)
             tally = Tally.known(
-                single_tree_masses(trees, self.model.leaf_classes, self.rules, batch.rows, codes)
+                tidied(single_tree_masses(trees, self.model.leaf_classes, self.rules, batch.rows, codes))
             )
         else:
             tally = self._run(self.model, batch, _QUICK, verifies=self.norm < math.inf, schedule=schedule)[2]

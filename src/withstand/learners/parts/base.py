@@ -28,7 +28,7 @@ from withstand.perturbations.base import Perturbation, bind
 from withstand.perturbations.box import Box
 from withstand.perturbations.cover import cover
 from withstand.randomness import seed_from
-from withstand.schema import label_array
+from withstand.schema import in_fitted_order, label_array
 
 
 class RobustClassifier(ClassifierMixin, Transparent, BaseEstimator):
@@ -89,6 +89,7 @@ class RobustClassifier(ClassifierMixin, Transparent, BaseEstimator):
         from fresh `draws`. In the worst case, a row that is not proved counts as wrong.
         """
         check_is_fitted(self)
+        X = in_fitted_order(self, X)
         losses = row_losses(
             self, X, y, self._perturbation(), self._loss(), draws, self.random_state, self.n_jobs
         )

@@ -13,7 +13,7 @@ from withstand.losses import WorstCase
 from withstand.models.black_box import BlackBox
 from withstand.perturbations.base import Measure, Perturbation
 from withstand.perturbations.box import Box
-from withstand.schema import Schema, match_columns
+from withstand.schema import Schema, in_fitted_order
 from withstand.smoothing.base import Smoothing
 from withstand.smoothing.importing import Importer
 
@@ -39,10 +39,7 @@ class SmoothedLearner(Smoothing):
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input"
             )
-        names = getattr(self, "feature_names_in_", None)
-        if names is not None and hasattr(X, "columns") and list(X.columns) != list(names):
-            X = X[[X.columns[index] for index in match_columns(tuple(X.columns), tuple(names))]]
-        return X
+        return in_fitted_order(self, X)
 
     def _as_model(self, measure: Measure, rows: Floats) -> BlackBox:
         """Sizes that go by position are in the order of the training columns, which `predict` restores."""
