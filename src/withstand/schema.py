@@ -178,11 +178,9 @@ class Schema:
         if position not in self.categories:
             whole = dtype.kind in "iu" and np.all((values == np.rint(values)) & (np.abs(values) <= 2**53))
             column = pd.Series(values.astype(np.int64) if whole else values)
-            return (
-                column.astype(object).where(column.notna(), None)
-                if position in self.blanks and dtype.kind == "O"
-                else column
-            )
+            if dtype.kind == "O":
+                return column.astype(object).where(column.notna(), self.blanks.get(position, np.nan))
+            return column
         known = self.categories[position]
         choices = np.fromiter([*known, self.blanks[position]], dtype=object)
         column = pd.Series(choices[np.nan_to_num(values, nan=-1).astype(np.intp)], dtype=object)

@@ -4,6 +4,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -97,3 +98,34 @@ def test_numbers_are_never_read_a_thousand_times_off(predict, tmp_path, capsys):
     (tmp_path / "data.csv").write_text("t;u\n" + "1;0\n" * 1100 + "1.020;0\n")
     assert predict(tree, "data.csv", "--radius", "0.1") == 2
     assert "line 1102" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("known", "written"),
+    [
+        (["a", "Bristol"], ["A", "BRISTOL"]),
+        ([1, 2], [1, 2]),
+        (["01", "02"], ["01", "02"]),
+        (["false", "true"],) * 2,
+    ],
+)
+def test_a_pipelines_encoded_columns_are_read_as_its_categories(predict, known, written):
+    model = pipeline(SITES.assign(site=[known[south] for south in SOUTH]), SOUTH)
+    SITES.assign(site=[written[south] for south in SOUTH]).to_csv("data.csv", index=False)
+    rows = predict(model, "data.csv", "--radius", "0.1")
+    assert list(rows["prediction"]) == list(SOUTH)
+    assert set(rows["verdict"]) == {"proved"}
+
+
+def test_lightgbms_categories_are_matched_in_any_case(predict):
+    X = SITES.astype({"site": "category"})
+    model = LGBMClassifier(min_child_samples=2, min_data_per_group=2, verbose=-1).fit(X, SOUTH)
+    SITES.assign(site=SITES["site"].str.upper()).to_csv("data.csv", index=False)
+    assert list(predict(model, "data.csv", "--radius", "0.1", "--draws", "50")["prediction"]) == list(SOUTH)
+
+
+def test_integer_codes_in_an_object_column_and_a_label_that_the_model_lacks():
+    X = SITES.assign(site=SOUTH.astype(object))
+    audit = ws.audit(pipeline(X, SOUTH), X, SOUTH + np.arange(30) // 29 * 7, ws.Box({"x": 1}))
+    assert audit.worst_case.value == 29 / 30
+    assert "never gives the label 7" in " ".join(audit.warnings)

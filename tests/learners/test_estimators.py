@@ -279,3 +279,8 @@ def test_bad_data_are_named(X, y, cause):
     with pytest.raises(ws.InputError, match=cause) as caught:
         ws.RobustTreeClassifier(BOX).fit(X, y)
     assert "\n" not in str(caught.value)
+
+
+def test_settings_reach_the_default_loss_and_perturbation():
+    model = ws.RobustTreeClassifier(None, None, 3).set_params(loss__rho=0.1, perturbation__radius=2)
+    assert (model.loss, model.perturbation, model.max_depth) == (Ramp(0.1), ws.Box(2), 3)

@@ -30,6 +30,13 @@ def warnings_about(record: Record, perturbation: Perturbation) -> list[str]:
     strays = record.streamed.strays if record.streamed else count_strays(problem)
     if strays.any():
         found.append(_stray_warning(strays, problem.measure.schema))
+    if problem.model.classes is not None:
+        strangers = record.labels[problem.model.codes(record.labels) < 0]
+        if len(strangers):
+            rows = "1 row" if len(strangers) == 1 else f"{len(strangers):,} rows"
+            found.append(
+                f"The model never gives the label {listing(pd.unique(strangers))}, so it misses {rows}."
+            )
     schema = problem.measure.schema
     if isinstance(perturbation, Columns) and len(problem.rows) == len(record):
         for column, origin in perturbation._idle_swaps(schema, problem.rows):

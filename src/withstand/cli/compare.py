@@ -73,7 +73,14 @@ def _perturbations(inputs: list["Inputs"], request: "Request | None") -> list["P
             "the models take different columns, or take them in another order: give --spec, or a --radius that "
             "is not a share of the range"
         )
-    leader, follower = inputs if inputs[0].contents.perturbation is not None else inputs[::-1]
+    # LightGBM stores names without their spaces and takes them either way, so it is the one to follow.
+    leader, follower = sorted(
+        inputs,
+        key=lambda each: (
+            each.contents.perturbation is None,
+            all(" " not in str(c.name) for c in each.columns),
+        ),
+    )
     for own, other in zip(follower.columns, leader.columns, strict=True):
         own.name = other.name
     return [leader.perturbation(request)] * 2

@@ -15,7 +15,7 @@ from withstand.cli.tables.table import Block, Table
 from withstand.errors import InputError, listing
 from withstand.models.black_box import BlackBox
 from withstand.models.importing import unwrapped
-from withstand.models.preprocessing import encoded_texts
+from withstand.models.preprocessing import encoded_categories
 from withstand.perturbations.base import Perturbation
 from withstand.schema import Schema
 from withstand.storage.contents import Column, Contents
@@ -40,13 +40,12 @@ class Inputs:
         if names is not None:
             for column, name in zip(self.columns, names, strict=True):
                 column.name = name
-        if not remembered:
-            for index, texts in encoded_texts(unwrapped(model), range(len(self.columns))).items():
-                self.columns[index].categories = texts
         self._guessed = not remembered
         self._as_categories = _takes_pandas_categories(model, self.columns)
+        if not remembered:
+            for index, categories in _known_categories(model, self.columns).items():
+                self.columns[index].categories = categories
         self._unknown_categories: dict[str, Counter[Any]] = {}
-        self._unknown_labels: Counter[Any] = Counter()
         self._cautions: list[str] = []
 
     @classmethod
@@ -91,7 +90,6 @@ class Inputs:
                 f"column {target!r} has the labels {listing(labels.unique(), 4)}, but the model gives "
                 f"{listing(known, 4)}: correct them{advice}"
             )
-        self._unknown_labels.update(strangers.value_counts().to_dict())
         return np.asarray(labels.infer_objects())
 
     def predictions(self, frame: pd.DataFrame) -> Labels:
@@ -101,8 +99,6 @@ class Inputs:
     def warnings(self) -> list[str]:
         """What was odd about the blocks read so far."""
         found = list(self._cautions)
-        if labels := self._unknown_labels:
-            found.append(f"The model never gives the label {listing(labels)}, so it misses {_rows(labels)}.")
         for name, counts in self._unknown_categories.items():
             found.append(f"Column {name!r} has {listing(counts, 4)}, new to the model, in {_rows(counts)}.")
         return found
@@ -136,7 +132,7 @@ class Inputs:
             if column.categories and len(new := values[values.notna() & ~values.isin(column.categories)]):
                 counts = self._unknown_categories.setdefault(column.name, Counter())
                 counts.update(new.value_counts().head(100).to_dict())
-            if column.categories == [] and self._as_categories:
+            if self._as_categories and column.categories not in (None, [False, True]):
                 frame[column.name] = values.astype("category")
         return frame
 
@@ -169,6 +165,16 @@ def _encoded_columns(model: Any) -> list[Column] | None:
     if encoding is None or encoding.names is None:
         return None
     return [Column(name, encoding.categories.get(index)) for index, name in enumerate(encoding.names)]
+
+
+def _known_categories(model: Any, kinds: list[Column]) -> dict[int, list[Any]]:
+    """Those of another library's model: from its encoders, or from LightGBM's list for its categorical columns."""
+    model = unwrapped(getattr(model, "model", model))  # inside a `Relabelled`
+    lists = getattr(getattr(model, "booster_", None), "pandas_categorical", None) or []
+    texts = [index for index, column in enumerate(kinds) if column.categories == []]
+    if lists and len(lists) == len(texts):
+        return dict(zip(texts, lists, strict=True))
+    return encoded_categories(model, range(len(kinds)))
 
 
 def _takes_pandas_categories(model: Any, kinds: list[Column]) -> bool:

@@ -45,6 +45,8 @@ class RobustBoostingClassifier(RobustClassifier):
         self,
         perturbation: Perturbation | None = None,
         loss: Loss | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = 1,
         *,
         n_estimators: int = 100,
         max_depth: int | None = None,
@@ -53,8 +55,6 @@ class RobustBoostingClassifier(RobustClassifier):
         gamma: float = 0.0,
         cover: bool = False,
         class_weight: Any = None,
-        random_state: Any = 0,
-        n_jobs: int | None = 1,
     ) -> None:
         self.perturbation = perturbation
         self.loss = loss

@@ -48,23 +48,22 @@ def compose(outer: Sequence[Feature], inputs: Features) -> Features:
     return composed
 
 
-def encoded_texts(step: Any, columns: Sequence[int]) -> dict[int, list[str]]:
-    """For the columns that a fitted encoder within `step` knows as text, its own spelling of their categories."""
-    found: dict[int, list[str]] = {}
+def encoded_categories(step: Any, columns: Sequence[int]) -> dict[int, list[Any]]:
+    """The categories of each column that a fitted encoder within `step` takes, as it spells them."""
+    found: dict[int, list[Any]] = {}
     if isinstance(step, Pipeline):
         for _, each in step.steps:
-            found |= encoded_texts(each, columns)
+            found |= encoded_categories(each, columns)
             if not (isinstance(each, SimpleImputer | str) or each is None):  # later steps see other columns
                 break
     elif isinstance(step, ColumnTransformer):
         for name, transformer, _ in step.transformers_:
-            found |= encoded_texts(
+            found |= encoded_categories(
                 transformer, [columns[index] for index in step._transformer_to_input_indices[name]]
             )
     elif len(getattr(step, "categories_", ())) == len(columns) > 0:
         for column, categories in zip(columns, step.categories_, strict=True):
-            if texts := [str(category) for category in categories if isinstance(category, str)]:
-                found[column] = texts
+            found[column] = categories[~pd.isna(categories)].tolist()
     return found
 
 

@@ -95,6 +95,13 @@ class RobustClassifier(ClassifierMixin, Transparent, BaseEstimator):
         )
         return float(np.average(losses, weights=self._weights(label_array(y, len(losses)), sample_weight)))
 
+    def set_params(self, **params: Any) -> Self:
+        """A setting such as `loss__rho` also reaches the defaults, which scikit-learn needs to be None."""
+        for name, default in (("loss", self._loss), ("perturbation", self._perturbation)):
+            if getattr(self, name) is None and any(key.startswith(f"{name}__") for key in params):
+                params.setdefault(name, default())
+        return super().set_params(**params)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
