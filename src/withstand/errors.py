@@ -48,3 +48,9 @@ def check_count(name: str, value: Any, *, least: int = 1, most: int | None = Non
     if most is not None and int(value) > most:
         raise InputError(f"{name} is {int(value):,}, and the limit is {most:,}")
     return int(value)
+
+
+def check_jobs(n_jobs: Any) -> None:
+    """Refuse an `n_jobs` that joblib cannot take."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs must be a number of threads, or -1 for all cores, not {n_jobs!r}")

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib import import_module
-from numbers import Integral
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -15,7 +14,7 @@ from withstand.engine.family import FamilySolver
 from withstand.engine.forest import ForestSolver
 from withstand.engine.linear import LinearSolver
 from withstand.engine.solver import VALUES_AT_ONCE, SelfSolving, Solver
-from withstand.errors import InputError, check_count
+from withstand.errors import check_count, check_jobs
 from withstand.models.black_box import BlackBox
 from withstand.models.checking import check_encoding
 from withstand.models.forest import Forest
@@ -71,8 +70,7 @@ class Problem:
         first_row: int = 0,
     ) -> Self:
         """Check the user's arguments, and import the model."""
-        if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-            raise InputError(f"n_jobs must be a number of threads, or -1 for all cores, not {n_jobs!r}")
+        check_jobs(n_jobs)
         if type(X).__module__.startswith("torch.utils.data"):
             X, y = import_module("withstand.models.network").read_loader(X, y)
         measure, rows = bind(perturbation, X)

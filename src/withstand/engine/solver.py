@@ -47,14 +47,14 @@ class Solver:
         return findings
 
     def assess(self, batch: Batch, schedule: Schedule, budget: float) -> tuple[Tally, Findings]:
-        """Both at once: a proved row needs no draws, and a draw that is wrong breaks its row."""
+        """Both at once: a proved row needs no draws, and a wrong draw breaks its row, even a certified one."""
         findings = self.worst_case(batch, budget)
         tally = Tally.known(np.zeros(len(batch.rows)))
         rest = np.flatnonzero(findings.verdicts != Verdict.PROVED)
         if len(rest):
             sampled, witnesses = self.sample(batch.take(rest), schedule)
             put(tally, rest, sampled)
-            news = (sampled.errors > 0) & (findings.verdicts[rest] == Verdict.UNKNOWN)
+            news = (sampled.errors > 0) & (findings.verdicts[rest] != Verdict.BROKEN)
             self.confirm(batch, rest[news], witnesses[news], findings)
         return tally, findings
 

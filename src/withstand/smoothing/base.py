@@ -5,7 +5,7 @@ import warnings
 from abc import abstractmethod
 from dataclasses import replace
 from importlib import import_module
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from sklearn.utils import Tags
 from withstand.arrays import Floats, Labels
 from withstand.engine.evidence import Batch
 from withstand.engine.problem import Problem, Progress, solver_for
-from withstand.errors import InputError, check_count, check_share
+from withstand.errors import InputError, check_count, check_jobs, check_share
 from withstand.limits import MAX_DRAWS
 from withstand.models.black_box import BlackBox, SelfDescribed
 from withstand.models.importing import as_model
@@ -134,8 +134,7 @@ class Smoothing(ClassifierMixin, SelfDescribed, BaseEstimator):
     def _checked(self, perturbation: Any) -> Perturbation:
         if not (isinstance(self.gamma, Real) and 0 < float(self.gamma) < math.inf):
             raise InputError(f"gamma must be a number above 0, not {self.gamma!r}")
-        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
-            raise InputError(f"n_jobs must be a number of threads, or -1 for all cores, not {self.n_jobs!r}")
+        check_jobs(self.n_jobs)
         check_count("votes", self.votes, most=MAX_DRAWS)
         if not isinstance(self.noise, Perturbation | None):
             raise InputError(f"the noise must be one such as Gaussian(0.25), not {self.noise!r}")

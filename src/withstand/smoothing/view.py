@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from withstand.arrays import Floats
-from withstand.engine.evidence import Batch, Findings, Tally, Verdict, put
+from withstand.engine.evidence import Batch, Findings, Tally, put
 from withstand.engine.family import FamilySolver
 from withstand.engine.solver import SelfSolving, Solver
 from withstand.limits import MAX_DRAWS
@@ -62,16 +62,6 @@ class SmoothedSolver(Solver):
             findings.verdicts[~wrong] = self._certifier(budget).examine(right).evidence.verdicts
         self.search(batch, budget, findings)
         return findings
-
-    def assess(self, batch: Batch, schedule: Schedule, budget: float) -> tuple[Tally, Findings]:
-        """A draw that `predict` gets wrong breaks its row, even if the exact plurality was certified."""
-        findings, tally = self.worst_case(batch, budget), Tally.known(np.zeros(len(batch.rows)))
-        rest = np.flatnonzero(findings.verdicts != Verdict.PROVED)
-        sampled, witnesses = self.sample(batch.take(rest), schedule)
-        put(tally, rest, sampled)
-        news = (sampled.errors > 0) & (findings.verdicts[rest] != Verdict.BROKEN)
-        self.confirm(batch, rest[news], witnesses[news], findings)
-        return tally, findings
 
     def safe_scales(self, batch: Batch, budget: float) -> Floats:
         return self._certifier(budget).proved_scales(batch)
