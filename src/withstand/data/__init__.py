@@ -1,0 +1,1 @@
+"""The user's data: what a model takes, how rows are encoded, and how tables are read."""

@@ -1,0 +1,79 @@
+"""What a model takes. Python and the commands both go by this statement, and the data fill in what it leaves open."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from withstand.errors import InputError, listing
+
+
+class Kind(StrEnum):
+    """How a model reads an input. Only a number gets noise from a size that is given for all columns."""
+
+    NUMBER = "number"
+    CATEGORY = "category"
+    FLAG = "flag"
+    IGNORED = "ignored"
+
+
+@dataclass(frozen=True)
+class Input:
+    """One of a model's inputs."""
+
+    kind: Kind | None = None  # None if the model does not say
+    known: tuple[Any, ...] = ()  # the categories that it was fitted on, as it spells them
+    marker: Any = None  # a value that it reads as missing, such as −999
+    categorical: bool = False  # whether it takes the categories only as a pandas categorical
+
+
+NUMBER, UNSTATED = Input(Kind.NUMBER), Input()
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A model's inputs, in its own order. A plain function states nothing, and has the defaults."""
+
+    inputs: tuple[Input, ...] | None = None
+    names: tuple[Hashable, ...] | None = None
+    by_position: bool = False  # whether it reads a frame by position even so, as LightGBM does
+    absent_is_missing: bool = False  # what a cell that a sparse matrix leaves out means; otherwise it is 0
+
+    def positions(self, names: tuple[Hashable, ...] | None, shape: tuple[int, ...]) -> list[int] | None:
+        """Where each input stands among the data's columns, or None if the model does not list its inputs."""
+        if self.names is not None and names is not None and all(isinstance(name, str) for name in names):
+            joined = tuple(str(name).replace(" ", "_") for name in names)  # as LightGBM stores them
+            is_joined = not set(self.names) <= set(names) and set(self.names) <= set(joined)
+            return match_columns(joined if is_joined else names, self.names)
+        if self.inputs is None or len(shape) > 1:
+            return None
+        if len(self.inputs) != shape[0]:
+            raise InputError(
+                f"the columns do not match the model's: it takes {len(self.inputs)}, and the data have {shape[0]}"
+            )
+        return list(range(shape[0]))
+
+
+def match_columns(given: tuple[Hashable, ...], expected: tuple[Hashable, ...]) -> list[int]:
+    """Where each expected column stands among the given ones, which may hold others too."""
+    positions = {str(name): position for position, name in enumerate(given)}
+    if absent := [name for name in expected if str(name) not in positions]:
+        wanted = {str(name) for name in expected}
+        extra = [name for name in given if str(name) not in wanted]
+        unexpected = f"; unexpected {listing(extra)}" if extra else ""
+        raise InputError(f"the columns do not match the model's: missing {listing(absent)}{unexpected}")
+    return [positions[str(name)] for name in expected]
+
+
+def merged(readings: Iterable[Input]) -> Input:
+    """One input that several parts of a model read. If any part reads a value as a number, it is one."""
+    parts = list(readings)
+    if len(parts) <= 1:
+        return parts[0] if parts else UNSTATED
+    kinds, markers = {part.kind for part in parts}, {part.marker for part in parts}
+    return Input(
+        Kind.NUMBER if Kind.NUMBER in kinds else kinds.pop() if len(kinds) == 1 else None,
+        tuple(dict.fromkeys(value for part in parts for value in part.known)),
+        markers.pop() if len(markers) == 1 else None,
+        any(part.categorical for part in parts),
+    )
