@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import withstand as ws
-from withstand.schema import Schema
+from withstand.data.schema import Schema
 
 DAYS = [datetime.date(2020, 1, 1), datetime.date(2020, 1, 2)]
 

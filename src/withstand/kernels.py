@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -32,6 +33,8 @@ def _digest_of_kernels() -> str:
 
 def _compiled(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    if dispatcher is function:  # NUMBA_DISABLE_JIT is set. Hashes wrap around on purpose
+        return cast(Function, np.errstate(all="ignore")(function))
     with suppress(RuntimeError):  # no writable folder: compile in each process instead
         dispatcher.enable_caching()
         # numba's own stamp misses a change to a callee in another file, which would outlive an upgrade.

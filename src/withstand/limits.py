@@ -2,6 +2,7 @@
 
 MAX_COLUMNS = 10_000  # of a table
 MAX_VALUES = 4_000_000  # in one input of another shape, such as an image
+MAX_SPARSE_CELLS = 250_000_000  # rows × columns of a sparse matrix, which is filled in
 MAX_CLASSES = 10_000
 MAX_DRAWS = 100_000_000  # for one row
 MAX_MODEL_BYTES = 2_000_000_000  # of a model file, unpacked

@@ -22,15 +22,18 @@ class Parameters(BaseEstimator):
         return self
 
     def __eq__(self, other: Any) -> bool:
-        return type(other) is type(self) and _same(self.get_params(deep=False), other.get_params(deep=False))
+        return type(other) is type(self) and same(self.get_params(deep=False), other.get_params(deep=False))
 
     def __hash__(self) -> int:
         return hash(type(self))
 
 
-def _same(first: Any, second: Any) -> bool:
+def same(first: Any, second: Any) -> bool:
+    """Equality that looks into containers and arrays."""
+    if first is second:
+        return True
     if isinstance(first, dict) and isinstance(second, dict):
-        return first.keys() == second.keys() and all(_same(first[key], second[key]) for key in first)
+        return first.keys() == second.keys() and all(same(first[key], second[key]) for key in first)
     if isinstance(first, list | tuple) and isinstance(second, list | tuple):
-        return len(first) == len(second) and all(map(_same, first, second))
+        return len(first) == len(second) and all(map(same, first, second))
     return bool(np.array_equal(first, second))

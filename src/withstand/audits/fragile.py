@@ -14,6 +14,7 @@ from withstand.engine.problem import Problem
 from withstand.engine.results import verdict_names
 from withstand.errors import InputError, check_count
 from withstand.perturbations.ball import NormBall
+from withstand.perturbations.base import changed
 from withstand.perturbations.independent import Independent
 from withstand.randomness import row_keys
 
@@ -62,8 +63,8 @@ def fragile_table(record: Record, count: int) -> pd.DataFrame:
         broken = problem.take(fragile.broken)
         points = _trimmed(broken, fragile.points[fragile.broken])
         found = zip(broken.model.predict(points).tolist(), _changes(broken, points), strict=True)
-        for row, (label, changed) in zip(np.flatnonzero(fragile.broken), found, strict=True):
-            becomes[row], changes[row] = label, changed
+        for row, (label, moved) in zip(np.flatnonzero(fragile.broken), found, strict=True):
+            becomes[row], changes[row] = label, moved
     table["becomes"], table["changes"] = (np.fromiter(each, dtype=object) for each in (becomes, changes))
     return table
 
@@ -91,15 +92,15 @@ def row_table(record: Record, which: Ints | slice) -> pd.DataFrame:
 
 def _trimmed(problem: Problem, points: Floats) -> Floats:
     """Undo each column's change in turn wherever the model stays wrong, which leaves the changes that matter."""
-    changed = _changed(problem.rows, points)
-    columns, measure = np.flatnonzero(changed.any(axis=0)), problem.measure
+    moved = changed(problem.rows, points)
+    columns, measure = np.flatnonzero(moved.any(axis=0)), problem.measure
     is_table = len(measure.schema.shape) == 1 and len(columns) <= _MOST_TRIMMED_COLUMNS
     if not (is_table and isinstance(measure, Independent | NormBall)):
         return points
     batch = Batch(problem.rows, problem.labels, row_keys(problem.seed, problem.positions))
     findings = Findings(np.full(len(points), Verdict.BROKEN), points.copy())
     for column in columns:
-        which = np.flatnonzero(changed[:, column])
+        which = np.flatnonzero(moved[:, column])
         trials = findings.points[which]
         trials[:, column] = problem.rows[which, column]
         problem.solver.confirm(batch, which, trials, findings)
@@ -114,10 +115,6 @@ def _changes(problem: Problem, points: Floats) -> list[dict[Hashable, tuple[Any,
     before, after = (schema.frame(rows).to_numpy(dtype=object) for rows in (problem.rows, points))
     names = schema.columns
     return [
-        {names[column]: (before[row, column], after[row, column]) for column in np.flatnonzero(changed)}
-        for row, changed in enumerate(_changed(problem.rows, points))
+        {names[column]: (before[row, column], after[row, column]) for column in np.flatnonzero(moved)}
+        for row, moved in enumerate(changed(problem.rows, points))
     ]
-
-
-def _changed(rows: Floats, points: Floats) -> Bools:
-    return (rows != points) & ~(np.isnan(rows) & np.isnan(points))

@@ -10,12 +10,12 @@ import pandas as pd
 
 from withstand.arrays import Floats, Ints, Labels
 from withstand.audits.outcomes import Outcomes, Settings
+from withstand.engine.cautions import Census
 from withstand.engine.problem import Problem
 from withstand.engine.results import ErrorMass, ModelSummary
 from withstand.engine.solver import Solver
 from withstand.errors import InputError, check_count
 from withstand.perturbations.ball import NormBall
-from withstand.perturbations.independent import Independent
 from withstand.randomness import Stream, row_keys
 
 
@@ -41,7 +41,7 @@ class Streamed(NamedTuple):
     solver: Solver  # the weakest that any chunk had
     groups: pd.Series | None
     digest: str
-    strays: Ints  # as in `count_strays`
+    census: Census
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,16 +134,6 @@ def lowest_keys(seed: int, positions: Ints, size: int) -> Ints:
     if size >= len(positions):
         return np.arange(len(positions))
     return np.sort(np.argpartition(row_keys(seed, positions, Stream.SUBSAMPLE), size)[:size])
-
-
-def count_strays(problem: Problem) -> Ints:
-    """For each column, how many rows lie outside of the perturbation's bounds as they are."""
-    measure, counts = problem.measure, np.zeros(problem.rows.shape[1], dtype=np.int64)
-    if isinstance(measure, Independent) and np.isfinite([measure.rules.minimum, measure.rules.maximum]).any():
-        counts += ((problem.rows < measure.rules.minimum) | (problem.rows > measure.rules.maximum)).sum(
-            axis=0
-        )
-    return counts
 
 
 def absorb(digest: Any, problem: Problem) -> None:

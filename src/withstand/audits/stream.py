@@ -8,14 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from withstand.arrays import Floats, Ints, Labels
 from withstand.audits.accuracies import group_series
 from withstand.audits.fragile import MOST_FRAGILE, fragility, most_fragile
 from withstand.audits.outcomes import Outcomes, Settings, examine
-from withstand.audits.record import Streamed, absorb, count_strays, lowest_keys, masses_in, sample_limit
+from withstand.audits.record import Streamed, absorb, lowest_keys, masses_in, sample_limit
 from withstand.audits.result import Audit
+from withstand.data.schema import Schema
+from withstand.engine.cautions import Census
 from withstand.engine.evidence import Verdict
 from withstand.engine.problem import Problem, Progress, solver_for
 from withstand.engine.solver import Solver
@@ -46,14 +49,16 @@ def audit_chunks(
     result has no `counterexamples` or `safe_scale` for every row, and its `risk` may rest on that sample.
     """
     settings, seed = Settings.of(rho, confidence, draws, alpha, budget), seed_from(random_state)
-    collector = _Collector(settings, check_count("first_row", first_row, least=0))
+    collector = _Collector(perturbation, settings, check_count("first_row", first_row, least=0))
     for chunk in chunks:
         if not isinstance(chunk, tuple | list) or len(chunk) not in (2, 3):
             raise InputError(f"each chunk must be (X, y) or (X, y, groups), not a {type(chunk).__name__}")
         if getattr(chunk[0], "shape", ())[:1] == (0,):
             continue
         try:
-            problem = Problem.of(model, chunk[0], chunk[1], perturbation, seed, n_jobs, collector.next_row)
+            problem = Problem.of(
+                model, chunk[0], chunk[1], perturbation, seed, n_jobs, collector.next_row, collector.schema
+            )
         except InputError as error:
             if collector.held is None:
                 raise
@@ -66,7 +71,8 @@ def audit_chunks(
     outcomes, index, streamed = collector.finish()
     held, labels = collector.held, streamed.labels[streamed.held]
     problem = replace(
-        Problem.of(model, held.inputs, labels, perturbation, seed, n_jobs), positions=held.positions
+        Problem.of(model, held.inputs, labels, perturbation, seed, n_jobs, 0, collector.schema),
+        positions=held.positions,
     )
     if streamed.solver.model.kind == BlackBox.kind and not streamed.solver.proves:
         # An import that failed its check on one chunk is not trusted for proofs on the others.
@@ -91,7 +97,9 @@ class _Held(NamedTuple):
 
 
 class _Collector:
-    def __init__(self, settings: Settings, first_row: int) -> None:
+    def __init__(self, perturbation: Perturbation, settings: Settings, first_row: int) -> None:
+        self.perturbation = perturbation
+        self.schema: Schema | None = None  # the last chunk's, whose kinds of column the next one keeps
         self.settings, self.first_row, self.next_row = settings, first_row, first_row
         self.fields: list[list[Any]] = [[] for _ in Outcomes._fields]
         self.labels: list[Labels] = []
@@ -99,15 +107,12 @@ class _Collector:
         self.groups: list[pd.Series] = []
         self.solvers: list[Solver] = []
         self.digest = hashlib.sha256()
-        self.strays: Any = 0
+        self.census: Census | None = None
         self.held: _Held | None = None
 
     def add(self, problem: Problem, outcomes: Outcomes, points: Floats, X: Any, groups: Any = None) -> None:
         """Take in one examined chunk."""
-        schema, count = problem.measure.schema, len(problem.rows)
-        first = self.solvers[0].measure.schema if self.solvers else schema
-        if (schema.container, schema.shape, schema.names) != (first.container, first.shape, first.names):
-            raise InputError(f"the chunk at row position {self.next_row} has other columns than the first")
+        self.schema, count = problem.measure.schema, len(problem.rows)
         if groups is not None:
             series = group_series(groups, count)
             self.groups.append(pd.Series(_shared(series.to_numpy()), dtype=object, name=series.name))
@@ -124,12 +129,13 @@ class _Collector:
         ]
         self.next_row += count
         absorb(self.digest, problem)
-        self.strays += count_strays(problem)
+        census = problem.census(self.perturbation)
+        self.census = census if self.census is None else self.census + census
         self._hold(problem, outcomes, points, X)
 
     def finish(self) -> tuple[Outcomes, pd.Index, Streamed]:
         """Join the chunks, a field at a time so that little is held twice."""
-        assert self.held is not None
+        assert self.held is not None and self.census is not None
         outcomes = Outcomes(*(np.concatenate(self.fields.pop(0)) for _ in Outcomes._fields))
         numbered_afresh = all(index.equals(pd.RangeIndex(len(index))) for index in self.indexes)
         if not self.indexes or (numbered_afresh and len(self.indexes) > 1):
@@ -139,7 +145,7 @@ class _Collector:
         groups = pd.concat(self.groups, ignore_index=True) if self.groups else None
         places = self.held.positions - self.first_row
         labels, digest = np.concatenate(self.labels), self.digest.hexdigest()
-        return outcomes, index, Streamed(labels, places, self.solvers[0], groups, digest, self.strays)
+        return outcomes, index, Streamed(labels, places, self.solvers[0], groups, digest, self.census)
 
     def _hold(self, problem: Problem, outcomes: Outcomes, points: Floats, X: Any) -> None:
         def needed(positions: Ints, scores: Floats) -> Ints:
@@ -149,10 +155,8 @@ class _Collector:
         schema = problem.measure.schema
         scores = fragility(outcomes, masses_in(outcomes, self.settings, problem.solver).value)
         which = needed(problem.positions, scores)
-        if schema.container == "array":
-            inputs = schema.decode(problem.rows[which]).astype(
-                np.float32 if schema.single_precision else float
-            )
+        if schema.container in ("array", "sparse"):
+            inputs = schema.decode(problem.rows[which])
         else:
             inputs = _safe_indexing(
                 np.asarray(X, dtype=object) if schema.container == "objects" else X, which
@@ -174,7 +178,14 @@ def _shared(values: Labels) -> Labels:
 def _stacked(first: Any, second: Any) -> Any:
     if isinstance(first, np.ndarray):
         return np.concatenate([first, second])
+    if sparse.issparse(first):
+        return sparse.vstack([first, second], format="csr")
     if not isinstance(first, pd.DataFrame):
         return sys.modules["polars"].concat([first, second], how="vertical_relaxed")
-    categorical = first.select_dtypes("category").columns  # which concat undoes if their categories differ
-    return pd.concat([first, second], ignore_index=True).astype(dict.fromkeys(categorical, "category"))
+    stacked = pd.concat([first, second], ignore_index=True)
+    for name in first:  # concat undoes a categorical if the two differ. The first one's order stays
+        if first[name].dtype == "category" and stacked[name].dtype != "category":
+            own = first[name].dtype
+            added = [value for value in stacked[name].dropna().unique() if value not in own.categories]
+            stacked[name] = stacked[name].astype(pd.CategoricalDtype([*own.categories, *added], own.ordered))
+    return stacked

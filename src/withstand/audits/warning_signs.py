@@ -10,43 +10,18 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, NuSVC
 from sklearn.tree import BaseDecisionTree
 
-from withstand.arrays import Ints, Labels
-from withstand.audits.record import Record, count_strays
+from withstand.audits.record import Record
 from withstand.engine.problem import Problem
-from withstand.errors import listing
-from withstand.models.importing import unwrapped
+from withstand.models.importers import unwrapped
 from withstand.perturbations.base import Perturbation
-from withstand.perturbations.columns import Columns
-from withstand.schema import Schema
 
 _LEAST_ROWS = 30  # fewer may match a model's records by chance
 
 
 def warnings_about(record: Record, perturbation: Perturbation) -> list[str]:
     """Each sign that is there, as a sentence."""
-    problem, found = record.problem, []
-    if not np.any(getattr(problem.measure, "moving", True)):
-        found.append("The perturbation changes no column, so every accuracy is the clean one.")
-    strays = record.streamed.strays if record.streamed else count_strays(problem)
-    if strays.any():
-        found.append(_stray_warning(strays, problem.measure.schema))
-    if problem.model.classes is not None:
-        strangers = record.labels[problem.model.codes(record.labels) < 0]
-        if len(strangers):
-            rows = "1 row" if len(strangers) == 1 else f"{len(strangers):,} rows"
-            found.append(
-                f"The model never gives the label {listing(pd.unique(strangers))}, so it misses {rows}."
-            )
-    schema = problem.measure.schema
-    if isinstance(perturbation, Columns) and len(problem.rows) == len(record):
-        for column, origin in perturbation._idle_swaps(schema, problem.rows):
-            found.append(f"No row has {origin!r} in column {column!r}, so the swaps from it change nothing.")
-    if texts := [
-        schema.columns[index] for index, values in schema.categories.items() if _are_readings(values)
-    ]:
-        found.append(
-            f"Column {listing(texts)} holds numbers as text, so it counts as categories and gets no noise."
-        )
+    problem = record.problem
+    found = problem.cautions(perturbation, record.streamed.census if record.streamed else None)
     if len(problem.rows) == len(record) >= _LEAST_ROWS and _was_fitted_on(record):
         found.append(
             "The model was trained on these rows, so the figures flatter it and the limits do not hold. "
@@ -58,24 +33,6 @@ def warnings_about(record: Record, perturbation: Perturbation) -> list[str]:
             "chunks come from the import."
         )
     return found
-
-
-def _are_readings(categories: Labels) -> bool:
-    """Whether they are texts of numbers, with fractions among them. Whole numbers are often codes."""
-    if not all(isinstance(value, str) for value in categories):
-        return False
-    numbers = pd.to_numeric(pd.Series(categories), errors="coerce")
-    return bool(numbers.notna().all() and (numbers % 1 > 0).any())
-
-
-def _stray_warning(strays: Ints, schema: Schema) -> str:
-    where = ""
-    if len(schema.shape) == 1:
-        where = f", in column {listing(schema.columns[column] for column in np.flatnonzero(strays))}"
-    return (
-        f"The data lie outside of the perturbation's bounds for {strays.sum():,} of their values{where}. Clipping "
-        "moves those sets away from their rows, so even a row that is wrong as it is may count as robust."
-    )
 
 
 def _was_fitted_on(record: Record) -> bool:

@@ -9,9 +9,9 @@ import pandas as pd
 
 from withstand.arrays import Labels
 from withstand.audits.record import lowest_keys
+from withstand.data.containers import label_array
 from withstand.errors import InputError, first_line, listing, suggestion
 from withstand.limits import MAX_MODEL_BYTES
-from withstand.schema import label_array
 
 _INPUT_NAMES, _LABEL_NAMES = ("X", "x", "images", "x_test", "X_test"), ("y", "labels", "y_test")
 # An audit holds each in double precision, and again in its counterexample.

@@ -12,12 +12,11 @@ from withstand.cli import console
 from withstand.cli.radius import Request
 from withstand.cli.tables import columns
 from withstand.cli.tables.table import Block, Table
+from withstand.data.schema import Schema
 from withstand.errors import InputError, listing
-from withstand.models.black_box import BlackBox
-from withstand.models.importing import unwrapped
-from withstand.models.preprocessing import encoded_categories
+from withstand.models.importers import signature_of, unwrapped
+from withstand.models.importing import black_box
 from withstand.perturbations.base import Perturbation
-from withstand.schema import Schema
 from withstand.storage.contents import Column, Contents
 
 
@@ -94,7 +93,7 @@ class Inputs:
 
     def predictions(self, frame: pd.DataFrame) -> Labels:
         schema = Schema.of(frame)
-        return BlackBox.of(self.contents.model, schema, "model").predict(schema.encode(frame))
+        return black_box(self.contents.model, schema).predict(schema.encode(frame))
 
     def warnings(self) -> list[str]:
         """What was odd about the blocks read so far."""
@@ -174,7 +173,7 @@ def _known_categories(model: Any, kinds: list[Column]) -> dict[int, list[Any]]:
     texts = [index for index, column in enumerate(kinds) if column.categories == []]
     if lists and len(lists) == len(texts):
         return dict(zip(texts, lists, strict=True))
-    return encoded_categories(model, range(len(kinds)))
+    return {at: list(each.known) for at, each in enumerate(signature_of(model).inputs or ()) if each.known}
 
 
 def _takes_pandas_categories(model: Any, kinds: list[Column]) -> bool:

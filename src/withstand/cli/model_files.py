@@ -15,7 +15,7 @@ from withstand.cli import console
 from withstand.cli.outputs import MODEL_FILE
 from withstand.cli.tables.sources import optional
 from withstand.errors import InputError, first_line, listing
-from withstand.models import importing
+from withstand.models import importers
 from withstand.models.geometry import Geometry, Transparent
 from withstand.storage import archive
 from withstand.storage.contents import Contents
@@ -36,7 +36,7 @@ def open_model(path: Path, allow_pickle: bool, classes: str | None = None, stric
         raise InputError(f"there is no model file {path}")
     archive.check_size(path, path.stat().st_size)
     contents = _read(path, allow_pickle)
-    contents.model = importing.as_classifier(contents.model)
+    contents.model = importers.as_classifier(contents.model)
     if not (hasattr(contents.model, "predict") or callable(contents.model)):
         raise InputError(f"{path} holds a {type(contents.model).__name__}, which is not a model")
     if contents.perturbation is None:  # not a Pipeline's last step's, whose units are those after the scalers
@@ -127,4 +127,4 @@ class Relabelled(Transparent):
         return self.classes_[np.asarray(self.model.predict(X)).astype(np.intp)]
 
     def _geometry(self) -> Geometry:
-        return importing._describe(self.model, self.n_features_in_)
+        return importers.describe(self.model)

@@ -28,6 +28,7 @@ class Input:
 
 
 NUMBER, UNSTATED = Input(Kind.NUMBER), Input()
+Named = Iterable[tuple[Hashable, Any]]  # (column, value) for each value that a perturbation names
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Signature:
     names: tuple[Hashable, ...] | None = None
     by_position: bool = False  # whether it reads a frame by position even so, as LightGBM does
     absent_is_missing: bool = False  # what a cell that a sparse matrix leaves out means; otherwise it is 0
+    named: Named = ()  # by the noise that a smoothed model adds to its inputs
 
     def positions(self, names: tuple[Hashable, ...] | None, shape: tuple[int, ...]) -> list[int] | None:
         """Where each input stands among the data's columns, or None if the model does not list its inputs."""
@@ -77,3 +79,11 @@ def merged(readings: Iterable[Input]) -> Input:
         markers.pop() if len(markers) == 1 else None,
         any(part.categorical for part in parts),
     )
+
+
+def in_fitted_order(model: Any, X: Any) -> Any:
+    """A frame's columns that a model was fitted on, in that order, so that sizes by position keep their meaning."""
+    names = getattr(model, "feature_names_in_", None)
+    if names is None or not hasattr(X, "columns") or list(X.columns) == list(names):
+        return X
+    return X[[X.columns[index] for index in match_columns(tuple(X.columns), tuple(names))]]

@@ -1,6 +1,7 @@
 """The two questions about each row: how often is the model wrong, and can it be made wrong at all?"""
 
 import math
+import warnings
 from numbers import Real
 from typing import Any
 
@@ -38,9 +39,10 @@ def error_mass(
     True
     """
     draws, alpha = check_count("draws", draws, most=MAX_DRAWS), check_share("alpha", alpha)
-    return masses_of(
-        Problem.of(model, X, y, perturbation, random_state, n_jobs, first_row), draws, alpha, progress
-    )
+    problem = Problem.of(model, X, y, perturbation, random_state, n_jobs, first_row)
+    result = masses_of(problem, draws, alpha, progress)
+    result.warnings = _warned(problem, perturbation)
+    return result
 
 
 def verify(
@@ -69,9 +71,16 @@ def verify(
             "Gaussian noise is unbounded, so it has no worst case: use error_mass, or a Box or Ball"
         )
     problem.solver.alpha = alpha
-    return Verification(
-        problem, joined(problem.map(problem.solver.worst_case, budget, progress=progress)), budget
-    )
+    findings = joined(problem.map(problem.solver.worst_case, budget, progress=progress))
+    return Verification(problem, findings, budget, _warned(problem, perturbation))
+
+
+def _warned(problem: Problem, perturbation: Perturbation) -> list[str]:
+    """These results are arrays that a program reads, so their warnings are raised as well as kept."""
+    found = problem.cautions(perturbation)
+    for caution in found:
+        warnings.warn(caution, stacklevel=3)
+    return found
 
 
 def masses_of(problem: Problem, draws: int, alpha: float, progress: Progress = None) -> ErrorMass:

@@ -31,10 +31,10 @@ class FamilySolver(Solver):
         mass, safe = np.zeros(len(batch.rows)), np.ones(len(batch.rows), dtype=bool)
         findings = Findings.none(batch.rows)
         for index, weight in enumerate(self.measure.weights):
-            images = self.measure.apply(index, batch.rows)
-            wrong = self.model.wrong(images, batch.labels)
+            images, returned = self.measure.images(index, batch.rows)
+            wrong = self.model.typed(self.model.schema.typed_as(returned)).wrong(images, batch.labels)
             mass, safe = mass + weight * wrong, safe & ~wrong
-            news = np.flatnonzero(wrong & (findings.verdicts == Verdict.UNKNOWN))
-            self.confirm(batch, news, images[news], findings)
+            news = wrong & (findings.verdicts == Verdict.UNKNOWN)
+            findings.verdicts[news], findings.points[news] = Verdict.BROKEN, images[news]
         findings.verdicts[safe] = Verdict.PROVED
         return Tally.known(tidied(mass).clip(max=1)), findings

@@ -9,7 +9,7 @@ from withstand.arrays import Bools, Floats, Ints
 from withstand.engine import closed_forms
 from withstand.engine.evidence import Batch, Findings, Tally, Verdict, put, tidied
 from withstand.engine.solver import Solver, largest_scales
-from withstand.models.halfspaces import Halfspaces
+from withstand.models.cores.linear import Halfspaces, Jump
 from withstand.perturbations.ball import NormBall
 from withstand.perturbations.independent import Independent
 from withstand.statistics.sequential import Schedule
@@ -70,10 +70,8 @@ class LinearSolver(Solver):
         middle, sizes, tail, usable = self._noise(batch.rows, weights)
         scores = self.model.own_scores(middle)
         margins = scores[everyone, codes] - scores[everyone, rivals]
-        rounding = self.model.tolerance(np.abs(middle), self.model.schema.single_precision)
-        above_rounding = sizes.max(axis=1, initial=0) > rounding * (
-            1e3 if self.model.schema.single_precision else 1e7
-        )
+        rounding = self.model.tolerance(np.abs(middle))
+        above_rounding = sizes.max(axis=1, initial=0) > rounding * (1e3 if self.model.in_single else 1e7)
         single = np.flatnonzero((threats == 1) & usable & above_rounding & (codes >= 0))
         mass, error = np.where(codes < 0, 1.0, 0.0), np.where((threats > 0) & (codes >= 0), np.inf, 0.0)
         if len(single):
@@ -105,7 +103,7 @@ class LinearSolver(Solver):
         """Against each class in turn. With a sign of −1, the margins are those of the rival over the label."""
         model, everyone = self.model, np.arange(len(rows))
         lower, upper = self.measure.hull(rows, scale)
-        tolerance = model.tolerance(np.maximum(np.abs(lower), np.abs(upper)), model.schema.single_precision)
+        tolerance = model.tolerance(np.maximum(np.abs(lower), np.abs(upper)))
         exact = self._adds_exactly(lower, upper)
         for rival in range(len(model.bias)):
             weights = sign * (model.weights[codes] - model.weights[rival])
@@ -113,6 +111,15 @@ class LinearSolver(Solver):
             self._choose_categories(rows, codes, rival, sign, worst)
             scores = model.own_scores(worst)
             least = np.where(codes == rival, np.inf, sign * (scores[everyone, codes] - scores[:, rival]))
+            for jump in model.jumps:
+                least += self._take_jump(
+                    jump,
+                    rows,
+                    sign * (jump.change[codes] - jump.change[rival]),
+                    weights,
+                    worst,
+                    (lower, upper),
+                )
             wins_ties = sign * (codes - rival) * (1 if model.ties_to_last else -1) > 0
             safe = np.where(exact, (least > 0) | ((least == 0) & wins_ties), least > tolerance)
             yield _Duel(weights, least, worst, safe)
@@ -128,6 +135,26 @@ class LinearSolver(Solver):
                 choices = sign * self.model.terms[column][np.searchsorted(values, members)]
                 here = rows[:, column] == value
                 worst[here, column] = members[(choices - choices[:, [rival]]).argmin(axis=0)][codes[here]]
+
+    def _take_jump(
+        self,
+        jump: Jump,
+        rows: Floats,
+        change: Floats,
+        weights: Floats,
+        worst: Floats,
+        hull: tuple[Floats, Floats],
+    ) -> Floats:
+        """How far the least margin falls if a value lands on an imputer's marker. `worst` goes there if it does.
+
+        In a ball, the other columns could then take up what this one gives back, so nothing is added for that.
+        """
+        column = jump.column
+        if isinstance(self.measure, Independent):
+            change = change + np.nan_to_num(weights[:, column] * (jump.marker - worst[:, column]))
+        harmful = (change < 0) & (hull[0][:, column] <= jump.high) & (hull[1][:, column] >= jump.low)
+        worst[harmful, column] = jump.marker
+        return np.where(harmful, change, 0.0)
 
     def _always_wrong(self, rows: Floats, codes: Ints) -> Bools:
         if not len(rows):
@@ -146,7 +173,7 @@ class LinearSolver(Solver):
             return np.asarray((values * 2**10 == np.rint(values * 2**10)) & (np.abs(values) < 2**9))
 
         model = self.model
-        plain = model.is_plain and isinstance(self.measure, Independent) and not model.schema.single_precision
+        plain = model.is_plain and isinstance(self.measure, Independent) and not model.in_single
         one_score = len(model.bias) == 2 and not model.weights[0].any()
         if not (plain and one_score and is_round(model.weights).all() and is_round(model.bias).all()):
             return np.zeros(len(lower), dtype=bool)

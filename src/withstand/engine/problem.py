@@ -6,9 +6,13 @@ from importlib import import_module
 from typing import Any, Self, TypeVar
 
 import numpy as np
+import pandas as pd
 from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 
 from withstand.arrays import Floats, Ints, Labels
+from withstand.data.containers import index_of, label_array
+from withstand.data.schema import Schema
+from withstand.engine.cautions import Census, cautions
 from withstand.engine.evidence import Batch
 from withstand.engine.family import FamilySolver
 from withstand.engine.forest import ForestSolver
@@ -17,15 +21,15 @@ from withstand.engine.solver import VALUES_AT_ONCE, SelfSolving, Solver
 from withstand.errors import check_count, check_jobs
 from withstand.models.black_box import BlackBox
 from withstand.models.checking import check_encoding
-from withstand.models.forest import Forest
-from withstand.models.halfspaces import Halfspaces
+from withstand.models.cores.linear import Halfspaces
+from withstand.models.cores.trees import Forest
+from withstand.models.importers import signature_of
 from withstand.models.importing import as_model, seen_under
 from withstand.perturbations.ball import NormBall
 from withstand.perturbations.base import Measure, Perturbation, bind
 from withstand.perturbations.finite import Family
 from withstand.perturbations.independent import Independent
 from withstand.randomness import row_keys, seed_from
-from withstand.schema import label_array
 
 Result = TypeVar("Result")
 Progress = Callable[[int], Any] | None  # called with the number of rows just finished
@@ -57,6 +61,7 @@ class Problem:
     positions: Ints  # which, with the seed, decide each row's draws
     seed: int
     n_jobs: int | None
+    index: pd.Index | None = None  # of the user's frame
 
     @classmethod
     def of(
@@ -68,24 +73,20 @@ class Problem:
         random_state: Any = 0,
         n_jobs: int | None = 1,
         first_row: int = 0,
+        earlier: Schema | None = None,
     ) -> Self:
-        """Check the user's arguments, and import the model."""
+        """Check the user's arguments, and import the model. `earlier` is the schema of the table's last chunk."""
         check_jobs(n_jobs)
         if type(X).__module__.startswith("torch.utils.data"):
             X, y = import_module("withstand.models.network").read_loader(X, y)
-        measure, rows = bind(perturbation, X)
+        measure, rows = bind(perturbation, X, signature_of(model), earlier)
         labels, seed = label_array(y, len(rows)), seed_from(random_state)
         view = as_model(model, measure, rows)
         view.check_labels(rows, labels)
-        schema = measure.schema
-        if (
-            isinstance(view, Forest | Halfspaces)
-            and (schema.categories or schema.blanks)
-            and hasattr(X, "columns")
-        ):
+        if isinstance(view, Forest | Halfspaces) and not measure.schema.is_plain:
             check_encoding(view, X, rows)
         positions = np.arange(len(rows)) + check_count("first_row", first_row, least=0)
-        return cls(solver_for(view, measure), rows, labels, positions, seed, n_jobs)
+        return cls(solver_for(view, measure), rows, labels, positions, seed, n_jobs, index_of(X))
 
     @property
     def model(self) -> BlackBox:
@@ -95,10 +96,21 @@ class Problem:
     def measure(self) -> Measure:
         return self.solver.measure
 
+    def census(self, perturbation: Perturbation) -> Census:
+        return Census.of(self.model, perturbation, self.measure, self.rows, self.labels)
+
+    def cautions(self, perturbation: Perturbation, census: Census | None = None) -> list[str]:
+        """The warnings on these rows, or on the whole table that `census` is of."""
+        return cautions(self.model, perturbation, self.measure, census or self.census(perturbation))
+
     def take(self, which: Any) -> Self:
         """The problem on some of the rows, which keep their draws."""
         return replace(
-            self, rows=self.rows[which], labels=self.labels[which], positions=self.positions[which]
+            self,
+            rows=self.rows[which],
+            labels=self.labels[which],
+            positions=self.positions[which],
+            index=None,
         )
 
     def under(self, measure: Measure) -> Self:

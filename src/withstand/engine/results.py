@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints, Labels
+from withstand.data.containers import with_index
 from withstand.engine.evidence import Findings, Tally, Verdict
 from withstand.engine.problem import Problem
 from withstand.engine.solver import Solver
@@ -44,6 +45,7 @@ class ErrorMass:
     def __init__(self, tally: Tally, alpha: float, model: ModelSummary, stopped_early: bool = False) -> None:
         self._tally, self._stopped_early = tally, stopped_early
         self.alpha, self.model = alpha, model
+        self.warnings: list[str] = []
 
     @property
     def draws(self) -> Ints:
@@ -91,8 +93,9 @@ class Verification:
     model's rows may also be "certified", by a test that errs with probability at most `alpha`.
     """
 
-    def __init__(self, problem: Problem, findings: Findings, budget: float) -> None:
+    def __init__(self, problem: Problem, findings: Findings, budget: float, warnings: list[str]) -> None:
         self._problem, self._findings, self._budget = problem, findings, budget
+        self.warnings = warnings
         self.model, self.alpha = ModelSummary.of(problem.solver), problem.solver.alpha
 
     @cached_property
@@ -103,7 +106,7 @@ class Verification:
     @cached_property
     def counterexamples(self) -> Any:
         """Inputs in the form of `X`. A broken row's is in its set and misclassified; the others are unchanged."""
-        return self._problem.measure.schema.decode(self._findings.points)
+        return with_index(self._problem.measure.schema.decode(self._findings.points), self._problem.index)
 
     @cached_property
     def safe_scale(self) -> Floats:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from withstand.arrays import Bools, Floats, Ints
+from withstand.arrays import Bools, Floats, Ints, Labels
 from withstand.engine.evidence import Batch, Findings, Tally, Verdict, put
 from withstand.engine.search import search_region
 from withstand.models.black_box import BlackBox
@@ -103,13 +103,25 @@ class Solver:
         Each point is put inside its row's set, and counts only if the user's own model then gets it wrong.
         Under a measure that is no `Region`, the points must be its own images of the rows.
         """
-        if isinstance(self.measure, Region):
-            points = self.measure.project(batch.rows[which], points)
-        wrong = self.model.wrong(points, batch.labels[which])
-        if self.measure.schema.single_precision:  # the user gets doubles, and may or may not narrow them
-            wrong[wrong] = self.model.doubled().wrong(points[wrong], batch.labels[which[wrong]])
+        measure, rows, labels = self.measure, batch.rows[which], batch.labels[which]
+        members = measure.project(rows, points) if isinstance(measure, Region) else points
+        stored = measure.rounded_inwards(rows, members)
+        wrong = self._is_wrong(stored, labels)
+        if (
+            self.model.takes_doubles and measure.schema.single_precision
+        ):  # its set may end between two float32
+            stored[~wrong] = members[~wrong]
+            wrong[~wrong] = self._is_wrong(members[~wrong], labels[~wrong])
         findings.verdicts[which[wrong]] = Verdict.BROKEN
-        findings.points[which[wrong]] = points[wrong]
+        findings.points[which[wrong]] = stored[wrong]
+        return wrong
+
+    def _is_wrong(self, points: Floats, labels: Labels) -> Bools:
+        """An imported model's counterexamples may come back in doubles, so they must hold in those too."""
+        model = self.model
+        wrong = model.wrong(points, labels)
+        if model.takes_doubles and model.schema.single_precision:
+            wrong[wrong] = model.typed(model.schema.in_doubles()).wrong(points[wrong], labels[wrong])
         return wrong
 
     def with_tails(self, tally: Tally) -> Tally:
@@ -139,9 +151,11 @@ class Solver:
                 realise=lambda owners, parameters: measure.apply(batch.rows[owners], parameters),
             )
         tally, witnesses = self.sample(batch, fixed_schedule(1 + int(320 * budget)))
-        return np.where(
+        found = np.where(
             tally.errors[:, None] > 0, witnesses, measure.draw(batch.rows, batch.keys, 0, 1)[:, 0]
         )
+        as_it_is = measure.contains(batch.rows, batch.rows) & self.model.wrong(batch.rows, batch.labels)
+        return np.where(as_it_is[:, None], batch.rows, found)
 
 
 class SelfSolving(ABC):

@@ -14,13 +14,13 @@ from scipy import sparse
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
 from withstand.arrays import Bools, Floats, Ints
+from withstand.data.containers import label_array
 from withstand.kernels import inlined, kernel
 from withstand.perturbations.ball import NormBall
 from withstand.perturbations.base import Measure, Perturbation, bind
 from withstand.perturbations.finite import Family
 from withstand.perturbations.independent import Independent
 from withstand.randomness import bits
-from withstand.schema import label_array
 
 _COMPARISONS = 150_000_000  # pairs of rows in one round
 _EDGES = 2_000_000  # kept from one round

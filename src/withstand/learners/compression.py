@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from withstand import bounds
 from withstand.arrays import Bools, Ints, Labels
+from withstand.data.schema import Schema
 from withstand.engine.evidence import Batch, Verdict
 from withstand.errors import InputError, check_count, check_share
 from withstand.learners.compression_boosting import Booster, Inflated, Member
@@ -25,7 +26,6 @@ from withstand.limits import MAX_DRAWS
 from withstand.models.importing import as_model
 from withstand.perturbations.base import Perturbation
 from withstand.randomness import Stream, row_keys, seed_from, subkeys
-from withstand.schema import Schema
 from withstand.smoothing.certifier import Certifier, certifier_for
 from withstand.smoothing.evidence import Effort
 from withstand.smoothing.majority import Majority
@@ -122,7 +122,7 @@ class CompressionClassifier(SmoothedLearner):
         labels = [classes[codes] for classes, codes in codings]
         model.estimators_ = [self._fit_block(X, y, seed) for X, y in zip(tables, labels, strict=True)]
         model.classes_, model.seed_ = np.unique(np.concatenate(labels)), seed
-        model._remember_columns(self._schema(tables[0]))
+        model._remember_columns(self._training_schema(tables[0]))
         return model
 
     @property
@@ -171,7 +171,7 @@ class _Compression:
 
     def __init__(self, owner: CompressionClassifier, X: Any, y: Any, seed: int) -> None:
         self.owner, self.X, self.seed = owner, X, seed
-        self.schema: Schema = owner._schema(X)
+        self.schema: Schema = owner._training_schema(X)
         self.classes, codes = encode_labels(y, len(X))
         keys = row_keys(seed, np.arange(len(X)), Stream.TRAINING)
         self.batch = Batch(self.schema.encode(X), self.classes[codes], keys)

@@ -4,13 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from withstand.data.schema import Schema
 from withstand.errors import InputError, check_count
 from withstand.learners.parts.base import RobustClassifier, as_table, encode_labels
 from withstand.learners.parts.smoothed import SmoothedLearner, fitted, fresh_copy
 from withstand.learners.tree import RobustTreeClassifier
 from withstand.perturbations.base import Perturbation
 from withstand.randomness import Stream, row_keys, seed_from
-from withstand.schema import Schema
 
 MOST_VALUES = 1_000_000_000  # in all the copies together
 
@@ -61,7 +61,7 @@ class PerturbAndSmoothClassifier(SmoothedLearner):
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
         """Fit the estimator, once. It gets `fit_params`, with a `sample_weight` repeated for the copies."""
         X = as_table(X)
-        schema, seed = self._schema(X), seed_from(self.random_state)
+        schema, seed = self._training_schema(X), seed_from(self.random_state)
         classes, codes = encode_labels(y, len(X))
         learner = RobustTreeClassifier(max_depth=None) if self.estimator is None else self.estimator
         if not self.rerm:

@@ -3,17 +3,18 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from withstand.arrays import Bools, Floats, Ints, Labels
+from withstand.data.inputs import Signature
+from withstand.data.schema import Schema
 from withstand.errors import InputError, check_count, first_line, listing
 from withstand.limits import MAX_CLASSES
 from withstand.perturbations.base import Measure
-from withstand.schema import Schema, match_columns
 
 
 @dataclass(eq=False)
@@ -21,19 +22,22 @@ class BlackBox:
     """The user's model, called on encoded rows."""
 
     kind: ClassVar[str] = "black box"
+    takes_doubles: ClassVar[bool] = False  # whether it is known to, when the user has narrower floats
 
     source: Any  # has `predict`, or is a function
     schema: Schema
     name: str
     classes: Labels | None = None  # in the order of its scores, if it tells
     reason: str = ""  # why its geometry is not used
-    order: list[int] | None = None  # the schema's positions in the model's order, if they differ
+    order: list[int] | None = (
+        None  # the schema's positions of the model's inputs, unless it takes all as they stand
+    )
     names: tuple[Hashable, ...] | None = None  # to give an array, if the model wants named columns
     wants_array: bool = False
-    in_doubles: bool = False  # whether it is given doubles although the user has narrower floats
+    caution: str = ""  # what was found to be amiss with it while it was examined
 
     @classmethod
-    def of(cls, source: Any, schema: Schema, name: str) -> Self:
+    def of(cls, source: Any, signature: Signature, schema: Schema, name: str) -> Self:
         """Wrap a model, once its columns are seen to match the data's."""
         if not (hasattr(source, "predict") or callable(source)):
             raise InputError(
@@ -43,42 +47,37 @@ class BlackBox:
         model = cls(source, schema, name, None if classes is None else np.asarray(classes))
         if model.classes is not None:
             check_count("the number of classes", len(model.classes), most=MAX_CLASSES)
-        expected = _fitted_names(source)
-        width = getattr(source, "n_features_in_", None)
-        named = schema.names is not None and all(isinstance(column, str) for column in schema.names)
-        if expected is not None and named:
-            order = _match(schema.columns, tuple(expected))
-            model.order = None if order == sorted(order) else order
-        elif width not in (None, schema.width) and len(schema.shape) == 1:
-            raise InputError(
-                f"the columns do not match the model's: it takes {width}, and the data have {schema.width}"
-            )
-        elif expected is not None:
-            model.names = tuple(expected)
-        else:
-            model.wants_array = named and width is not None and not schema.categories
+        order = signature.positions(schema.names, schema.shape)
+        model.order = None if order == list(range(schema.shape[0])) else order
+        if schema.names is not None and all(isinstance(column, str) for column in schema.names):
+            model.wants_array = signature.names is None and order is not None and not schema.categories
+        elif schema.container != "sparse":
+            model.names = signature.names
         return model
 
     def present(self, rows: Floats) -> Any:
-        """The rows as the model takes them, in the user's own floats."""
-        given = self.schema.decode(rows)
-        if self.schema.single_precision and not self.in_doubles:
-            given = self.schema.narrowed(given)
-        return self.arrange(given)
+        """The rows as the model takes them, in the user's own types wherever those can hold them."""
+        return self.arrange(self.schema.decode(self.schema.rounded(rows), self.order))
 
     def arrange(self, given: Any) -> Any:
-        """Inputs in the user's form, with the names and the order of columns that the model was fitted on."""
+        """The model's columns as an array or with names, whichever it was fitted on."""
         if self.wants_array:
             return given.to_numpy()
         if self.names is not None:
             return pd.DataFrame(given).infer_objects().set_axis(list(self.names), axis=1)
-        return given if self.order is None else given[[self.schema.columns[index] for index in self.order]]
+        return given
 
-    def doubled(self) -> Self:
-        """The model as it is when given doubles, as it will be if the user adds noise to narrower floats."""
+    def typed(self, schema: Schema) -> Self:
+        """The model as it is when given the same columns in other types."""
         twin = copy.copy(self)
-        twin.in_doubles = True
+        twin.schema = schema
         return twin
+
+    def as_black_box(self, reason: str) -> "BlackBox":
+        """The model without what was imported of it."""
+        return BlackBox(
+            **{each.name: getattr(self, each.name) for each in fields(BlackBox)} | {"reason": reason}
+        )
 
     def predict(self, rows: Floats) -> Labels:
         """The model's label for each row."""
@@ -128,6 +127,14 @@ class BlackBox:
             )
 
     def _call(self, method: Callable[[Any], Any], rows: Floats) -> Labels:
+        """Rows that the user's types can hold go in a call of their own, so that no other row changes their type."""
+        held = self.schema.held(rows)
+        if held.all() or not held.any():
+            return self._call_once(method, rows)
+        answers = np.concatenate([self._call_once(method, rows[part]) for part in (held, ~held)])
+        return answers[np.argsort(np.argsort(~held, kind="stable"))] if len(answers) == len(rows) else answers
+
+    def _call_once(self, method: Callable[[Any], Any], rows: Floats) -> Labels:
         try:
             # A copy, since some models write to their input.
             return np.asarray(method(self.present(rows.copy())))
@@ -150,21 +157,5 @@ def as_class_scores(scores: Any) -> Floats:
     return np.column_stack([np.zeros(len(matrix)), matrix]) if matrix.shape[1] == 1 else matrix
 
 
-def _fitted_names(model: Any) -> Any:
-    """The column names that a model was fitted on. A Pipeline does not tell if it starts by passing through."""
-    names = getattr(model, "feature_names_in_", None)
-    steps = [
-        step for _, step in getattr(model, "steps", ()) if step is not None and not isinstance(step, str)
-    ]
-    inner = steps[0] if steps else getattr(model, "best_estimator_", None)
-    return _fitted_names(inner) if names is None and inner is not None else names
-
-
 def _is_text(labels: list[Any]) -> bool:
     return any(isinstance(label, str) for label in labels)
-
-
-def _match(given: tuple[Hashable, ...], expected: tuple[Hashable, ...]) -> list[int]:
-    """LightGBM stores names with underscores for spaces."""
-    joined = tuple(str(name).replace(" ", "_") for name in given)
-    return match_columns(joined if set(joined) == set(expected) else given, expected)

@@ -3,18 +3,20 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from scipy import sparse
+from sklearn.utils import _safe_indexing
 
 from withstand.arrays import Floats, Ints
-from withstand.errors import InputError
+from withstand.errors import InputError, first_line
 from withstand.models.black_box import BlackBox, as_class_scores
-from withstand.models.feature_map import FeatureMap
-from withstand.models.forest import Forest
+from withstand.models.cores.linear import Halfspaces
+from withstand.models.cores.trees import Forest
 from withstand.models.geometry import Geometry, Opaque, Trees, winners
-from withstand.models.halfspaces import Halfspaces
+from withstand.models.steps.feature_map import FeatureMap
 
 _ROWS = 64
 _SPLITS = 256
+_FAR = 1e37  # probes stay within the range of float32
 
 
 def check_import(model: Forest | Halfspaces, geometry: Geometry, mapping: FeatureMap, rows: Floats) -> None:
@@ -29,9 +31,9 @@ def check_import(model: Forest | Halfspaces, geometry: Geometry, mapping: Featur
     else:
         probes = np.concatenate([probes, moved])
         ours, ties_to_last = model.own_scores(probes), model.ties_to_last
-        tolerance = model.tolerance(np.abs(probes), model.schema.single_precision)
+        tolerance = model.tolerance(np.abs(probes))
 
-    theirs = as_class_scores(geometry.scores(model.present(probes.copy())))
+    theirs = as_class_scores(geometry.scores(mapping.model.present(probes.copy())))
     if ours.shape[1] > 1 and not np.all(np.ptp(ours - theirs, axis=1) <= 2 * tolerance):
         raise Opaque("the imported model's scores differ from the source's")
     assert model.classes is not None
@@ -42,10 +44,16 @@ def check_import(model: Forest | Halfspaces, geometry: Geometry, mapping: Featur
 
 
 def check_encoding(model: BlackBox, X: Any, rows: Floats) -> None:
-    """Refuse a frame whose rows get other labels once they have been encoded and decoded."""
+    """Refuse data whose rows get other labels once they have been encoded and decoded."""
     chosen = _typical(rows, np.flatnonzero(np.isnan(rows).any(axis=0)))
-    own = X.iloc[chosen] if isinstance(X, pd.DataFrame) else X[chosen]
-    if np.any(np.ravel(model.source.predict(model.arrange(own))) != model.predict(rows[chosen])):
+    own = _safe_indexing(X.tocsr() if sparse.issparse(X) else X, chosen)
+    if model.order is not None:
+        own = own[[model.schema.columns[position] for position in model.order]]
+    try:
+        labels = np.ravel(getattr(model.source, "predict", model.source)(model.arrange(own)))
+    except Exception as error:
+        raise InputError(f"the model failed to predict: {first_line(error)}") from error
+    if np.any(labels != model.predict(rows[chosen])):
         raise InputError("the model depends on a column type that cannot be kept: use plain numbers and text")
 
 
@@ -59,7 +67,7 @@ def _check_features(mapping: FeatureMap, rows: Floats) -> None:
     """Each scaled number must follow the column that it is said to come from."""
     if mapping.transform is None or not mapping.features:
         return
-    slopes, offsets, sizes = np.array([feature[2:] for feature in mapping.features]).T
+    slopes, offsets, sizes = mapping.affine_parts
     scaled = np.array([f.kind == "affine" and f.column not in mapping.tables for f in mapping.features])
     terms = rows[:, mapping.columns] * slopes
     if np.any(scaled & (np.abs(mapping.evaluate(rows) - terms - offsets) > 1e-5 * (np.abs(terms) + sizes))):
@@ -85,7 +93,7 @@ def _threshold_probes(trees: Trees, rows: Floats, mapping: FeatureMap) -> Floats
     parents[trees.left[splits]] = parents[trees.right[splits]] = splits
     # LightGBM's threshold beside zero depends, by one double, on whether its input is sparse.
     sizes = np.abs(trees.threshold)
-    usable = (trees.feature >= 0) & (sizes < 1e30) & ~((sizes > 1e-36) & (sizes < 1e-34))
+    usable = (trees.feature >= 0) & (sizes < _FAR) & ~((sizes > 1e-36) & (sizes < 1e-34))
     chosen = np.flatnonzero(usable)
     chosen = chosen[_spread(len(chosen), _SPLITS)]
     probes, everyone = rows[np.arange(len(chosen)) % len(rows)], np.arange(len(chosen))
@@ -93,7 +101,7 @@ def _threshold_probes(trees: Trees, rows: Floats, mapping: FeatureMap) -> Floats
     children = chosen.copy()
     while len(climbing := everyone[parents[children] >= 0]):
         nodes = parents[children[climbing]]
-        values, cuts = probes[climbing, trees.feature[nodes]], trees.threshold[nodes].clip(max=1e30)
+        values, cuts = probes[climbing, trees.feature[nodes]], trees.threshold[nodes].clip(max=_FAR)
         on_path = np.where(
             trees.left[nodes] == children[climbing],
             np.fmin(values, cuts),

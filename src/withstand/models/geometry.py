@@ -57,6 +57,14 @@ def at_most_in_single(bound: Floats) -> Floats:
         return below_in_single(np.where(rounded > bound, rounded, np.nextafter(rounded, np.float32(np.inf))))
 
 
+def rounding_to(value: float, in_single: bool) -> tuple[float, float]:
+    """The least and the greatest double that equal a value, once both are rounded to float32 if `in_single`."""
+    if not in_single:
+        return value, value
+    single = np.array([value], dtype=np.float32)
+    return np.nextafter(below_in_single(single)[0], np.inf), at_most_in_single(single.astype(np.float64))[0]
+
+
 def join_trees(trees: Sequence[dict[str, Any]], first_class: Any) -> Trees:
     """Join trees that are given by the per-node fields of `Trees`, with nodes numbered within each tree."""
     sizes = [len(tree["feature"]) for tree in trees]
@@ -133,6 +141,7 @@ class Feature(NamedTuple):
     slope: float = 1.0
     offset: float = 0.0
     offset_size: float = 0.0  # the sum of the sizes of the offsets that went into it, for rounding errors
+    marker: float | None = None  # a value of the column that an imputer replaces
 
 
 @dataclass(eq=False)

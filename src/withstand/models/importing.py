@@ -6,23 +6,20 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 
 from withstand.arrays import Floats
+from withstand.data.schema import Schema
 from withstand.errors import first_line
-from withstand.models import from_sklearn
 from withstand.models.black_box import BlackBox, SelfDescribed
 from withstand.models.checking import check_import
-from withstand.models.feature_map import FeatureMap
-from withstand.models.forest import Forest
-from withstand.models.geometry import Ensemble, Feature, Geometry, Opaque, Transparent
-from withstand.models.halfspaces import Halfspaces
-from withstand.models.preprocessing import compose, follow
+from withstand.models.cores.linear import Halfspaces
+from withstand.models.cores.trees import Forest
+from withstand.models.geometry import Ensemble, Geometry, Opaque
+from withstand.models.importers import as_classifier, describe, signature_of, unwrapped
+from withstand.models.steps.feature_map import FeatureMap
+from withstand.models.stock import alteration
 from withstand.perturbations.base import Measure
-
-_BOOSTERS = ("xgboost", "lightgbm")  # never imported here: a user who has such a model has imported them
 
 
 def as_model(source: Any, measure: Measure, rows: Floats) -> BlackBox:
@@ -32,16 +29,17 @@ def as_model(source: Any, measure: Measure, rows: Floats) -> BlackBox:
     """
     inner = unwrapped(source)
     if isinstance(inner, SelfDescribed):
+        if cause := alteration([inner], "withstand"):
+            return replace(black_box(source, measure.schema), reason=cause)
         return inner._as_model(measure, rows)
     if "torch" in sys.modules and isinstance(source, sys.modules["torch"].nn.Module):
         return import_module("withstand.models.network").import_network(source, measure.schema)
-
-    model = BlackBox.of(as_classifier(source), measure.schema, _name(source))
+    model = black_box(source, measure.schema)
     try:
-        geometry = _describe(unwrapped(model.source), measure.schema.width)
+        geometry = describe(model.source)
         imported = _checked(model, geometry, measure, rows)
         if isinstance(imported, Forest) and measure.schema.single_precision:
-            twin = _checked(model.doubled(), geometry, measure, rows)
+            twin = _checked(model.typed(measure.schema.in_doubles()), geometry, measure, rows)
             assert isinstance(twin, Forest)
             if not all(map(np.array_equal, imported.ensemble.trees, twin.ensemble.trees)):
                 imported.twin = twin
@@ -63,23 +61,15 @@ def seen_under(model: BlackBox, measure: Measure, rows: Floats) -> BlackBox:
     return as_model(model.source, measure, rows)
 
 
-def as_classifier(source: Any) -> Any:
-    """A native booster with `predict` and `classes_` as in scikit-learn; any other model as it is."""
-    for library in _BOOSTERS:
-        if library in sys.modules and isinstance(source, sys.modules[library].Booster):
-            return import_module(f"withstand.models.from_{library}").BoosterClassifier(source)
-    return source
+def black_box(source: Any, schema: Schema) -> BlackBox:
+    """A model by its predictions alone."""
+    classifier = as_classifier(source)
+    return BlackBox.of(classifier, signature_of(classifier), schema, _name(source))
 
 
 def _checked(model: BlackBox, geometry: Geometry, measure: Measure, rows: Floats) -> Forest | Halfspaces:
     if model.schema.float_sizes.min() < 4:
         raise Opaque("the data are in half precision, whose rounding is too coarse to allow for")
-    if (
-        geometry.integers_in_single
-        and np.dtype(model.schema.array_type).kind in "iu"
-        and np.abs(rows).max() > 2**24
-    ):
-        raise Opaque("it rounds an array of large integers to float32, so give it floats")
     mapping = FeatureMap.of(geometry, model, measure, rows)
     imported = (Forest if isinstance(geometry.core, Ensemble) else Halfspaces).build(model, geometry, mapping)
     check_import(imported, geometry, mapping, rows)
@@ -91,44 +81,3 @@ def _name(source: Any) -> str:
     if isinstance(inner, Pipeline):
         return f"{_name(inner.steps[-1][1])} in a Pipeline"
     return str(getattr(inner, "__name__", type(inner).__name__))
-
-
-def unwrapped(source: Any) -> Any:
-    """The estimator inside a fitted search or a `FrozenEstimator`."""
-    if type(source) is FrozenEstimator:
-        return unwrapped(source.estimator)
-    if isinstance(source, BaseSearchCV) and hasattr(source, "best_estimator_"):
-        return unwrapped(source.best_estimator_)
-    return source
-
-
-def _describe(model: Any, width: int) -> Geometry:
-    if isinstance(model, Transparent):
-        return model._geometry()
-    if type(model) is Pipeline:
-        return _through_pipeline(model, width)
-    if not hasattr(model, "predict"):
-        raise Opaque("it is a function")
-    for library in _BOOSTERS:
-        if type(model).__module__.startswith((library, f"withstand.models.from_{library}")):
-            return import_module(f"withstand.models.from_{library}").describe(model)
-    return from_sklearn.describe(model)
-
-
-def _through_pipeline(pipeline: Pipeline, width: int) -> Geometry:
-    steps = pipeline[:-1]
-    features = follow(steps, [Feature(column) for column in range(width)])
-    last = _describe(unwrapped(pipeline.steps[-1][1]), len(features))
-    fitted = [step for _, step in steps.steps if hasattr(step, "transform")]
-
-    def prepare(X: Any) -> Any:
-        for step in fitted:
-            X = step.transform(X)
-        return X
-
-    return replace(
-        last,
-        scores=lambda X: last.scores(prepare(X)),
-        features=features if last.features is None else compose(last.features, features),
-        transform=lambda X: prepare(X) if last.transform is None else last.transform(prepare(X)),
-    )

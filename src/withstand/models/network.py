@@ -16,13 +16,14 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, IterableDataset, SequentialSampler
 
 from withstand.arrays import Floats, Labels
+from withstand.data.schema import Schema
 from withstand.errors import InputError, check_count, first_line, listing
 from withstand.limits import MAX_CLASSES
 from withstand.models.black_box import BlackBox
-from withstand.schema import Schema
 
 # The most inputs, and the most values in them, in one forward pass. A CPU is fastest within its cache.
 _CPU_BATCH, _DEVICE_BATCH = (1024, 2**19), (8192, 2**24)
+_LINEAR = re.compile("Addmm|Convolution|Mm|Mv")
 _RESHAPE = re.compile("Alias|Cat|Clone|Reshape|Select|Slice|Squeeze|ToCopy|UnsafeView|Unsqueeze|View")
 
 # Threads share a module, so the first to borrow it switches its mode and the last switches it back.
@@ -111,11 +112,19 @@ class Network(BlackBox):
 
     def _parts(self, rows: Floats) -> Iterator[Tensor]:
         size = self.batch_size
-        return (self.tensor(rows[first : first + size]) for first in range(0, len(rows), size))
+        return (
+            self.tensor(self.schema.resolved(rows[first : first + size]))
+            for first in range(0, len(rows), size)
+        )
 
 
-def import_network(module: nn.Module, schema: Schema, classes: Any = None) -> Network:
-    """The view of a module. Its classes are `classes`, its own `classes_`, or the positions of its outputs."""
+def import_network(
+    module: nn.Module, schema: Schema, classes: Any = None, in_logits: bool = False
+) -> Network:
+    """The view of a module. Its classes are `classes`, its own `classes_`, or the positions of its outputs.
+
+    `in_logits` says that a single output is a logit. Otherwise that is found out.
+    """
     if schema.categories:
         column = schema.columns[min(schema.categories)]
         raise InputError(f"a network takes numbers, and column {column!r} holds categories")
@@ -127,7 +136,7 @@ def import_network(module: nn.Module, schema: Schema, classes: Any = None) -> Ne
     names = np.asarray(getattr(module, "classes_", np.arange(count)) if classes is None else classes)
     if names.shape != (count,) or len(pd.unique(names)) != count:
         raise InputError(f"the network has {count} classes, which {listing(names.ravel())} do not name")
-    is_chance = outputs.shape[1] == 1 and _ends_in_sigmoid(network, trials[:2])
+    is_chance = outputs.shape[1] == 1 and not in_logits and _gives_probability(network, trials[:2])
     return replace(network, classes=names, threshold=0.5 * is_chance)
 
 
@@ -257,14 +266,38 @@ def _steady_outputs(network: Network, trials: Floats) -> Tensor:
     return first
 
 
-def _ends_in_sigmoid(network: Network, trials: Floats) -> bool:
-    """Whether a module's one output is a probability, going by the last operation that autograd recorded."""
+def _gives_probability(network: Network, trials: Floats) -> bool:
+    """Whether a module's one output is a probability or a logit. The wrong guess would make the model constant.
+
+    The last operation that autograd recorded may tell. If not, the outputs on small and large inputs do.
+    """
+    last = _last_operation(network, trials)
+    if last.startswith("Sigmoid"):
+        return True
+    noise = np.random.default_rng(0).normal(size=(4, network.schema.width))
+    outputs = []
+    with network.running():
+        for inputs in (trials, *(np.concatenate([noise, -noise]) * size for size in (1, 10, 1000))):
+            with suppress(InputError):  # the module need not work on any input
+                outputs += network.outputs(network.tensor(inputs)).flatten().tolist()
+    least, most = np.nanmin(outputs), np.nanmax(outputs)
+    if (least < 0 or most > 1) and not last.startswith("LogSigmoid"):
+        return False
+    if 0 <= least < 0.5 < most <= 1 and not _LINEAR.match(last):
+        return True
+    raise InputError(
+        f"the network's one output stays within {least:.3g} to {most:.3g}, so it cannot be told whether that is a "
+        "probability or a logit: end the module in a sigmoid, or give it an output for each of the two classes"
+    )
+
+
+def _last_operation(network: Network, trials: Floats) -> str:
     step: Any = None
     with network.running(gradients=True), suppress(InputError):
         step = network.outputs(network.tensor(trials).requires_grad_()).grad_fn
     while step is not None and _RESHAPE.match(step.name()):
         step = step.next_functions[0][0]
-    return step is not None and bool(step.name().startswith("Sigmoid"))
+    return "" if step is None else str(step.name())
 
 
 def _keeps_order(loader: DataLoader[Any]) -> bool:

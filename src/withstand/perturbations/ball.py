@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from withstand.arrays import Bools, Floats, Keys
+from withstand.data.schema import Schema
 from withstand.errors import InputError
 from withstand.kernels import kernel
 from withstand.perturbations.base import PerColumn, Perturbation, Region, check_size, per_column, times
 from withstand.perturbations.independent import Independent
 from withstand.randomness import normal, subkey, uniform
-from withstand.schema import Schema
 
 
 @dataclass(repr=False, eq=False)

@@ -5,17 +5,19 @@ encoded rows (see `withstand.schema`) and is what the engine and the learners us
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from withstand.arrays import Floats, Keys
-from withstand.errors import InputError
+from withstand.arrays import Bools, Floats, Ints, Keys
+from withstand.data.containers import index_of, with_index
+from withstand.data.inputs import Named, Signature
+from withstand.data.schema import Schema
+from withstand.errors import InputError, listing
 from withstand.parameters import Parameters
 from withstand.randomness import row_keys, seed_from
-from withstand.schema import Schema
 
 PerColumn = Any  # a number, an array with an entry per column, or {column: number}
 
@@ -41,6 +43,29 @@ class Measure(ABC):
         """The least box around each row's set, if it is known. `scale` may have an entry per row."""
         return None
 
+    @property
+    def moving(self) -> Bools:
+        """A mask of the columns that may change."""
+        return ~self.schema.ignored
+
+    def strays(self, rows: Floats) -> Ints:
+        """For each column, how many rows lie outside of its bounds."""
+        return np.zeros(rows.shape[1], dtype=np.int64)
+
+    def cautions(self) -> Iterator[str]:
+        """A sentence on each rule that has no effect."""
+        if np.any(idle := self.moving & self.schema.ignored):
+            names = listing(self.schema.columns[position] for position in np.flatnonzero(idle))
+            yield f"The model does not take column {names}, so the rule for it changes nothing."
+
+    def contains(self, rows: Floats, points: Floats) -> Bools:
+        """Where a point is known to be in its row's set."""
+        return np.zeros(len(rows), dtype=bool)
+
+    def rounded_inwards(self, rows: Floats, members: Floats) -> Floats:
+        """Members as the user's narrow floats store them."""
+        return self.schema.rounded(members)
+
     def values(self, rows: Floats, column: int) -> Floats | None:
         """The sorted values that a column takes in the rows' sets, or None if they are not few and known."""
         return None
@@ -48,11 +73,6 @@ class Measure(ABC):
 
 class Region(Measure):
     """A measure whose sets have a known shape, so that they can be searched."""
-
-    @property
-    @abstractmethod
-    def moving(self) -> Any:
-        """A mask of the columns that can change."""
 
     @abstractmethod
     def hull(self, rows: Floats, scale: float | Floats = 1.0) -> tuple[Floats, Floats]: ...
@@ -68,6 +88,21 @@ class Region(Measure):
     def furthest(self, rows: Floats, directions: Floats, scale: float | Floats = 1.0) -> Floats:
         """The member of each row's set that lies furthest along its direction, up to rounding."""
 
+    def contains(self, rows: Floats, points: Floats) -> Bools:
+        return ~changed(self.project(rows, points), points).any(axis=1)
+
+    def rounded_inwards(self, rows: Floats, members: Floats) -> Floats:
+        """Each value moves towards its row, and so stays in the set."""
+        if not self.schema.single_precision:
+            return members
+        anchors, rounded = self.project(rows, rows), self.schema.rounded(members)
+        sides = np.sign(members - anchors)
+        for size in (2, 4):
+            beyond = (self.schema.float_sizes == size) & ((rounded - members) * sides > 0)
+            towards = -sides[beyond] * np.inf
+            rounded[beyond] = np.nextafter(rounded[beyond].astype(f"f{size}"), towards.astype(f"f{size}"))
+        return rounded
+
 
 class Perturbation(Parameters, ABC):
     """The base of all perturbations."""
@@ -80,23 +115,35 @@ class Perturbation(Parameters, ABC):
         """One perturbed copy of each row of `X`, in the same form."""
         measure, rows = bind(self, X)
         keys = row_keys(seed_from(random_state), np.arange(len(rows)))
-        return measure.schema.decode(measure.draw(rows, keys, 0, 1)[:, 0])
+        return with_index(measure.schema.decode(measure.draw(rows, keys, 0, 1)[:, 0]), index_of(X))
 
     @abstractmethod
     def _measure(self, schema: Schema) -> Measure:
         """This perturbation of the given columns."""
 
-    def _categories(self) -> dict[Hashable, list[Any]]:
-        """The categories that it can turn a column into."""
-        return {}
+    def _named(self) -> Named:
+        """The values that it turns a column from, or into."""
+        return ()
+
+    def _origins(self) -> Named:
+        """Those from which it expects some row to start."""
+        return ()
 
 
-def bind(perturbation: Perturbation, X: Any) -> tuple[Measure, Floats]:
-    """The perturbation's measure on the columns of `X`, and `X` as encoded rows."""
+def bind(
+    perturbation: Perturbation, X: Any, signature: Signature | None = None, earlier: Schema | None = None
+) -> tuple[Measure, Floats]:
+    """The perturbation's measure on the columns of `X`, and `X` as encoded rows. See `Schema.of`."""
     if not isinstance(perturbation, Perturbation):
         raise InputError(f"the perturbation must be one such as Box(radius=0.1), not {perturbation!r}")
-    schema = Schema.of(X, perturbation._categories())
-    return perturbation._measure(schema), schema.encode(X)
+    schema = Schema.of(X, signature, perturbation._named(), earlier)
+    rows = schema.encode(X)
+    return perturbation._measure(schema), rows
+
+
+def changed(rows: Floats, points: Floats) -> Bools:
+    """Where two values differ. A missing one equals another."""
+    return (rows != points) & ~(np.isnan(rows) & np.isnan(points))
 
 
 def check_size(name: str, size: PerColumn) -> None:
@@ -120,7 +167,7 @@ def times(size: PerColumn, factor: float) -> PerColumn:
 
 
 def per_column(name: str, size: PerColumn, schema: Schema, default: float = 0.0) -> Floats:
-    """A size as a vector. One number goes to every numeric column; other columns keep the default."""
+    """A size as a vector. One number goes to each column that the model reads as a number."""
     vector = np.full(schema.width, default)
     if isinstance(size, Mapping) or (isinstance(size, pd.Series) and schema.names is not None):
         for column, value in size.items():
@@ -133,7 +180,7 @@ def per_column(name: str, size: PerColumn, schema: Schema, default: float = 0.0)
         vector[:] = np.broadcast_to(size, schema.shape).ravel()
     else:
         raise InputError(f"{name} has shape {np.shape(size)}, but each row has shape {schema.shape}")
-    for position in schema.categories:
+    for position in schema.coded:
         if vector[position] != default:
             raise InputError(
                 f"column {schema.columns[position]!r} holds categories, so it cannot have a {name}: "

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from withstand.arrays import Floats
+from withstand.data.schema import Schema
 from withstand.errors import InputError
 from withstand.perturbations.base import PerColumn, Perturbation, check_size, per_column, times
 from withstand.perturbations.independent import Independent
-from withstand.schema import Schema
 
 
 @dataclass(repr=False, eq=False)

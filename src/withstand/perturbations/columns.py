@@ -2,8 +2,9 @@
 
 import math
 import tomllib
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -11,12 +12,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from withstand.arrays import Floats
-from withstand.categories import as_category
+from withstand.data.inputs import Named
+from withstand.data.schema import Schema
+from withstand.data.vocabulary import is_blank
 from withstand.errors import InputError, check_share, listing, suggestion
 from withstand.perturbations.base import Perturbation, check_size
 from withstand.perturbations.independent import Independent
-from withstand.schema import Schema
 
 Rule = str | Mapping[str, Any]
 
@@ -32,10 +33,11 @@ class Columns(Perturbation):
     - `sigma`: Gaussian noise instead.
     - `step`: the change is a whole number of steps.
     - `min`, `max`: the result is clipped.
-    - `swaps` and `probability`: with that probability, a category becomes one of those listed for it.
+    - `swaps` and `probability`: with that probability, a category becomes one of those listed for it, which
+      may be itself or a missing value.
 
-    A column without a rule is an error, unless there is a `default`. A default with numbers leaves text
-    columns exact.
+    A column without a rule is an error, unless there is a `default`. A default with sizes leaves
+    categories exact, unless they are numbers and it has a `step` that leads from one to the next.
 
     >>> Columns({"area": {"relative": 0.02}, "age": "exact"}).scaled(2)
     Columns(rules={'age': 'exact', 'area': {'relative': 0.04}})
@@ -71,19 +73,20 @@ class Columns(Perturbation):
         rules = {column: _scaled(rule, factor) for column, rule in self.rules.items()}
         return Columns(rules, None if self.default is None else _scaled(self.default, factor))
 
-    def _categories(self) -> dict[Hashable, list[Any]]:
-        return {
-            column: [target for targets in _fields(rule).get("swaps", {}).values() for target in targets]
+    def _named(self) -> Named:
+        return [
+            (column, value)
             for column, rule in self.rules.items()
-        }
+            for origin, targets in _fields(rule).get("swaps", {}).items()
+            for value in (origin, *targets)
+        ]
 
-    def _idle_swaps(self, schema: Schema, rows: Floats) -> Iterator[tuple[Hashable, Any]]:
-        """Each column and category that swaps start from, and that no row has."""
-        for position, rule in enumerate(self._by_position(schema)):
-            encode = _code if position in schema.categories else _number
-            for origin in rule.get("swaps", ()):
-                if encode(schema, position, origin) not in rows[:, position]:
-                    yield schema.columns[position], origin
+    def _origins(self) -> Named:
+        return [
+            (column, origin)
+            for column, rule in self.rules.items()
+            for origin in _fields(rule).get("swaps", ())
+        ]
 
     def _by_position(self, schema: Schema) -> list[Mapping[str, Any]]:
         """The rule of each column of the data. A rule named "default" is one, unless a column has that name."""
@@ -93,19 +96,24 @@ class Columns(Perturbation):
         if "swaps" in _fields(default or "exact"):
             raise InputError("the default cannot have swaps: name each column that has them")
         found = {schema.position(column): _fields(rule) for column, rule in named.items()}
+        if len(found) < len(named):
+            raise InputError(f"two of the rules are for one column: {listing(named)}")
+        found = {at: {} for at in range(schema.width) if schema.ignored[at]} | found
         unlisted = [position for position in range(schema.width) if position not in found]
         if unlisted and default is None:
             names = listing(schema.columns[position] for position in unlisted)
             raise InputError(
                 f'no rule for column {names}: give each one ("exact" if it is), or set a default'
             )
+        blanket = _fields(default or "exact")
         for position in unlisted:
-            found[position] = {} if position in schema.categories else _fields(default or "exact")
+            applies = schema.numeric[position] or ("step" in blanket and position not in schema.categories)
+            found[position] = blanket if applies else {}
         return [found[position] for position in range(schema.width)]
 
     def _measure(self, schema: Schema) -> Independent:
         rules = self._by_position(schema)
-        for position in schema.categories:
+        for position in schema.coded:
             for key in rules[position].keys() - {"swaps", "probability"}:
                 raise InputError(
                     f"column {schema.columns[position]!r} holds categories, so it cannot have a {key}: "
@@ -126,7 +134,7 @@ class Columns(Perturbation):
             above=vector("above") + vector("radius"),
             relative=vector("relative"),
             sigma=vector("sigma"),
-            step=vector("step"),
+            step=np.array([float(str(rule.get("step", 0) * 1.0)) for rule in rules]),  # as it is written
             minimum=vector("min", -np.inf),
             maximum=vector("max", np.inf),
             swap_chance=vector("probability"),
@@ -176,31 +184,11 @@ def _check_swaps(subject: str, rule: Mapping[str, Any]) -> None:
     swaps = rule["swaps"]
     if not isinstance(swaps, Mapping) or not all(isinstance(to, list | tuple) for to in swaps.values()):
         raise InputError(f'{subject}: swaps must give each category a list, as in {{A = ["B", "C"]}}')
+    if any(map(is_blank, swaps)):
+        raise InputError(f"{subject}: a missing value stays missing, so no swap can start from one")
 
 
 def _pairs(schema: Schema, position: int, swaps: Mapping[Any, Any]) -> list[tuple[float, float]]:
-    """A column's swaps as encoded (from, to) pairs, without those from a category that these rows lack."""
-    encode = _code if position in schema.categories else _number
-    pairs = [
-        (encode(schema, position, origin), encode(schema, position, to))
-        for origin in swaps
-        for to in swaps[origin]
-    ]
-    if position not in schema.categories:  # a code such as 0.1 may have been a float32 before it was a double
-        narrow = [(float(np.float32(start)), float(np.float32(end))) for start, end in pairs]
-        pairs += [new for new, old in zip(narrow, pairs, strict=True) if new[0] != old[0] and old[0] % 1]
-    return [(start, end) for start, end in pairs if start != end and not math.isnan(start + end)]
-
-
-def _number(schema: Schema, position: int, written: Any) -> float:
-    try:
-        return float(np.array(float(written), dtype=f"f{schema.float_sizes[position]}"))
-    except (TypeError, ValueError):
-        name = schema.columns[position]
-        raise InputError(f"column {name!r} holds numbers, so it has no category {written!r}") from None
-
-
-def _code(schema: Schema, position: int, written: Any) -> float:
-    name, known = schema.columns[position], schema.categories[position].tolist()
-    category = as_category(written, known, name)
-    return float(known.index(category)) if category in known else math.nan
+    """A column's swaps as encoded (from, to) pairs."""
+    read = partial(schema.read, position)
+    return [(read(origin), read(target)) for origin in swaps for target in swaps[origin]]

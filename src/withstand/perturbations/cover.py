@@ -59,7 +59,8 @@ class Shift:
 
     def __call__(self, X: Any) -> Any:
         measure, rows = bind(self.perturbation, X)
-        return measure.schema.decode(_moved(measure, rows, self.offset))
+        assert isinstance(measure, Region)
+        return measure.schema.decode(measure.rounded_inwards(rows, _moved(measure, rows, self.offset)))
 
 
 @dataclass(eq=False)

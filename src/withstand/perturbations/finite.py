@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from withstand.arrays import Floats, Keys
+from withstand.data.schema import Schema
 from withstand.errors import InputError, first_line
 from withstand.perturbations.base import Measure, Perturbation, check_size
 from withstand.randomness import uniforms
-from withstand.schema import Schema
 
 
 @dataclass(repr=False, eq=False)
@@ -59,6 +59,9 @@ class Family(Measure):
 
     def apply(self, index: int, rows: Floats) -> Floats:
         """The rows under one of the maps."""
+        return self.images(index, rows).rows
+
+    def images(self, index: int, rows: Floats) -> "Images":
         return call_map(self.functions[index], self.schema, rows)
 
     def draw(self, rows: Floats, keys: Keys, start: int, count: int) -> Floats:
@@ -70,10 +73,18 @@ class Family(Measure):
         return out
 
 
-def call_map(function: Callable[..., Any], schema: Schema, rows: Floats, *arguments: Any) -> Floats:
-    """Call a user's map on a copy of the rows in the user's form, and encode what it returns."""
+class Images(NamedTuple):
+    """What a user's map returned."""
+
+    rows: Floats
+    returned: Any
+
+
+def call_map(function: Callable[..., Any], schema: Schema, rows: Floats, *arguments: Any) -> Images:
+    """Call a user's map on a copy of the rows in the user's own form and types, and encode what it returns."""
     try:
-        changed = schema.encode(function(schema.decode(rows.copy()), *arguments))
+        returned = function(schema.decode(schema.rounded(rows).copy()), *arguments)
+        changed = schema.encode(returned)
     except Exception as error:
         raise InputError(f"a function of the perturbation failed: {first_line(error)}") from error
     if len(changed) != len(rows):
@@ -84,4 +95,4 @@ def call_map(function: Callable[..., Any], schema: Schema, rows: Floats, *argume
                 f"a function of the perturbation gave column {schema.columns[position]!r} a category that is "
                 "not in the data: make it a pandas categorical that lists them all, or use Columns with swaps"
             )
-    return changed
+    return Images(changed, returned)

@@ -9,13 +9,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from withstand.arrays import Floats, Ints, Keys
-from withstand.categories import as_category
+from withstand.arrays import Bools, Floats, Ints, Keys
+from withstand.data.inputs import Named
+from withstand.data.schema import Schema
 from withstand.errors import InputError
 from withstand.perturbations.base import Measure, Perturbation, check_size
 from withstand.perturbations.metric import Balls, check_radius
 from withstand.randomness import uniforms
-from withstand.schema import Schema
 
 
 @dataclass(repr=False, eq=False)
@@ -46,29 +46,13 @@ class Hamming(Perturbation):
         check_size("the scale", factor)
         return Hamming(self.radius * factor, self.categories)
 
-    def _categories(self) -> dict[Hashable, list[Any]]:
-        return {column: list(values) for column, values in self.categories.items()}
+    def _named(self) -> Named:
+        return [(column, value) for column, values in self.categories.items() for value in values]
 
     def _measure(self, schema: Schema) -> "HammingBalls":
         positions = {schema.position(column): list(values) for column, values in self.categories.items()}
-        codes = {position: _codes(schema, position, positions[position]) for position in sorted(positions)}
+        codes = {at: np.unique([schema.read(at, each) for each in positions[at]]) for at in sorted(positions)}
         return HammingBalls(schema, self.radius, codes)
-
-
-def _codes(schema: Schema, position: int, values: list[Any]) -> Floats:
-    name = schema.columns[position]
-    if position in schema.categories:
-        known = schema.categories[position].tolist()
-        codes = pd.Index(known, dtype=object).get_indexer(
-            [as_category(value, known, name) for value in values]
-        )
-        if codes.min() < 0:
-            raise InputError(f"column {name!r} has no category {values[codes.argmin()]!r} in these data")
-        return np.sort(codes.astype(np.float64))
-    try:
-        return np.unique(np.array(values, dtype=np.float64))
-    except (TypeError, ValueError):
-        raise InputError(f"column {name!r} holds numbers, so its categories cannot be {values!r}") from None
 
 
 @dataclass(eq=False)
@@ -76,6 +60,10 @@ class HammingBalls(Balls):
     """The counting measure. All balls of one radius have the same number of members."""
 
     codes: dict[int, Floats]  # the sorted values of each column that can change
+
+    @property
+    def moving(self) -> Bools:
+        return np.isin(np.arange(self.schema.width), list(self.codes)) & (self.changes > 0)
 
     @property
     def changes(self) -> int:

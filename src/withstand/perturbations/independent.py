@@ -1,17 +1,17 @@
 """The measure under which each column moves on its own. `Box`, `Gaussian` and `Columns` all come to this."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from withstand.arrays import Bools, Floats, Keys
-from withstand.errors import InputError
+from withstand.arrays import Bools, Floats, Ints, Keys
+from withstand.data.schema import Schema
+from withstand.errors import InputError, listing
 from withstand.perturbations import laws
 from withstand.perturbations.base import Region
 from withstand.perturbations.laws import Rules
-from withstand.schema import Schema
 
 _MOST_VALUES = 10_000
 
@@ -36,7 +36,7 @@ class Independent(Region):
         """Build one from some fields of `Rules`, and the (from, to) pairs of each column that has swaps."""
         fields = {name: np.zeros(schema.width) for name in Rules._fields}
         fields |= {"minimum": np.full(schema.width, -np.inf), "maximum": np.full(schema.width, np.inf)}
-        fields |= vectors
+        fields |= {"float_size": schema.float_sizes.astype(np.float64), **vectors}
         crossed = np.flatnonzero(~(fields["minimum"] <= fields["maximum"]))
         if len(crossed):
             raise InputError(
@@ -57,6 +57,19 @@ class Independent(Region):
     def moving(self) -> Bools:
         rules = self.rules
         return (rules.below + rules.above + rules.relative + rules.sigma > 0) | self.swapped
+
+    def strays(self, rows: Floats) -> Ints:
+        if not np.isfinite([self.rules.minimum, self.rules.maximum]).any():
+            return super().strays(rows)
+        return np.asarray(((rows < self.rules.minimum) | (rows > self.rules.maximum)).sum(axis=0))
+
+    def cautions(self) -> Iterator[str]:
+        yield from super().cautions()
+        rules = self.rules
+        reach = np.maximum(rules.below, rules.above) * (1 + 1e-9)
+        if np.any(short := (reach > 0) & (reach < rules.step) & (rules.relative == 0)):
+            names = listing(self.schema.columns[position] for position in np.flatnonzero(short))
+            yield f"The step of column {names} is larger than its radius, so that column never changes."
 
     def draw(self, rows: Floats, keys: Keys, start: int, count: int) -> Floats:
         out = np.empty((len(rows), count, rows.shape[1]))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from withstand.arrays import Floats, Ints, Keys
-from withstand.kernels import inlined, kernel
+from withstand.kernels import inlined, kernel, subroutine
 from withstand.randomness import normal, uniform
 
 GAUSSIAN_REACH = 9.0  # standard deviations; the mass beyond is about 2e-19
@@ -30,6 +30,7 @@ class Rules(NamedTuple):
     swap_start: Ints  # column j's swaps are the pairs from swap_start[j] to swap_start[j + 1]
     swap_from: Floats  # sorted within a column
     swap_to: Floats
+    float_size: Floats  # the bytes in which a reading is stored
 
 
 @inlined
@@ -68,12 +69,64 @@ def _swaps(rules: Rules, column: int, value: float) -> tuple[int, int]:
 
 
 @inlined
-def steps_up_to(value: float, step: float, limit: float) -> float:
-    """The greatest whole k with value + k·step ≤ limit, as floats compute it."""
-    steps = np.floor((limit - value) / step)
-    if value + (steps + 1) * step <= limit:
-        return steps + 1
-    return steps if value + steps * step <= limit else steps - 1
+def _stored(value: float, float_size: float) -> float:
+    return value if float_size == 8 else float(np.float64(np.float32(value)))
+
+
+@subroutine
+def _decimal_unit(value: float, float_size: float) -> float:
+    """10 to the number of places in a value's shortest decimal form, or infinity if that has over 15 digits."""
+    power = 1.0
+    while abs(value) * power < 1e15 and power <= 1e22:
+        if _stored(np.rint(value * power) / power, float_size) == value:
+            return power
+        power *= 10
+    return np.inf
+
+
+@subroutine
+def after_steps(value: float, step: float, steps: float, float_size: float) -> float:
+    """The reading that lies so many steps from a value, as a file would give it.
+
+    In floats, 0.2 + 0.1 is not the stored 0.3, and a tree may well split between the two. So the sum is taken in
+    decimals, where it is exact, and rounded once.
+    """
+    if steps == 0:
+        return value
+    own = _decimal_unit(value, float_size)
+    power = max(own, _decimal_unit(step, 8.0))
+    if not max(abs(value), step) * power < 2.0**53:
+        return _stored(value + steps * step, float_size)
+    digits = np.rint(value * own) * np.rint(power / own) + steps * np.rint(step * power)
+    return _stored(digits / power, float_size)
+
+
+@subroutine
+def steps_up_to(value: float, step: float, limit: float, float_size: float) -> float:
+    """The most steps after which the reading is at most `limit`. Narrow floats give many steps one reading."""
+    low = np.floor((limit - value) / step)
+    if not abs(low) < 2.0**51:
+        return low
+    high, stride = low + 1, 1.0
+    while after_steps(value, step, low, float_size) > limit:
+        low, high, stride = low - stride, low, 2 * stride
+    while after_steps(value, step, high, float_size) <= limit:
+        low, high, stride = high, high + stride, 2 * stride
+    while low < np.floor((low + high) / 2) < high:
+        middle = np.floor((low + high) / 2)
+        if after_steps(value, step, middle, float_size) <= limit:
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+@inlined
+def _moved(rules: Rules, column: int, value: float, change: float) -> float:
+    """A value after a change, which is in steps if the column has a step, and then clipped."""
+    step = rules.step[column]
+    moved = after_steps(value, step, change, rules.float_size[column]) if step > 0 else value + change
+    return _clip(rules, column, moved)
 
 
 @inlined
@@ -86,8 +139,7 @@ def ends(rules: Rules, column: int, value: float, scale: float) -> tuple[float, 
             low, high = min(low, rules.swap_to[first]), max(high, rules.swap_to[last - 1])
         return low, high
     down, up = _reach(rules, column, value, scale)
-    unit = rules.step[column] if rules.step[column] > 0 else 1.0
-    return _clip(rules, column, value - down * unit), _clip(rules, column, value + up * unit)
+    return _moved(rules, column, value, -down), _moved(rules, column, value, up)
 
 
 @kernel
@@ -102,7 +154,7 @@ def member_above(rules: Rules, column: int, value: float, limit: float) -> float
         return least
     step = rules.step[column]
     if step > 0:
-        return _clip(rules, column, value + (steps_up_to(value, step, limit) + 1) * step)
+        return _moved(rules, column, value, steps_up_to(value, step, limit, rules.float_size[column]) + 1)
     return float(np.nextafter(limit, np.inf))
 
 
@@ -121,7 +173,8 @@ def share_up_to(rules: Rules, column: int, value: float, limit: float) -> float:
     down, up = _reach(rules, column, value, 1.0)
     offset = limit - value
     if step > 0:
-        offset, down, up, sigma = steps_up_to(value, step, limit) + 0.5, down + 0.5, up + 0.5, sigma / step
+        offset = steps_up_to(value, step, limit, rules.float_size[column]) + 0.5
+        down, up, sigma = down + 0.5, up + 0.5, sigma / step
     if sigma > 0:
         return 0.5 * math.erfc(-offset / (sigma * math.sqrt(2.0)))
     return min(max((offset + down) / (down + up), 0.0), 1.0)
@@ -140,13 +193,13 @@ def draw_value(rules: Rules, column: int, value: float, key: Any, counter: int) 
     step = rules.step[column]
     if rules.sigma[column] > 0:
         offset = rules.sigma[column] * normal(key, counter)
-        return _clip(rules, column, value + (np.rint(offset / step) * step if step > 0 else offset))
+        return _moved(rules, column, value, np.rint(offset / step) if step > 0 else offset)
     down, up = _reach(rules, column, value, 1.0)
     if step > 0:
-        offset = (np.floor(uniform(key, counter) * (down + up + 1)) - down) * step
+        offset = np.floor(uniform(key, counter) * (down + up + 1)) - down
     else:
         offset = min(uniform(key, counter) * (down + up) - down, up)
-    return _clip(rules, column, value + offset)
+    return _moved(rules, column, value, offset)
 
 
 @kernel
@@ -162,7 +215,7 @@ def nearest_member(rules: Rules, column: int, value: float, point: float) -> flo
     point = value if math.isnan(point) else point
     step = rules.step[column]
     if step > 0 and low < point < high:
-        point = value + np.rint((point - value) / step) * step
+        point = _moved(rules, column, value, np.rint((point - value) / step))
     return min(max(point, low), high)
 
 

@@ -10,11 +10,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from withstand.arrays import Floats, Keys
+from withstand.arrays import Bools, Floats, Keys
+from withstand.data.schema import Schema
 from withstand.errors import InputError
-from withstand.perturbations.base import Measure, Perturbation, check_size
+from withstand.parameters import same
+from withstand.perturbations.base import Measure, Perturbation, changed, check_size
 from withstand.perturbations.finite import call_map
-from withstand.schema import Schema
 
 _LONGEST_BLOCK = 4096
 
@@ -79,6 +80,10 @@ class Balls(Measure):
     def shares_space(self, other: Measure) -> bool:
         """Whether `other` differs in its radius at most."""
 
+    def contains(self, rows: Floats, points: Floats) -> Bools:
+        """A ball holds its centre."""
+        return ~changed(rows, points).any(axis=1)
+
     def widened(self, other: Self) -> Self:
         """Balls that hold one of these around each member of the other's."""
         return replace(self, radius=self.radius + other.radius)
@@ -99,7 +104,7 @@ class _UserBalls(Balls):
             low, high = max(first, start), min(end, start + count)
             for index, key in enumerate(keys.tolist()):
                 copies, rng = np.tile(rows[index], (end - first, 1)), np.random.default_rng([key, first])
-                block = call_map(self.space.sample_ball, self.schema, copies, self.radius, rng)
+                block = call_map(self.space.sample_ball, self.schema, copies, self.radius, rng).rows
                 out[index, low - start : high - start] = block[low - first : high - first]
         return out
 
@@ -112,7 +117,10 @@ class _UserBalls(Balls):
         return float(ratio)
 
     def shares_space(self, other: Measure) -> bool:
-        return isinstance(other, _UserBalls) and self.space.scaled(0) == other.space.scaled(0)
+        """All that the two objects hold counts, since a metric may keep a setting that it was not made with."""
+        if not (isinstance(other, _UserBalls) and type(other.space) is type(self.space)):
+            return False
+        return same(vars(self.space.scaled(0)), vars(other.space.scaled(0)))
 
 
 def _blocks(start: int, stop: int) -> Iterator[tuple[int, int]]:

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from withstand.arrays import Floats, Keys
+from withstand.data.schema import Schema
 from withstand.errors import InputError
 from withstand.perturbations.ball import Ball
 from withstand.perturbations.base import Measure, Perturbation, Region, check_size
 from withstand.perturbations.box import Box, Gaussian
 from withstand.perturbations.finite import Finite, call_map
 from withstand.perturbations.images import PARAMETER_COUNTS, ImageWarp
-from withstand.schema import Schema
 
 
 @dataclass(repr=False, eq=False)
@@ -114,7 +114,7 @@ class Warped(Measure):
 
     def apply(self, rows: Floats, parameters: Floats) -> Floats:
         """Each row under its own parameters."""
-        return call_map(self.function, self.schema, rows, parameters.copy())
+        return call_map(self.function, self.schema, rows, parameters.copy()).rows
 
     def draw(self, rows: Floats, keys: Keys, start: int, count: int) -> Floats:
         parameters = self.parameters.draw(self.origins(len(rows)), keys, start, count)

@@ -13,21 +13,25 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
 from withstand.arrays import Floats, Labels
+from withstand.data.column_types import Numbers
+from withstand.data.containers import index_of
+from withstand.data.inputs import Named, Signature
+from withstand.data.schema import Schema
 from withstand.engine.evidence import Batch
 from withstand.engine.problem import Problem, Progress, solver_for
 from withstand.errors import InputError, check_count, check_jobs, check_share
 from withstand.limits import MAX_DRAWS
 from withstand.models.black_box import BlackBox, SelfDescribed
+from withstand.models.importers import signature_of
 from withstand.models.importing import as_model
-from withstand.perturbations.base import Measure, Perturbation
+from withstand.perturbations.base import Measure, Perturbation, Region
 from withstand.perturbations.independent import Independent
 from withstand.perturbations.metric import check_radius
 from withstand.randomness import Stream
-from withstand.schema import Schema
 from withstand.smoothing.certificate import Certificate
 from withstand.smoothing.certifier import Certifier, certifier_for
 from withstand.smoothing.evidence import Effort, Examined
-from withstand.smoothing.importing import Importer, in_doubles
+from withstand.smoothing.importing import Importer
 from withstand.smoothing.pairing import round_ball, sigmas
 from withstand.smoothing.view import DRAWS, Smoothed
 from withstand.smoothing.vote import is_its_own_smoothing, value_keys, vote
@@ -56,7 +60,7 @@ class Smoothing(ClassifierMixin, SelfDescribed, BaseEstimator):
         to `votes` draws. A label that trails the plurality by a mass of g wins that vote with probability at
         most exp(−votes·g²/2) + 10⁻⁶.
         """
-        problem = self._problem(X)
+        problem = self._problem(X)[0]
         return np.concatenate(problem.map(self._vote, problem))
 
     def certify(
@@ -84,9 +88,9 @@ class Smoothing(ClassifierMixin, SelfDescribed, BaseEstimator):
         effort = Effort(
             check_share("alpha", alpha), check_count("draws", draws, most=MAX_DRAWS), bool(largest)
         )
-        problem = self._problem(X)
+        problem, schema = self._problem(X)
         noise = problem.measure
-        attack, has_set = self._attack(noise, radius)
+        attack, has_set = self._attack(schema, noise, radius)
         effort = effort if has_set else replace(effort, largest=True)
         certifier = self._certifier(problem.model, noise, attack, problem.rows, effort)
         if cause := certifier.hopeless():
@@ -94,32 +98,44 @@ class Smoothing(ClassifierMixin, SelfDescribed, BaseEstimator):
         labels, parts = zip(*problem.map(self._examine, problem, certifier, progress=progress), strict=True)
         units = sigmas(noise)
         sigma = None if units is None else float(units[units > 0].min())
-        return Certificate(np.concatenate(labels), parts, effort.alpha, sigma, has_set)
+        return Certificate(np.concatenate(labels), parts, effort.alpha, sigma, has_set, index_of(X))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.input_tags.string = True
+        tags.input_tags.sparse = True
         return tags
 
+    def _base_signature(self) -> Signature:
+        return signature_of(self._base_model())
+
+    def _signature(self) -> Signature:
+        return replace(self._base_signature(), named=self._named())
+
+    def _named(self) -> Named:
+        return [*self._perturbation()._named(), *self._noise()._named()]
+
     def _as_model(self, measure: Measure, rows: Floats) -> BlackBox:
-        noise = self._noise_on(in_doubles(measure.schema))
-        model = self._base_view(noise, rows)
+        schema = measure.schema
+        noise = self._noise_on(schema.in_doubles())
+        model = self._base_view(schema, noise, rows)
         name = f"{type(self).__name__} of {model.name}"
         if is_its_own_smoothing(model, noise):
-            return replace(as_model(self._base_model(), measure, rows).doubled(), name=name)
+            return replace(as_model(self._base_model(), measure, rows), schema=noise.schema, name=name)
         return Smoothed(
             self,
-            measure.schema,
+            schema if type(model) is BlackBox else noise.schema,
             name,
             model.classes,
-            in_doubles=True,
             certifier=lambda attack, effort: self._certifier(model, noise, attack, rows, effort),
         )
 
-    def _base_view(self, noise: Measure, rows: Floats) -> BlackBox:
+    def _base_view(self, schema: Schema, noise: Measure, rows: Floats) -> BlackBox:
+        """Noise is added in doubles. A base model that is not known to take those gets the user's own floats."""
         importer: Importer = self.__dict__.setdefault("_importer", Importer())
-        return importer.view(self._base_model(), noise, rows)
+        model = importer.view(self._base_model(), noise, rows)
+        return model.typed(schema) if type(model) is BlackBox else model
 
     def _table(self, X: Any) -> Any:
         """The rows to predict, in a form that a `Schema` reads."""
@@ -148,23 +164,33 @@ class Smoothing(ClassifierMixin, SelfDescribed, BaseEstimator):
 
     def _noise_on(self, schema: Schema) -> Measure:
         """Swaps do not nest, so the noise leaves them out and certificates try each."""
-        return _without_swaps(self._noise()._measure(schema))
+        noise = _without_swaps(self._noise()._measure(schema))
+        for position, each in enumerate(schema.types):
+            is_named = isinstance(each, Numbers) and each.marker != schema.input(position).marker
+            if is_named and isinstance(noise, Region) and noise.moving[position]:
+                raise InputError(
+                    f"a swap names the model's missing marker in column {schema.columns[position]!r}, "
+                    "so the noise of a smoothed model cannot move that column"
+                )
+        return noise
 
-    def _schema(self, X: Any) -> Schema:
-        return in_doubles(Schema.of(X, self._perturbation()._categories() | self._noise()._categories()))
-
-    def _problem(self, X: Any) -> Problem:
-        """The base model under the noise. Its labels are not known yet."""
-        X = self._table(X)
-        schema = self._schema(X)
-        noise, rows = self._noise_on(schema), schema.encode(X)
-        solver = solver_for(self._base_view(noise, rows), noise)
+    def _problem(self, X: Any) -> tuple[Problem, Schema]:
+        """The base model under the noise, whose labels are not known yet, and the schema of the user's own types."""
+        X, signature = self._table(X), self._signature()
+        schema = Schema.of(X, signature)
+        if (
+            schema.taken is not None and len(schema.taken) < schema.width
+        ):  # the others must not change a row's draws
+            X = X[[schema.columns[position] for position in sorted(schema.taken)]]
+            schema = Schema.of(X, signature)
+        noise, rows = self._noise_on(schema.in_doubles()), schema.encode(X)
+        solver = solver_for(self._base_view(schema, noise, rows), noise)
         positions = np.arange(len(rows))
-        return Problem(solver, rows, positions, positions, self._seed(), self.n_jobs)
+        return Problem(solver, rows, positions, positions, self._seed(), self.n_jobs), schema
 
-    def _attack(self, noise: Measure, radius: float | None) -> tuple[Measure, bool]:
+    def _attack(self, schema: Schema, noise: Measure, radius: float | None) -> tuple[Measure, bool]:
         """The set to certify, and whether there is one: Gaussian noise alone gives just the row."""
-        attack, units = self._perturbation()._measure(noise.schema), sigmas(noise)
+        attack, units = self._perturbation()._measure(schema), sigmas(noise)
         if radius is not None:
             check_radius(radius)
             if units is None:

@@ -11,7 +11,7 @@ from withstand.engine.evidence import Batch, Verdict
 from withstand.engine.problem import solver_for
 from withstand.engine.solver import Solver, largest_scales
 from withstand.models.black_box import BlackBox
-from withstand.models.forest import Forest
+from withstand.models.cores.trees import Forest
 from withstand.perturbations.base import Region
 from withstand.randomness import subkeys
 from withstand.smoothing import trees

@@ -21,10 +21,17 @@ class Certificate:
     """
 
     def __init__(
-        self, label: Labels, parts: Sequence[Examined], alpha: float, sigma: float | None, has_set: bool
+        self,
+        label: Labels,
+        parts: Sequence[Examined],
+        alpha: float,
+        sigma: float | None,
+        has_set: bool,
+        index: pd.Index | None = None,
     ) -> None:
         self.label, self.alpha = label, alpha
         self._parts, self._sigma, self._has_set = parts, sigma, has_set
+        self._index = index
         self._evidence = joined([part.evidence for part in parts])
 
     @property
@@ -75,7 +82,7 @@ class Certificate:
         """A table with a row for each row."""
         sizes = ["scale"] * self._has_set + ["radius"] * (self._sigma is not None)
         names = ["label", "certified", "verdict", *sizes, "method", "draws", "reason"]
-        return pd.DataFrame({name: getattr(self, name) for name in names})
+        return pd.DataFrame({name: getattr(self, name) for name in names}, index=self._index)
 
     def __len__(self) -> int:
         return len(self.label)

@@ -53,7 +53,8 @@ class ColumnNesting(ShiftNesting):
         if self.lattice.any():
             values = np.array([rows[owners], centres, *self._ends(centres, np.ones(len(centres)))])
             values = np.nan_to_num(values[:, :, self.lattice])
-            aligned = _is_round(values) & ((values - values[0]) % self.noise.rules.step[self.lattice] == 0)
+            step, sizes = self.noise.rules.step[self.lattice], self.attack.schema.float_sizes[self.lattice]
+            aligned = _are_exact_decimals(values, step, sizes) & ((values - values[0]) % step == 0)
             obstacles[~aligned.all(axis=(0, 2))] = (
                 "its steps do not line up: a value has a fraction that floats round, or a bound lies between steps"
             )
@@ -144,3 +145,16 @@ def _reach(rules: Rules, values: Floats) -> tuple[Floats, Floats]:
 def _is_round(values: Floats) -> Bools:
     """Whether sums of a few such numbers are exact."""
     return np.asarray((values * 2**10 == np.rint(values * 2**10)) & (np.abs(values) < 2**40))
+
+
+def _are_exact_decimals(values: Floats, step: Floats, float_sizes: Ints) -> Bools:
+    """Whether some values of a column, along the first axis, and its step are just what their decimals say.
+
+    Then the readings that the steps lead to are their exact sums. A multiple of 2⁻ᵏ has k decimal places.
+    """
+    sizes = np.maximum(np.abs(values).max(axis=0), step)
+    exact = np.zeros(sizes.shape, dtype=bool)
+    for places in range(11):
+        whole = ((values * 2**places) % 1 == 0).all(axis=0) & ((step * 2**places) % 1 == 0)
+        exact |= whole & (sizes < 10.0 ** (np.where(float_sizes < 8, 7, 15) - places))
+    return exact

@@ -1,24 +1,17 @@
 """The engine's view of a smoothed model's base model."""
 
 import pickle
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from withstand.arrays import Floats
+from withstand.data.schema import Schema
 from withstand.models.black_box import BlackBox
-from withstand.models.forest import Forest
+from withstand.models.cores.trees import Forest
 from withstand.models.importing import as_model
 from withstand.perturbations.base import Measure
-from withstand.schema import Schema
 from withstand.smoothing.nesting import within_bounds
-
-
-def in_doubles(schema: Schema) -> Schema:
-    """Noise is added in double precision, so a smoothed model is one function whatever floats its rows come in."""
-    dtypes = tuple(np.dtype(np.float64) if dtype.kind == "f" else dtype for dtype in schema.dtypes)
-    return replace(schema, dtypes=dtypes, array_type="float64")
 
 
 class Importer:

@@ -94,6 +94,7 @@ class ShiftNesting(Nesting):
 
     def centres(self, rows: Floats) -> tuple[Ints, Floats, Labels]:
         owners, points, obstacles = self._combinations(rows) if self.listed.any() else super().centres(rows)
+        points = self.attack.schema.resolved(points)
         centres = within_bounds(self.noise, points)
         obstacles[self._astray(points, centres).any(axis=1)] = "the row lies outside of the set's bounds"
         return owners, centres, obstacles

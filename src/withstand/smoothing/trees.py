@@ -13,7 +13,7 @@ import numpy as np
 from withstand.arrays import Bools, Floats, Ints
 from withstand.engine.forest.single_tree import settle_subtrees
 from withstand.kernels import Index, inlined, kernel, subroutine
-from withstand.models.forest import Forest
+from withstand.models.cores.trees import Forest
 from withstand.models.geometry import Trees
 from withstand.perturbations.laws import Rules, steps_up_to
 from withstand.smoothing.columns import Sweep
@@ -219,7 +219,7 @@ def _most_wrong(tree: _Tree, row: Floats, code: int, window: Floats, space: _Spa
             start, end, step = cell[0, column], cell[1, column], tree.step[column]
             left, right = np.uint32(tree.left[node]), np.uint32(tree.right[node])
             if step > 0:
-                cut = row[column] + (steps_up_to(row[column], step, cut) + 0.5) * step
+                cut = row[column] + (steps_up_to(row[column], step, cut, 8.0) + 0.5) * step
             if not start <= cut < end:
                 node = left if (cut >= end) | (math.isnan(start) & tree.missing_left[node]) else right
                 continue

@@ -7,18 +7,18 @@ import numpy as np
 from scipy.special import bdtr
 
 from withstand.arrays import Floats, Ints, Keys, Labels
+from withstand.data.schema import Schema
 from withstand.engine.evidence import Batch
 from withstand.engine.problem import solver_for
 from withstand.engine.solver import VALUES_AT_ONCE, Solver
 from withstand.models.black_box import BlackBox
-from withstand.models.forest import Forest
+from withstand.models.cores.linear import Halfspaces
+from withstand.models.cores.trees import Forest
 from withstand.models.geometry import winners
-from withstand.models.halfspaces import Halfspaces
 from withstand.perturbations.ball import NormBall
 from withstand.perturbations.base import Measure
 from withstand.perturbations.independent import Independent
 from withstand.randomness import Stream, content_keys
-from withstand.schema import Schema
 from withstand.smoothing.nesting import is_clipped, within_bounds
 from withstand.statistics.sequential import fixed_schedule
 

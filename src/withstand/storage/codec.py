@@ -30,7 +30,6 @@ _MODULES = {
     "withstand.models.geometry": "Ensemble Linear Trees",
     "withstand.perturbations.cover": "FixedWarp Shift",
     "withstand.perturbations.images": "ImageWarp",
-    "withstand.schema": "Schema",
     "withstand.storage.contents": "Column Contents SeenRows",
     # These two hold other estimators and nothing else, so ours stay in our own terms inside them.
     "sklearn.frozen": "FrozenEstimator",

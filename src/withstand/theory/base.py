@@ -8,10 +8,10 @@ import numpy as np
 
 from withstand.arrays import Bools, Floats, Labels
 from withstand.bounds.uniform import check_loss
+from withstand.data.containers import label_array
 from withstand.errors import InputError, listing
 from withstand.losses import Average, Exponential, Hinge, Loss, Ramp, Squared, Threshold, WorstCase
 from withstand.perturbations.base import Measure, Perturbation, bind
-from withstand.schema import label_array
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from withstand.arrays import Floats, Labels
+from withstand.data.schema import Schema
 from withstand.engine.api import error_mass, verify
 from withstand.errors import InputError, check_count
 from withstand.losses import Loss
-from withstand.models.black_box import BlackBox
-from withstand.models.importing import as_classifier
+from withstand.models.importing import black_box
 from withstand.perturbations.base import Perturbation
-from withstand.schema import Schema
 from withstand.theory.base import Fit, HypothesisClass, Problem
 
 MAX_MODELS = 100_000
@@ -40,7 +39,7 @@ class FiniteClass(HypothesisClass):
         """The label of each row of `X` under each model, with shape (models, rows)."""
         schema = Schema.of(X)
         rows = schema.encode(X)
-        views = (BlackBox.of(as_classifier(model), schema, type(model).__name__) for model in self.models)
+        views = (black_box(model, schema) for model in self.models)
         self._check_size(len(rows))
         return np.array([view.predict(rows) for view in views])
 

@@ -12,6 +12,7 @@ from withstand.engine.problem import solver_for
 from withstand.engine.solver import SelfSolving, Solver
 from withstand.errors import InputError
 from withstand.models.black_box import BlackBox, SelfDescribed
+from withstand.models.importers import signature_of
 from withstand.perturbations.base import Measure, Region
 from withstand.perturbations.warp import Warped
 from withstand.statistics.sequential import Schedule
@@ -52,7 +53,7 @@ class OnLine(SelfDescribed):
     def _as_model(self, measure: Measure, rows: Floats) -> BlackBox:
         if 0 in measure.schema.categories:
             raise InputError("this model reads numbers from the first column")
-        return _View.of(self, measure.schema, type(self).__name__)
+        return _View.of(self, signature_of(self), measure.schema, type(self).__name__)
 
 
 @dataclass(eq=False)

@@ -12,13 +12,13 @@ import pandas as pd
 from torch.utils.data import DataLoader, Dataset
 
 from withstand.arrays import Floats, Ints, Labels
+from withstand.data.containers import label_array
 from withstand.engine.problem import Progress
 from withstand.errors import InputError, first_line, listing
 from withstand.files import staged
 from withstand.models.network import read_loader
 from withstand.perturbations.ball import Ball
 from withstand.perturbations.box import Box
-from withstand.schema import label_array
 from withstand.smoothing.base import Smoothing
 from withstand.smoothing.pairing import sigmas
 from withstand.smoothing.view import DRAWS
@@ -47,7 +47,7 @@ def certification_log(
         raise InputError(f"a certification log needs a smoothed classifier, not a {type(smoothed).__name__}")
     if isinstance(X, DataLoader | Dataset):
         X, y = read_loader(X, y)
-    problem = smoothed._problem(X)
+    problem = smoothed._problem(X)[0]
     labels = label_array(y, len(problem.rows))
     problem.model.check_labels(problem.rows, labels)
     unit = _unit(smoothed) if sigmas(problem.measure) is None else None

@@ -15,16 +15,18 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from withstand.arrays import Floats, Labels
+from withstand.data.containers import label_array
+from withstand.data.schema import Schema
 from withstand.errors import InputError, check_count
 from withstand.losses import Loss, WorstCase
 from withstand.models.black_box import BlackBox, SelfDescribed
+from withstand.models.importing import black_box
 from withstand.models.network import Network, import_network, kept_seeds, read_loader
 from withstand.perturbations.ball import Ball
 from withstand.perturbations.base import Measure, Perturbation
 from withstand.perturbations.box import Box
 from withstand.perturbations.warp import Warp
 from withstand.randomness import seed_from
-from withstand.schema import Schema, label_array
 from withstand.torch.training import CVaR, Minibatch
 
 _GROWING = 0.6  # the share of the epochs over which an attack grows to its size
@@ -70,7 +72,7 @@ class NetworkClassifier(ClassifierMixin, SelfDescribed, BaseEstimator):
         labels = label_array(y, len(rows))
         with kept_seeds(torch.device("cpu")):
             torch.default_generator.manual_seed(seed)
-            network = import_network(self._fresh_module(), schema)
+            network = import_network(self._fresh_module(), schema, in_logits=True)
             classes = _classes(labels, network)
             with kept_seeds(network.device), torch.enable_grad():
                 if network.device.type != "cpu":  # for dropout
@@ -96,7 +98,7 @@ class NetworkClassifier(ClassifierMixin, SelfDescribed, BaseEstimator):
         if schema.shape != self.schema_.shape:
             raise InputError(f"each row should have shape {self.schema_.shape}, not {schema.shape}")
         if None not in (schema.names, self.schema_.names) and schema.names != self.schema_.names:
-            return BlackBox.of(self, schema, name)  # `predict` puts the columns in order
+            return black_box(self, schema)  # `predict` puts the columns in order
         return Network(self.module_, schema, name, self.classes_)
 
     def _network_and_rows(self, X: Any) -> tuple[Network, Floats]:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from withstand.arrays import Keys
+from withstand.data.schema import Schema
 from withstand.engine.device import Space, device_draws, draws_on_device, is_continuous, space_of, to_host
 from withstand.engine.gradient_search import slopes
 from withstand.errors import InputError, check_count, check_share
@@ -21,7 +22,6 @@ from withstand.perturbations.base import Measure, Perturbation, Region
 from withstand.perturbations.finite import Family
 from withstand.perturbations.warp import Warped
 from withstand.randomness import row_keys, seed_from
-from withstand.schema import Schema
 
 _STEPS = 7
 _KNOTS = 1024  # at which a loss of the error mass is tabulated

@@ -13,7 +13,7 @@ from withstand.arrays import Floats, Ints
 from withstand.engine.forest import pruning
 from withstand.engine.forest.branching import FOUND, OPEN, SAFE
 from withstand.engine.forest.pruning import NODES, TREES, Cells, Live
-from withstand.models.forest import Layout
+from withstand.models.cores.trees import Layout
 from withstand.models.geometry import Trees
 
 _MOST_NODES = 10_000  # live ones, at a budget of 1

@@ -15,7 +15,7 @@ import numpy as np
 from withstand.arrays import Floats, Ints
 from withstand.engine.forest.pruning import TREES, Cells, Live, matters, weigh
 from withstand.kernels import Index, inlined, subroutine
-from withstand.models.forest import Layout
+from withstand.models.cores.trees import Layout
 from withstand.models.geometry import Trees
 from withstand.perturbations import laws
 from withstand.perturbations.laws import Rules

@@ -11,7 +11,7 @@ import numpy as np
 
 from withstand.arrays import Floats, Ints
 from withstand.kernels import Index, inlined, subroutine
-from withstand.models.forest import Layout
+from withstand.models.cores.trees import Layout
 from withstand.models.geometry import Trees
 from withstand.perturbations import laws
 from withstand.perturbations.laws import Rules

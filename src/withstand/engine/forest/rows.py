@@ -11,7 +11,7 @@ from withstand.engine.forest.branching import FOUND, OPEN, SAFE, SAFE_IF_RIGHT, 
 from withstand.engine.forest.lanes import DOUBTFUL, ERRORS, Lanes
 from withstand.engine.forest.pruning import TREES, Cells, Live
 from withstand.kernels import kernel, subroutine
-from withstand.models.forest import Layout
+from withstand.models.cores.trees import Layout
 from withstand.models.geometry import Trees
 from withstand.perturbations import laws
 from withstand.perturbations.laws import Rules

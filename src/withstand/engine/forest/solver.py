@@ -12,7 +12,7 @@ from withstand.engine.forest.integer_program import solve_row
 from withstand.engine.forest.rows import NOT_SAMPLED, Job, new_space, run_job, write_point
 from withstand.engine.forest.single_tree import single_tree_masses
 from withstand.engine.solver import Solver, largest_scales
-from withstand.models.forest import Forest
+from withstand.models.cores.trees import Forest
 from withstand.perturbations.ball import NormBall
 from withstand.perturbations.independent import Independent
 from withstand.statistics.sequential import Schedule, fixed_schedule

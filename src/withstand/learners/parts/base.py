@@ -4,10 +4,12 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_array, column_or_1d
@@ -16,6 +18,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from withstand.arrays import Floats, Ints, Labels
+from withstand.data.containers import from_sparse, label_array, unpack
+from withstand.data.inputs import Signature, in_fitted_order
 from withstand.errors import InputError, check_count
 from withstand.learners.parts.encoding import Encoding
 from withstand.learners.parts.threads import Threads
@@ -24,11 +28,11 @@ from withstand.learners.scoring import checked_loss, row_losses
 from withstand.limits import MAX_CLASSES
 from withstand.losses import Loss, Ramp, WorstCase
 from withstand.models.geometry import Ensemble, Geometry, Linear, Transparent, winners
+from withstand.models.importers.registry import plain_signature
 from withstand.perturbations.base import Perturbation, bind
 from withstand.perturbations.box import Box
 from withstand.perturbations.cover import cover
 from withstand.randomness import seed_from
-from withstand.schema import in_fitted_order, label_array
 
 
 class RobustClassifier(ClassifierMixin, Transparent, BaseEstimator):
@@ -106,10 +110,14 @@ class RobustClassifier(ClassifierMixin, Transparent, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.input_tags.string = True
+        tags.input_tags.sparse = True
         return tags
 
     @abstractmethod
     def _fit_core(self, data: TrainingSet, threads: Threads, progress: Progress) -> Ensemble | Linear: ...
+
+    def _signature(self) -> Signature:
+        return replace(plain_signature(self), inputs=self.encoding_.inputs())
 
     def _geometry(self) -> Geometry:
         check_is_fitted(self)
@@ -178,8 +186,10 @@ def _as_input_error(subject: str) -> Iterator[None]:
 
 def as_table(X: Any) -> Any:
     """A frame as it is, and anything else as an array, by scikit-learn's rules."""
-    if hasattr(X, "columns") or hasattr(X, "toarray"):
+    if hasattr(X, "columns"):
         return X
+    if sparse.issparse(X):
+        return from_sparse(unpack(X)[1], 0.0)
     if isinstance(X, list | tuple) and len(X) and isinstance(X[0], list | tuple):
         mixed = any(isinstance(value, str | None) for row in X for value in row)
         X = np.array(X, dtype=object) if mixed else X

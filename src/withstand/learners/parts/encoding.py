@@ -7,8 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from withstand.arrays import Floats, Ints
+from withstand.data.column_types import Codes, Numbers
+from withstand.data.inputs import NUMBER, UNSTATED, Input, Kind
+from withstand.data.schema import Schema
 from withstand.models.geometry import Feature
-from withstand.schema import Schema
 
 MAX_LEVELS = 100  # of a text column, that get an input of their own
 
@@ -64,8 +66,21 @@ class Encoding:
 
     def transform(self, X: Any) -> Floats:
         """The inputs for data in the user's form. An unseen category has all its indicators at 0."""
-        categories = {column: np.fromiter(known, dtype=object) for column, known in self.categories.items()}
-        return self.expand(Schema(self.shape, names=self.names, categories=categories).encode(X))
+        types = tuple(
+            Codes(np.fromiter(self.categories[column], dtype=object))
+            if column in self.categories
+            else Numbers()
+            for column in range(self.shape[0] if self.categories else 1)
+        )
+        return self.expand(Schema(self.shape, names=self.names, types=types).encode(X))
+
+    def inputs(self) -> tuple[Input, ...]:
+        """What the learner takes. A column that had no values in training tells nothing."""
+        stated = {
+            at: Input(Kind.CATEGORY, tuple(known)) if known else UNSTATED
+            for at, known in self.categories.items()
+        }
+        return tuple(stated.get(column, NUMBER) for column in range(self.shape[0]))
 
     def expand(self, rows: Floats) -> Floats:
         """The inputs for encoded rows, which lie along the last axis."""

@@ -1,5 +1,6 @@
 """What the two learners that end in smoothing share."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,13 +8,15 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from withstand.arrays import Floats, Labels
+from withstand.data.inputs import Signature, in_fitted_order
+from withstand.data.schema import Schema
 from withstand.errors import InputError, first_line, listing
-from withstand.learners.parts.base import as_table
+from withstand.learners.parts.base import RobustClassifier, as_table
 from withstand.losses import WorstCase
 from withstand.models.black_box import BlackBox
+from withstand.models.importers.registry import plain_signature
 from withstand.perturbations.base import Measure, Perturbation
 from withstand.perturbations.box import Box
-from withstand.schema import Schema, in_fitted_order
 from withstand.smoothing.base import Smoothing
 from withstand.smoothing.importing import Importer
 
@@ -51,6 +54,21 @@ class SmoothedLearner(Smoothing):
                 f"the model's sizes go by position, so put the columns in its order: {listing(names)}"
             )
         return super()._as_model(measure, rows)
+
+    def _base_signature(self) -> Signature:
+        """The noise must stay as it was in training, when only the data said what each column is.
+
+        One of our own learners remembers just that. Another library's model may read a column otherwise.
+        """
+        signature, base = plain_signature(self), self._base_model()
+        return (
+            replace(signature, inputs=base.encoding_.inputs())
+            if isinstance(base, RobustClassifier)
+            else signature
+        )
+
+    def _training_schema(self, X: Any) -> Schema:
+        return Schema.of(X, named=self._named()).in_doubles()
 
     def _remember_columns(self, schema: Schema) -> None:
         self.n_features_in_, self._importer = schema.shape[0], Importer()

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from withstand.arrays import Floats, Ints, Keys
-from withstand.errors import check_count
+from withstand.errors import InputError, check_count
 from withstand.learners.parts.encoding import Encoding
 from withstand.learners.parts.surrogate import fineness
 from withstand.losses import Loss, WorstCase
@@ -102,21 +102,31 @@ class TrainingSet:
         measure, rows = self.measure, self.rows[part]
         if isinstance(measure, Family) and count == len(measure.functions):
             return self.encoding.expand(np.stack([measure.apply(index, rows) for index in range(count)], 1))
-        return self.encoding.expand(measure.draw(rows, self.keys[part], 0, count))
+        return self.encoding.expand(measure.schema.resolved(measure.draw(rows, self.keys[part], 0, count)))
 
     def boxes(self, part: slice) -> tuple[Floats, Floats]:
         """The least and the greatest value of each input, over each row's set."""
         rows = self.rows[part]
-        hull = self.measure.hull(rows)
+        hull, schema = self.measure.hull(rows), self.measure.schema
+        for column in set(schema.gaps) - set(schema.categories):
+            raise InputError(
+                f"worst-case training cannot take a swap from a number to a missing value, as in column "
+                f"{schema.columns[column]!r}: use another loss"
+            )
         assert hull is not None
         lower, upper = map(self.encoding.expand, hull)
         if isinstance(self.measure, Independent):
             for column in self.encoding.categories:
                 own, swaps = np.flatnonzero(self.encoding.columns == column), self.measure.swaps(column)
                 for code in {origin for origin, _ in swaps}:
-                    members = [code, *(target for origin, target in swaps if origin == code)]
+                    members = np.zeros((len(swaps) + 1, schema.width))
+                    members[:, column] = [
+                        code,
+                        *(target if origin == code else code for origin, target in swaps),
+                    ]
+                    reached = self.encoding.expand(schema.resolved(members))[:, own].max(axis=0)
                     cells = np.ix_(rows[:, column] == code, own)
-                    lower[cells], upper[cells] = 0.0, np.isin(self.encoding.levels[own], members)
+                    lower[cells], upper[cells] = 0.0, reached
         return lower, upper
 
     def parts(self, points: int) -> Iterator[slice]:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints
-from withstand.models.feature_map import FeatureMap
-from withstand.models.geometry import Feature, Trees, as_trees, at_most_in_single
+from withstand.models.geometry import Feature, Trees, as_trees, at_most_in_single, rounding_to
+from withstand.models.steps.feature_map import FeatureMap
 
 
 class Pieces(NamedTuple):
@@ -23,14 +23,11 @@ class Pieces(NamedTuple):
 
 def blank_as_missing(trees: Trees, low: float, high: float) -> Trees:
     """Trees that send the values from `low` to `high` the way of missing ones."""
-    chains = {}
-    for node in np.flatnonzero(trees.feature >= 0).tolist():
-        ends = np.unique([np.nextafter(low, -np.inf), high, trees.threshold[node], np.inf])
-        go_left = np.where(
-            (ends >= low) & (ends <= high), trees.missing_left[node], ends <= trees.threshold[node]
-        )
-        if np.any(go_left != (ends <= trees.threshold[node])):
-            chains[node] = _merged(ends, go_left)
+    chains = {
+        node: pieces
+        for node in np.flatnonzero(trees.feature >= 0).tolist()
+        if (pieces := _around(trees.threshold[node], [(low, high, trees.missing_left[node])]))
+    }
     return _with_chains(trees, chains)
 
 
@@ -42,7 +39,7 @@ def on_columns(trees: Trees, mapping: FeatureMap) -> Trees:
     features, cuts = trees.feature[splits], trees.threshold[splits]
     columns, threshold, missing_left = trees.feature.copy(), trees.threshold.copy(), trees.missing_left.copy()
     columns[splits] = mapping.columns[features]
-    if mapping.model.schema.single_precision and not mapping.model.in_doubles:
+    if mapping.model.schema.single_precision:
         narrow = splits[mapping.model.schema.float_sizes[columns[splits]] < 8]
         threshold[narrow] = at_most_in_single(threshold[narrow])
     if mapping.is_plain:
@@ -52,11 +49,17 @@ def on_columns(trees: Trees, mapping: FeatureMap) -> Trees:
         return np.where(np.isnan(values), trees.missing_left[nodes], values <= trees.threshold[nodes])
 
     missing_left[splits] = go_left(mapping.of_missing()[features], splits)
-    unchanged = np.array([feature == Feature(feature.column) for feature in mapping.features])
+    unchanged = np.array([each._replace(marker=None) == Feature(each.column) for each in mapping.features])
     scaled = ~unchanged[features] & ~np.isin(columns[splits], list(mapping.tables))
     if scaled.any():
         threshold[splits[scaled]] = mapping.pull_back(features[scaled], cuts[scaled])
-    chains = {}
+    jumps: dict[int, list[tuple[float, float, bool]]] = {}
+    for column, marker in mapping.markers:
+        low, high = rounding_to(marker, mapping.model.schema.float_sizes[column] < 8)
+        imputed = mapping.of_values(column, np.array([marker]))[0]
+        for node in np.flatnonzero(columns == column).tolist():
+            jumps.setdefault(node, []).append((low, high, bool(go_left(imputed[trees.feature[node]], node))))
+    chains = {node: pieces for node in jumps if (pieces := _around(threshold[node], jumps[node]))}
     for column, values in mapping.tables.items():
         table = mapping.of_table(column)
         for node in np.flatnonzero(columns == column).tolist() if len(values) else ():
@@ -66,6 +69,16 @@ def on_columns(trees: Trees, mapping: FeatureMap) -> Trees:
     return _with_chains(
         trees._replace(feature=columns, threshold=threshold, missing_left=missing_left), chains
     )
+
+
+def _around(threshold: float, jumps: list[tuple[float, float, bool]]) -> Pieces | None:
+    """A split with closed ranges (low, high, go left) that go their own way, or None if they change nothing."""
+    edges = [edge for low, high, _ in jumps for edge in (np.nextafter(low, -np.inf), high)]
+    ends = np.unique([*edges, threshold, np.inf])
+    go_left = ends <= threshold
+    for low, high, left in jumps:
+        go_left[(ends >= low) & (ends <= high)] = left
+    return _merged(ends, go_left) if np.any(go_left != (ends <= threshold)) else None
 
 
 def _merged(ends: Floats, go_left: Bools) -> Pieces:

@@ -1,14 +1,24 @@
 """A linear model on the user's own columns."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from withstand.arrays import Floats
 from withstand.models.black_box import BlackBox
-from withstand.models.feature_map import FeatureMap
-from withstand.models.geometry import Geometry, Linear, Opaque
+from withstand.models.geometry import Geometry, Linear, Opaque, rounding_to
+from withstand.models.steps.feature_map import FeatureMap
+
+
+class Jump(NamedTuple):
+    """A value that an imputer replaces, so that the scores jump where noise lands on it."""
+
+    column: int
+    marker: float
+    low: float  # the doubles that round to it
+    high: float
+    change: Floats  # in each class's score
 
 
 @dataclass(eq=False, kw_only=True)
@@ -19,12 +29,14 @@ class Halfspaces(BlackBox):
     """
 
     kind: ClassVar[str] = "halfspaces"
+    takes_doubles: ClassVar[bool] = True
 
     weights: Floats  # (classes, columns); 0 for the columns that have tables
     bias: Floats  # with the offsets of all numbers in it
     missing: Floats  # (classes, columns): what a missing value adds, counted as if it were 0
     tables: dict[int, Floats]  # the values that can occur in the columns that are categories
     terms: dict[int, Floats]  # and their terms, with shape (values, classes)
+    jumps: list[Jump]
     sizes: Floats  # for each column, the size that rounding errors grow with as it does
     fixed_size: float  # and the size that they have anyway
     epsilon: float
@@ -43,7 +55,7 @@ class Halfspaces(BlackBox):
             if number
         ):
             raise Opaque("one of its scalers clips, so it is not linear")
-        slopes, offsets, offset_sizes = np.array([feature[2:] for feature in mapping.features]).T * numbers
+        slopes, offsets, offset_sizes = mapping.affine_parts * numbers
         sizes = np.abs(core.weights).max(axis=0) if core.sizes is None else core.sizes
 
         def by_column(matrix: Floats) -> Floats:
@@ -56,6 +68,14 @@ class Halfspaces(BlackBox):
             table = np.where(columns == column, mapping.of_table(column), 0.0)
             terms[column] = table @ core.weights.T
             largest = np.maximum(largest, np.abs(table).max(axis=0, initial=0))
+        jumps = []
+        for column, marker in mapping.markers:
+            imputed = np.where(columns == column, mapping.of_values(column, np.array([marker]))[0], 0.0)
+            change = core.weights @ np.where(columns == column, imputed - slopes * marker - offsets, 0.0)
+            jumps.append(
+                Jump(column, marker, *rounding_to(marker, model.schema.float_sizes[column] < 8), change)
+            )
+            largest = np.maximum(largest, np.abs(imputed))
         return cls(
             **vars(model),
             weights=by_column(core.weights * slopes),
@@ -63,6 +83,7 @@ class Halfspaces(BlackBox):
             missing=by_column(core.weights * (blanks - offsets)),
             tables=mapping.tables,
             terms=terms,
+            jumps=jumps,
             sizes=by_column(sizes * slopes)[0] * (len(columns) + 16),
             fixed_size=float(sizes @ largest + np.abs(core.bias).max()) * (len(columns) + 16),
             epsilon=core.epsilon,
@@ -70,8 +91,13 @@ class Halfspaces(BlackBox):
             is_plain=mapping.is_plain and core.sizes is None,
         )
 
+    @property
+    def in_single(self) -> bool:
+        """Whether the source may compute in float32, as it does with such weights and small integers too."""
+        return self.schema.single_precision or self.schema.has_small_integers
+
     def own_scores(self, rows: Floats) -> Floats:
-        """The score of each class."""
+        """The score of each class, but for the `jumps`."""
         absent = np.isnan(rows)
         scores = np.where(absent, 0.0, rows) @ self.weights.T + absent @ self.missing.T + self.bias
         for column, values in self.tables.items():
@@ -79,10 +105,10 @@ class Halfspaces(BlackBox):
             scores[present] += self.terms[column][np.searchsorted(values, rows[present, column])]
         return np.asarray(scores)
 
-    def tolerance(self, magnitudes: Floats, single_precision: bool = False) -> Floats:
+    def tolerance(self, magnitudes: Floats) -> Floats:
         """A bound on the rounding error, ours and the source's, in a gap between two scores.
 
         It holds for every input whose values are at most `magnitudes` in size.
         """
-        epsilon = 4 * self.epsilon + (2.0**-23 if single_precision else 0.0)
+        epsilon = 4 * self.epsilon + (2.0**-23 if self.in_single else 0.0)
         return np.asarray(epsilon * (np.nan_to_num(magnitudes) @ self.sizes + self.fixed_size))

@@ -1,6 +1,7 @@
 """Following scikit-learn's per-column transformers: which column each output comes from, and how."""
 
 from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,20 +21,38 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
+from withstand.arrays import Ints
 from withstand.models.geometry import Feature, Opaque
+from withstand.models.stock import require_stock
 
 Features = list[Feature]
 
 
 def follow(step: Any, inputs: Features) -> Features:
     """The features that a fitted transformer makes of `inputs`, or `Opaque`."""
-    if step is None or (isinstance(step, str) and step == "passthrough"):
+    if is_skipped(step):
         return inputs
+    if isinstance(step, (SelectorMixin, *_STEPS)):
+        require_stock([step], "sklearn")
     if isinstance(step, SelectorMixin):
         return [inputs[index] for index in step.get_support(indices=True)]
     if type(step) not in _STEPS:
         raise Opaque(f"its {type(step).__name__} step is not a per-column scaler, imputer or encoder")
     return _STEPS[type(step)](step, inputs)
+
+
+def is_skipped(step: Any) -> bool:
+    return step is None or (isinstance(step, str) and step == "passthrough")
+
+
+def marker_of(imputer: Any) -> Any:
+    """The value that an imputer replaces, or None if that is a missing value of the ordinary kind."""
+    return None if pd.isna(imputer.missing_values) else imputer.missing_values
+
+
+def imputed_columns(step: SimpleImputer) -> Ints:
+    """The columns that an imputer passes on. It drops those that had no value to learn from."""
+    return np.flatnonzero(~pd.isna(step.statistics_) | step.keep_empty_features)
 
 
 def compose(outer: Sequence[Feature], inputs: Features) -> Features:
@@ -44,27 +63,15 @@ def compose(outer: Sequence[Feature], inputs: Features) -> Features:
         kind = max(first.kind, second.kind, key=("affine", "increasing", "table").index)
         offset = first.offset * second.slope + second.offset
         size = first.offset_size * second.slope + max(second.offset_size, abs(second.offset))
-        composed.append(Feature(first.column, kind, first.slope * second.slope, offset, size))
+        marker = first.marker
+        if second.marker is not None and kind != "table":
+            if first != Feature(first.column):
+                raise Opaque(
+                    f"its imputer treats {second.marker!r} as missing, after another step has changed it"
+                )
+            marker = second.marker
+        composed.append(Feature(first.column, kind, first.slope * second.slope, offset, size, marker))
     return composed
-
-
-def encoded_categories(step: Any, columns: Sequence[int]) -> dict[int, list[Any]]:
-    """The categories of each column that a fitted encoder within `step` takes, as it spells them."""
-    found: dict[int, list[Any]] = {}
-    if isinstance(step, Pipeline):
-        for _, each in step.steps:
-            found |= encoded_categories(each, columns)
-            if not (isinstance(each, SimpleImputer | str) or each is None):  # later steps see other columns
-                break
-    elif isinstance(step, ColumnTransformer):
-        for name, transformer, _ in step.transformers_:
-            found |= encoded_categories(
-                transformer, [columns[index] for index in step._transformer_to_input_indices[name]]
-            )
-    elif len(getattr(step, "categories_", ())) == len(columns) > 0:
-        for column, categories in zip(columns, step.categories_, strict=True):
-            found[column] = categories[~pd.isna(categories)].tolist()
-    return found
 
 
 def _affine(inputs: Features, slopes: Any, offsets: Any, clips: bool = False) -> Features:
@@ -81,12 +88,11 @@ def _standardised(inputs: Features, centre: Any, scale: Any) -> Features:
 
 
 def _imputed(step: SimpleImputer, inputs: Features) -> Features:
-    if not pd.isna(step.missing_values):
-        raise Opaque(f"its imputer treats {step.missing_values!r} as missing")
-    kept = ~pd.isna(step.statistics_) | step.keep_empty_features
+    """A marker that is text is a category, or else is encoded as missing. No noise can lead to it."""
+    marker = float(step.missing_values) if isinstance(marker_of(step), Real) else None
     flagged = step.indicator_.features_ if step.add_indicator else []
-    outer = [Feature(int(index)) for index in np.flatnonzero(kept)]
-    return compose(outer + [Feature(int(index), slope=0.0) for index in flagged], inputs)
+    outer = [Feature(int(index), marker=marker) for index in imputed_columns(step)]
+    return compose(outer + [Feature(int(index), slope=0.0, marker=marker) for index in flagged], inputs)
 
 
 def _encoded(inputs: Features, counts: Sequence[int]) -> Features:

@@ -8,9 +8,9 @@ import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints
 from withstand.models.black_box import BlackBox
-from withstand.models.feature_map import FeatureMap
-from withstand.models.geometry import Ensemble, Geometry, Trees, winners
-from withstand.models.rerouting import blank_as_missing, on_columns
+from withstand.models.cores.rerouting import blank_as_missing, on_columns
+from withstand.models.geometry import Ensemble, Geometry, Opaque, Trees, winners
+from withstand.models.steps.feature_map import FeatureMap
 
 _GRID = 2.0**10  # multiples of its inverse, with a total below _EXACT_TOTAL, add exactly even in float32
 _EXACT_TOTAL = 2.0**13
@@ -38,6 +38,7 @@ class Forest(BlackBox):
     """A model that sums the leaves of trees."""
 
     kind: ClassVar[str] = "forest"
+    takes_doubles: ClassVar[bool] = True
 
     ensemble: Ensemble
     tables: dict[int, Floats]  # the values that can occur in the columns that are categories
@@ -49,9 +50,16 @@ class Forest(BlackBox):
         core = geometry.core
         assert isinstance(core, Ensemble)
         trees = core.trees
+        sizes = np.abs(trees.threshold[trees.feature >= 0])
+        if (
+            geometry.integers_in_single
+            and np.any((sizes >= 2**24) & (sizes < 2**64))
+            and mapping.may_give_integers()
+        ):
+            raise Opaque("it rounds an array of large integers to float32, so give it floats")
         if geometry.blank is not None:
             trees = blank_as_missing(trees, *geometry.blank)
-        if geometry.sparse_zeros_missing and mapping.gives_sparse():
+        if geometry.sparse_zeros_missing and mapping.leaves_zeros_out():
             trees = blank_as_missing(trees, 0.0, 0.0)
         ensemble = replace(core, trees=on_columns(trees, mapping))
         return cls(**vars(model), ensemble=ensemble, tables=mapping.tables)

@@ -1,16 +1,20 @@
 """XGBoost's models: a classifier around a native booster, and their geometry, read from the JSON format."""
 
 import json
-from itertools import chain
+import sys
+from dataclasses import replace
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
-import xgboost
 
 from withstand.arrays import Floats, Labels
+from withstand.data.inputs import Input, Kind, Signature
 from withstand.errors import InputError
 from withstand.models.black_box import as_class_scores
-from withstand.models.geometry import Ensemble, Geometry, Opaque, as_trees, at_most_in_single, below_in_single
+from withstand.models.geometry import Ensemble, Geometry, Opaque, as_trees, below_in_single, rounding_to
+from withstand.models.importers.registry import Importer, plain_signature
+from withstand.models.stock import library_of, require_stock
 
 _SINGLE = 2.0**-23
 _OBJECTIVES = ("binary:logistic", "reg:logistic", "multi:softprob", "multi:softmax")
@@ -32,12 +36,10 @@ class BoosterClassifier:
         self.feature_names_in_ = booster.feature_names
 
     def decision_function(self, X: Any) -> Floats:
-        return np.asarray(
-            self.booster.predict(xgboost.DMatrix(X, enable_categorical=True), output_margin=True)
-        )
+        return np.asarray(self.booster.predict(_matrix(X), output_margin=True))
 
     def predict(self, X: Any) -> Labels:
-        output = self.booster.predict(xgboost.DMatrix(X, enable_categorical=True))
+        output = self.booster.predict(_matrix(X))
         if output.ndim == 2:
             return np.asarray(output.argmax(axis=1))
         if self.objective != "multi:softmax":
@@ -45,12 +47,57 @@ class BoosterClassifier:
         return np.asarray(output, dtype=np.int64)
 
 
+def _matrix(X: Any) -> Any:
+    return sys.modules["xgboost"].DMatrix(X, enable_categorical=True)
+
+
+def _is_booster(model: Any) -> bool:
+    return "xgboost" in sys.modules and isinstance(model, sys.modules["xgboost"].Booster)
+
+
+def _stock_booster(model: Any) -> Any:
+    native = isinstance(model, BoosterClassifier)
+    booster = model.booster if native else model.get_booster()
+    require_stock([booster] if native else [model, booster], "xgboost")
+    return booster
+
+
+def _marker(model: Any) -> float | None:
+    return None if model.missing is None or np.isnan(model.missing) else float(model.missing)
+
+
+def inputs(model: Any) -> Signature:
+    """`missing=` holds for every column, and a cell that a sparse matrix leaves out is missing too."""
+    booster = _stock_booster(model)
+    number = Input(Kind.NUMBER, marker=_marker(model))
+    signature = replace(plain_signature(model, number), absent_is_missing=True)
+    if "c" not in (types := booster.feature_types or ()):
+        return signature
+    stored = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
+    lists = stored.get("gbtree", stored)["model"].get("cats", {}).get("enc") or [{}] * len(types)
+    kinds = (
+        Input(Kind.CATEGORY, _categories(each), categorical=bool(each)) if kind == "c" else number
+        for kind, each in zip(types, lists, strict=True)
+    )
+    return replace(signature, inputs=tuple(kinds))
+
+
+def _categories(stored: dict[str, Any]) -> tuple[Any, ...]:
+    """Texts are stored as bytes with offsets. XGBoost counts those in characters, so only ASCII can be read back."""
+    values = stored.get("values", [])
+    if "offsets" not in stored:
+        return tuple(values)
+    if not all(0 <= byte < 128 for byte in values):
+        return ()
+    return tuple(bytes(values[start:end]).decode() for start, end in pairwise(stored["offsets"]))
+
+
 def describe(model: Any) -> Geometry:
     """The geometry of an `XGBClassifier` or a `BoosterClassifier`, or `Opaque`."""
     native = isinstance(model, BoosterClassifier)
-    if not native and type(model) not in (xgboost.XGBClassifier, xgboost.XGBRFClassifier):
+    if not native and type(model).__name__ not in ("XGBClassifier", "XGBRFClassifier"):
         raise Opaque(f"a {type(model).__name__} is not one of XGBoost's classifiers")
-    booster = model.booster if native else model.get_booster()
+    booster = _stock_booster(model)
     learner = json.loads(booster.save_raw("json"))["learner"]
     objective, kind = learner["objective"]["name"], learner["gradient_booster"]["name"]
     if kind != "gbtree" or objective not in _OBJECTIVES:
@@ -71,15 +118,11 @@ def describe(model: Any) -> Geometry:
     else:  # a probability, whose logit XGBoost takes in single precision
         base = as_class_scores(-np.log((1 / intercept - 1).astype(np.float64))[None])[0]
         first_class += 1
-    missing = np.array([np.nan if model.missing is None else model.missing], dtype=np.float32)
-    blank = (
-        np.nextafter(below_in_single(missing)[0], np.inf),
-        at_most_in_single(missing.astype(np.float64))[0],
-    )
+    marker = _marker(model)
     return Geometry(
         Ensemble(_flat_trees(trees, first_class), base, epsilon=_SINGLE),
         model.decision_function if native else lambda X: model.predict(X, output_margin=True),
-        blank=None if np.isnan(missing[0]) else blank,
+        blank=None if marker is None else rounding_to(marker, in_single=True),
         sparse_zeros_missing=True,
     )
 
@@ -104,3 +147,13 @@ def _flat_trees(trees: list[dict[str, Any]], first_class: Any) -> Any:
         missing_left=field("default_left"),
         value=np.where(leaf, conditions, 0)[:, None],
     )
+
+
+IMPORTER = Importer(
+    lambda model: (
+        library_of(model) == "xgboost" or isinstance(model, BoosterClassifier) or _is_booster(model)
+    ),
+    describe,
+    inputs,
+    lambda model: BoosterClassifier(model) if _is_booster(model) else model,
+)

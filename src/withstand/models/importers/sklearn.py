@@ -1,11 +1,10 @@
-"""The geometry of scikit-learn's trees and linear models.
+"""scikit-learn's classifiers: what each takes, and the geometry of its trees and linear models."""
 
-Types must match exactly, since a subclass may predict in its own way.
-"""
-
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.dummy import DummyClassifier
@@ -23,21 +22,70 @@ from sklearn.linear_model import (
     RidgeClassifierCV,
     SGDClassifier,
 )
+from sklearn.naive_bayes import CategoricalNB
 from sklearn.svm import SVC, LinearSVC, NuSVC
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
 from withstand.arrays import Floats
+from withstand.data.inputs import NUMBER, Input, Kind, Signature, merged
 from withstand.models.black_box import as_class_scores
 from withstand.models.geometry import Ensemble, Geometry, Linear, Opaque, at_most_in_single, join_trees
+from withstand.models.importers.registry import Importer, plain_signature, signature_of
+from withstand.models.stock import library_of, require_stock
 
 
 def describe(model: Any) -> Geometry:
     """The model's geometry, or `Opaque`."""
-    if type(model) not in _IMPORTERS:
+    if type(model) not in _GEOMETRIES:
         raise Opaque(
             f"a {type(model).__name__} is not a tree ensemble or a linear model that can be imported"
         )
-    return _IMPORTERS[type(model)](model)
+    require_stock([model], "sklearn")
+    require_stock(_members(model), "sklearn")
+    return _GEOMETRIES[type(model)](model)
+
+
+def inputs(model: Any) -> Signature:
+    """An estimator takes numbers, unless it has categories of its own or hands its input to others."""
+    require_stock([model], "sklearn")
+    if isinstance(model, CategoricalNB):
+        return plain_signature(model, Input(Kind.CATEGORY))
+    if isinstance(model, DummyClassifier):
+        return plain_signature(model)
+    signature = plain_signature(model, NUMBER)
+    if isinstance(model, HistGradientBoostingClassifier) and model.is_categorical_ is not None:
+        known = iter(model._preprocessor.named_transformers_["encoder"].categories_)
+        kinds = (
+            Input(Kind.CATEGORY, _present(next(known))) if flag else NUMBER for flag in model.is_categorical_
+        )
+        return replace(signature, inputs=tuple(kinds))
+    if type(model) in _GEOMETRIES or not (members := _members(model)):
+        return signature
+    return _of_members(plain_signature(model), [signature_of(member) for member in members], model)
+
+
+def _present(categories: Any) -> tuple[Any, ...]:
+    return tuple(categories[~pd.isna(categories)].tolist())
+
+
+def _members(model: Any) -> list[Any]:
+    """The fitted models that an ensemble, a calibrator or another meta-estimator calls."""
+    if hasattr(model, "calibrated_classifiers_"):
+        return [each.estimator for each in model.calibrated_classifiers_]
+    members = getattr(model, "estimators_", [model.estimator_] if hasattr(model, "estimator_") else [])
+    return members.ravel().tolist() if isinstance(members, np.ndarray) else list(members)
+
+
+def _of_members(own: Signature, members: list[Signature], model: Any) -> Signature:
+    """Members tell about the columns only if each is given all of them, as they stand."""
+    subsets = hasattr(model, "estimators_features_") or hasattr(model, "support_")
+    if own.inputs is None or subsets or any(len(each.inputs or ()) != len(own.inputs) for each in members):
+        return own
+    return replace(
+        own,
+        inputs=tuple(map(merged, zip(*(each.inputs or () for each in members), strict=True))),
+        absent_is_missing=all(each.absent_is_missing for each in members),
+    )
 
 
 def _nodes(tree: Any, value: Floats) -> dict[str, Any]:
@@ -65,6 +113,7 @@ def _gradient_boosting(model: Any) -> Geometry:
         model.init_ == "zero" or (type(model.init_) is DummyClassifier and model.init_.strategy == "prior")
     ):
         raise Opaque("its boosting starts from another model's predictions")
+    require_stock([] if model.init_ == "zero" else [model.init_], "sklearn")
     members = [member.tree_ for member in model.estimators_.ravel()]
     nodes = [_nodes(tree, model.learning_rate * tree.value[:, 0]) for tree in members]
     base = as_class_scores(model._raw_predict_init(np.zeros((1, model.n_features_in_), dtype=np.float32)))[0]
@@ -137,7 +186,7 @@ def _constant(model: Any) -> Geometry:
     return Geometry(Ensemble(join_trees([leaf], 0), np.zeros(len(bias))), scores, features=[])
 
 
-_IMPORTERS = {
+_GEOMETRIES = {
     **dict.fromkeys(
         (DecisionTreeClassifier, ExtraTreeClassifier, RandomForestClassifier, ExtraTreesClassifier), _voting
     ),
@@ -160,3 +209,5 @@ _IMPORTERS = {
     NuSVC: _support_vectors,
     DummyClassifier: _constant,
 }
+
+IMPORTER = Importer(lambda model: library_of(model) == "sklearn", describe, inputs)

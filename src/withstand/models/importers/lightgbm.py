@@ -1,14 +1,18 @@
 """LightGBM's models: a classifier around a native booster, and their geometry, read from the text format."""
 
+import re
+import sys
+from dataclasses import replace
 from typing import Any
 
-import lightgbm
 import numpy as np
 
 from withstand.arrays import Floats, Labels
+from withstand.data.inputs import Input, Kind, Signature
 from withstand.errors import InputError
-from withstand.models.black_box import as_class_scores
 from withstand.models.geometry import Ensemble, Geometry, Opaque, join_trees
+from withstand.models.importers.registry import Importer, plain_signature
+from withstand.models.stock import library_of, require_stock
 
 _ZERO = float(np.float32(1e-35))  # LightGBM reads any value of this size or less as zero
 _DEFAULT_LEFT = 2  # a bit of a split's decision type; the two above it say what is missing
@@ -40,10 +44,47 @@ class BoosterClassifier:
         return np.asarray(output.argmax(axis=1) if output.ndim == 2 else output > 0.5, dtype=np.int64)
 
 
+def _is_booster(model: Any) -> bool:
+    return "lightgbm" in sys.modules and isinstance(model, sys.modules["lightgbm"].Booster)
+
+
+def _require_stock(model: Any) -> None:
+    require_stock(
+        [model.booster_] if isinstance(model, BoosterClassifier) else [model, model.booster_], "lightgbm"
+    )
+
+
+def inputs(model: Any) -> Signature:
+    """LightGBM keeps the categories of each pandas categorical, but not which column that was.
+
+    An ordered one counts as a number. So the lists can be told apart only if there is one for each native category.
+    """
+    _require_stock(model)
+    text = model.booster_.model_to_string(num_iteration=1)
+    settings = dict(re.findall(r"(?m)^\[(\w+): (.*)\]$", text))
+    declared = settings.get("categorical_feature", "").split(",")
+    ranges = _sections(text)[0]["feature_infos"].split()
+    native = [str(index) in declared or each[0] not in "[n" for index, each in enumerate(ranges)]  # or "none"
+    lists = model.booster_.pandas_categorical or []
+    if lists and len(lists) != sum(native):
+        kinds = [Input(Kind.CATEGORY if each else None, categorical=True) for each in native]
+    else:
+        known = iter(lists)
+        has_marker = settings.get("zero_as_missing") == "1" and settings.get("use_missing") != "0"
+        number = Input(Kind.NUMBER, marker=0.0 if has_marker else None)
+        kinds = [
+            Input(Kind.CATEGORY, tuple(next(known, ())), None, bool(lists)) if each else number
+            for each in native
+        ]
+    return replace(plain_signature(model), inputs=tuple(kinds), by_position=True)
+
+
 def describe(model: Any) -> Geometry:
     """The geometry of an `LGBMClassifier` or a `BoosterClassifier`, or `Opaque`."""
-    if type(model) not in (lightgbm.LGBMClassifier, BoosterClassifier):
+    native = isinstance(model, BoosterClassifier)
+    if not native and type(model).__name__ != "LGBMClassifier":
         raise Opaque(f"a {type(model).__name__} is not LightGBM's classifier")
+    _require_stock(model)
     header, *trees = _sections(model.booster_.model_to_string())  # up to the best iteration, as in predict
     objective, *options = header.get("objective", "custom").split()
     if objective not in ("binary", "cross_entropy", "multiclass"):
@@ -52,7 +93,7 @@ def describe(model: Any) -> Geometry:
         raise Opaque("it splits on categories natively")
     if any(tree.get("is_linear", "0") != "0" for tree in trees):
         raise Opaque("its leaves hold linear models")
-    if isinstance(model, lightgbm.LGBMClassifier) and model.get_params().get("pred_early_stop"):
+    if not native and model.get_params().get("pred_early_stop"):
         raise Opaque("it stops summing its trees early")
     missing = {int(kind) >> 2 for tree in trees for kind in tree["decision_type"].split()}
     if _ZERO_MISSING in missing and len(missing) > 1:
@@ -65,7 +106,7 @@ def describe(model: Any) -> Geometry:
     core.epsilon /= min(steepness, 1)
     return Geometry(
         core,
-        lambda X: as_class_scores(model.booster_.predict(X, raw_score=True)),
+        lambda X: (model.booster_ if native else model).predict(X, raw_score=True),
         blank=(-_ZERO, _ZERO) if _ZERO_MISSING in missing else None,
         integers_in_single=True,
     )
@@ -95,3 +136,13 @@ def _nodes(tree: dict[str, str]) -> dict[str, Any]:
         splits[side] = np.where(children < 0, len(threshold) + ~children, children)
     nodes = {name: np.append(array, np.full(len(value), -1)) for name, array in splits.items()}
     return nodes | {"value": np.append(np.zeros(len(threshold)), value)}
+
+
+IMPORTER = Importer(
+    lambda model: (
+        library_of(model) == "lightgbm" or isinstance(model, BoosterClassifier) or _is_booster(model)
+    ),
+    describe,
+    inputs,
+    lambda model: BoosterClassifier(model) if _is_booster(model) else model,
+)

@@ -1,0 +1,1 @@
+"""The cores of models, trees and halfspaces, on the user's own columns."""

@@ -1,0 +1,68 @@
+"""scikit-learn's wrappers around a model of any library: Pipelines, fitted searches and `FrozenEstimator`."""
+
+from dataclasses import replace
+from typing import Any
+
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection._search import BaseSearchCV
+from sklearn.pipeline import Pipeline
+
+from withstand.data.inputs import Signature
+from withstand.models.geometry import Feature, Geometry
+from withstand.models.importers import registry
+from withstand.models.importers.registry import Importer, plain_signature, signature_of
+from withstand.models.steps.features import compose, follow, is_skipped
+from withstand.models.steps.signatures import signature_through
+from withstand.models.stock import alteration, require_stock
+
+
+def unwrapped(model: Any) -> Any:
+    """The estimator inside a fitted search or a `FrozenEstimator`, if that does no more than pass calls on."""
+    inner = _inner(model)
+    return model if inner is None or alteration([model], "sklearn") else unwrapped(inner)
+
+
+def describe(model: Any) -> Geometry:
+    require_stock([model], "sklearn")
+    if not isinstance(model, Pipeline):
+        return registry.describe(_inner(model))
+    steps = [step for _, step in model.steps[:-1] if not is_skipped(step)]
+    if not steps:
+        return registry.describe(model.steps[-1][1])
+    features = [Feature(column) for column in range(steps[0].n_features_in_)]
+    for step in steps:
+        features = follow(step, features)
+    last = registry.describe(model.steps[-1][1])
+
+    def prepare(X: Any) -> Any:
+        for step in steps:
+            X = step.transform(X)
+        return X
+
+    return replace(
+        last,
+        scores=lambda X: last.scores(prepare(X)),
+        features=features if last.features is None else compose(last.features, features),
+        transform=lambda X: prepare(X) if last.transform is None else last.transform(prepare(X)),
+    )
+
+
+def inputs(model: Any) -> Signature:
+    require_stock([model], "sklearn")
+    if not isinstance(model, Pipeline):
+        return signature_of(_inner(model))
+    steps, last = [step for _, step in model.steps[:-1] if not is_skipped(step)], model.steps[-1][1]
+    return (
+        signature_through(plain_signature(steps[0]), steps, signature_of(last))
+        if steps
+        else signature_of(last)
+    )
+
+
+def _inner(model: Any) -> Any:
+    if isinstance(model, FrozenEstimator):
+        return model.estimator
+    return getattr(model, "best_estimator_", None) if isinstance(model, BaseSearchCV) else None
+
+
+IMPORTER = Importer(lambda model: isinstance(model, Pipeline) or _inner(model) is not None, describe, inputs)

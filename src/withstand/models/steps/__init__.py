@@ -1,0 +1,1 @@
+"""The steps between the user's columns and a core: scalers, imputers, encoders and selectors."""
