@@ -18,7 +18,6 @@ from sklearn.tree import DecisionTreeClassifier
 
 import withstand as ws
 from tests import brute_force
-from withstand.engine.forest import solver
 
 FAMILIES = {
     "tree": lambda: DecisionTreeClassifier(max_depth=6, random_state=0),
@@ -70,15 +69,6 @@ def boosted():
     X = generator.normal(size=(600, 5))
     y = (X[:, 0] + X[:, 1] * X[:, 2] + generator.normal(size=600) / 2 > 0).astype(int)
     return xgb.XGBClassifier(n_estimators=40, max_depth=3).fit(X, y), X, y
-
-
-def test_integer_program_agrees_with_branch_and_bound(boosted, monkeypatch):
-    model, X, y = boosted
-    expected = ws.verify(model, X[:40], y[:40], ws.Box(0.3)).verdict
-    monkeypatch.setattr(solver, "_WORK", 0)
-    monkeypatch.setattr(solver.ForestSolver, "search", lambda *arguments: None)
-    assert np.array_equal(ws.verify(model, X[:40], y[:40], ws.Box(0.3)).verdict, expected)
-    assert set(expected) == {"proved", "broken"}
 
 
 def test_out_of_budget_is_unknown_and_never_wrong(boosted):
@@ -211,16 +201,16 @@ def test_a_label_that_the_model_never_gives_is_always_wrong(boosted):
     assert ws.error_mass(model, X[:3], labels, ws.Box(0.1)).value[2] == 1
 
 
-def test_the_integer_program_proves_nothing_false_on_huge_leaves(monkeypatch):
-    """HiGHS calls such a model faulty, with the status that also means infeasible."""
+def test_huge_leaves_are_decided_as_by_brute_force():
     X, y = brute_force.grid_data(0)
     model = GradientBoostingClassifier(n_estimators=8).fit(X, y)
     for member in model.estimators_.ravel():
         member.tree_.value[:] *= 1e40
-    expected = ws.verify(model, X[:20], y[:20], ws.Box(1)).verdict
-    monkeypatch.setattr(solver, "_WORK", 0)
-    monkeypatch.setattr(solver.ForestSolver, "search", lambda *arguments: None)
-    assert np.array_equal(ws.verify(model, X[:20], y[:20], ws.Box(1)).verdict, expected)
+    verdicts = ws.verify(model, X[:20], y[:20], ws.Box(1)).verdict
+    assert set(verdicts) == {"proved", "broken"}
+    for row, verdict in enumerate(verdicts):
+        axes = list(brute_force.edges(model, X[[row]], X[row] - 1, X[row] + 1))
+        assert verdict == ("broken" if brute_force.breakable(model.predict, y[row], axes) else "proved")
 
 
 def test_gaussian_noise_in_steps_keeps_its_far_steps():

@@ -1,7 +1,7 @@
 """The solver for tree ensembles.
 
 `single_tree` gives one tree's exact masses. For the rest, `pruning` cuts the forest down to a row's set,
-`branching` and `integer_program` settle its worst case, and `lanes` samples it.
+`branching` settles its worst case, and `lanes` samples it.
 """
 
 from withstand.engine.forest.solver import ForestSolver

@@ -6,10 +6,8 @@ import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints
 from withstand.engine.evidence import Batch, Findings, Tally, Verdict, put, tidied
-from withstand.engine.forest import branching, pruning
-from withstand.engine.forest.branching import FOUND, OPEN, SAFE, SAFE_IF_RIGHT
-from withstand.engine.forest.integer_program import solve_row
-from withstand.engine.forest.rows import NOT_SAMPLED, Job, new_space, run_job, write_point
+from withstand.engine.forest.branching import SAFE, SAFE_IF_RIGHT
+from withstand.engine.forest.rows import NOT_SAMPLED, Job, new_space, run_job
 from withstand.engine.forest.single_tree import single_tree_masses
 from withstand.engine.solver import Solver, largest_scales
 from withstand.models.cores.trees import Forest
@@ -17,8 +15,8 @@ from withstand.perturbations.ball import NormBall
 from withstand.perturbations.independent import Independent
 from withstand.statistics.sequential import Schedule, fixed_schedule
 
-_WORK = 30_000_000  # node visits for a row at a budget of 1: about a tenth of a second
-_QUICK = 0.001  # the budget for a proof that only saves draws
+_WORK = 300_000_000  # node visits for a row at a budget of 1: a few seconds, which few rows need
+_QUICK = 0.0001  # the budget for a proof that only saves draws
 
 
 class ForestSolver(Solver):
@@ -71,7 +69,7 @@ class ForestSolver(Solver):
         def is_safe(which: Ints, scales: Floats) -> Bools:
             part, safe = batch.take(which), np.ones(len(which), dtype=bool)
             for forest in filter(None, (self.model, self.model.twin)):
-                safe &= self._run(forest, part, budget / 10, scales=scales)[0] == SAFE
+                safe &= self._run(forest, part, budget / 100, scales=scales)[0] == SAFE
             return safe
 
         scales = largest_scales(is_safe, len(batch.rows), halvings=10, largest=self.largest_scale)
@@ -123,25 +121,8 @@ class ForestSolver(Solver):
         replay(outcomes != SAFE, points)
         inside = np.all((self.measure.project(batch.rows, points) == points) | np.isnan(points), axis=1)
         safe = (outcomes == SAFE) | ((outcomes == SAFE_IF_RIGHT) & inside)
-        hard = ~safe & (findings.verdicts == Verdict.UNKNOWN)
-        for row in np.flatnonzero(hard).tolist():
-            safe[row] = self._solve_program(batch.take([row]), budget, points[row]) == SAFE
-        replay(hard & ~safe, points)
         if self.model.twin is not None:
             safe[safe] = self._run(self.model.twin, batch.take(safe), budget)[0] == SAFE
         findings.verdicts[safe & (findings.verdicts == Verdict.UNKNOWN)] = Verdict.PROVED
         self.search(batch, budget, findings)
         return findings
-
-    def _solve_program(self, batch: Batch, budget: float, point: Floats) -> int:
-        """For one row. For a ball, the program covers the box around it."""
-        (trees, layout), row, label = self.model.arrays, batch.rows[0], self.model.codes(batch.labels)[0]
-        cells, live, search, _ = new_space(trees, layout)
-        if label < 0 or not pruning.prune(trees, layout, self.rules, row, 1.0, cells, live):
-            return OPEN
-        outcome, box = solve_row(trees, layout, cells, live, int(label), budget)
-        if outcome == FOUND:
-            branching.start_row(cells, row, self.radii, 1.0, self.norm, 0, search)
-            search.chosen[:] = np.clip(search.home, box[:, 0], box[:, 1])
-            write_point(self.rules, row, self.norm, cells, search, point)
-        return outcome
