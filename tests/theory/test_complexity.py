@@ -5,11 +5,13 @@ from itertools import combinations, product
 
 import numpy as np
 import pytest
+from scipy.optimize import OptimizeResult
 
 import withstand as ws
 from tests.theory.test_learners import SHAPES, table, whole_rows
 from withstand import theory
 from withstand.losses import Average, Ramp, Squared, Threshold, WorstCase
+from withstand.theory import metric
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -82,6 +84,12 @@ def test_the_smallest_cover_equals_brute_force(seed):
     found = theory.smallest_cover(distances, 0.3)
     assert len(found) == len(least)
     assert distances[found].min(axis=0).max() <= 0.3
+
+
+def test_a_solution_that_leaves_a_point_uncovered_is_not_returned(monkeypatch):
+    monkeypatch.setattr(metric, "milp", lambda *_, **__: OptimizeResult(status=0, x=np.array([1.0, 0.0])))
+    with pytest.raises(ws.InputError, match="not proved"):
+        theory.smallest_cover([[0, 2], [2, 0]], 1)
 
 
 @pytest.mark.parametrize("norm", [1, 2, math.inf])

@@ -30,7 +30,8 @@ class Halfspaces(HypothesisClass):
 
     The problem is NP-hard, so it suits small samples. If the optimum is not proved within `seconds`, the
     learner raises an error. It is the optimum among halfspaces that clear their rows' sets by about 10⁻⁵ of
-    the columns' spread. `labels` is as for `Thresholds`.
+    the columns' spread. Its losses are counted directly, but that none has fewer is the word of the HiGHS
+    solver. `labels` is as for `Thresholds`.
     """
 
     labels: tuple[Any, Any] | None = None

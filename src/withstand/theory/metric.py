@@ -72,6 +72,8 @@ def niceness(
 def smallest_cover(distances: ArrayLike, radius: float, members: ArrayLike | None = None) -> Ints:
     """The positions of the fewest points that come within `radius` of all `members`, or of all points.
 
+    That they cover is checked. That no fewer do is the word of the HiGHS solver.
+
     >>> line = np.arange(9)
     >>> smallest_cover(abs(line - line[:, None]), radius=1).tolist()
     [1, 4, 7]
@@ -86,7 +88,7 @@ def smallest_cover(distances: ArrayLike, radius: float, members: ArrayLike | Non
         constraints=LinearConstraint(sparse.csr_array(covered, dtype=np.float64), lb=1),
         options={"time_limit": _SECONDS, "mip_rel_gap": 0.0},
     )
-    if result.status != 0:
+    if result.status != 0 or not covered[:, result.x > 0.5].any(axis=1).all():
         raise InputError(f"the smallest cover was not proved within {_SECONDS} seconds: use fewer points")
     return np.flatnonzero(result.x > 0.5)
 

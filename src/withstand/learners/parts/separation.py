@@ -77,7 +77,12 @@ def _program(boxes: Bodies, rivals: Ints, rows: Ints, classes: int) -> Floats | 
         ties[index, [classes - 1 + index, high - 1, low - 1]] = 1, -1, 1
     equalities = sparse.kron(ties, sparse.hstack([sparse.eye_array(width), -sparse.eye_array(width)]))
     result = linprog(
-        np.ones(margins.shape[1]), -margins, -np.ones(len(rows)), equalities, np.zeros(equalities.shape[0])
+        np.ones(margins.shape[1]),
+        -margins,
+        -np.ones(len(rows)),
+        equalities,
+        np.zeros(equalities.shape[0]),
+        options={"presolve": False},  # HiGHS's presolve has been known to call a feasible program infeasible
     )
     if result.status != 0:
         return None
