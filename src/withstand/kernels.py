@@ -38,7 +38,10 @@ def _compiled(function: Function, **options: Any) -> Function:
     with suppress(RuntimeError):  # no writable folder: compile in each process instead
         dispatcher.enable_caching()
         # numba's own stamp misses a change to a callee in another file, which would outlive an upgrade.
-        dispatcher._cache._cache_file._source_stamp = _digest_of_kernels()
+        index = dispatcher._cache._cache_file
+        index._source_stamp = _digest_of_kernels()
+        # It checks the version first, and the stamp only after it has unpickled types that may have moved since.
+        index._version += _digest_of_kernels()
     return cast(Function, dispatcher)
 
 

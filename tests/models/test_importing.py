@@ -24,7 +24,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import withstand as ws
 from tests import brute_force
-from withstand.models import from_sklearn, from_xgboost
+from withstand.models.importers import sklearn as from_sklearn
+from withstand.models.importers import xgboost as from_xgboost
 
 X, y = brute_force.grid_data(3)
 POINTS = np.random.default_rng(0).integers(-10, 11, (3000, 3)) / 2

@@ -17,7 +17,7 @@ from withstand.errors import InputError
 
 # Stands for a number that a swap has made missing. NaN cannot, since the members of a set are kept in order.
 GAP = 2.0**127
-DOUBLE, SINGLE = np.dtype(np.float64), np.dtype(np.float32)
+DOUBLE, SINGLE, OBJECT = np.dtype(np.float64), np.dtype(np.float32), np.dtype(object)
 
 
 def kind_of(column: pd.Series) -> Kind | None:
@@ -188,7 +188,7 @@ class Codes:
     """A column whose values stand in the encoded rows by their position among `values`."""
 
     values: Labels
-    dtype: Any = np.dtype(object)
+    dtype: Any = OBJECT
     blank: Any = np.nan  # what a missing value is decoded as
     gaps: int = 0  # how many of the last `values` are missing ones, which only a swap leads to
     known: tuple[Any, ...] = ()  # to the model, which tells how to read a category that these rows lack
@@ -270,7 +270,7 @@ ColumnType = Numbers | Codes
 def _numpy_type(dtype: Any) -> np.dtype[Any]:
     """That of the values in a nullable, Arrow or sparse column of numbers."""
     plain = getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype))
-    return plain if isinstance(plain, np.dtype) else np.dtype(object)
+    return plain if isinstance(plain, np.dtype) else OBJECT
 
 
 def _is_none(values: Labels) -> Bools:

@@ -15,7 +15,7 @@ import pandas as pd
 from scipy import sparse
 
 from withstand.arrays import Bools, Floats, Ints, Labels
-from withstand.data.column_types import DOUBLE, GAP, SINGLE, Codes, ColumnType, Numbers, kind_of
+from withstand.data.column_types import DOUBLE, GAP, OBJECT, SINGLE, Codes, ColumnType, Numbers, kind_of
 from withstand.data.containers import Container, from_sparse, to_polars, unpack
 from withstand.data.inputs import NUMBER, UNSTATED, Input, Kind, Named, Signature, match_columns
 from withstand.data.vocabulary import Vocabulary, is_blank, plain_number
@@ -161,9 +161,21 @@ class Schema:
             lambda each: replace(each, dtype=DOUBLE if each.is_float else each.dtype, floats=DOUBLE)
         )
 
-    def in_floats(self) -> Self:
-        """The schema that decodes every number as a float, so that no type depends on the values."""
-        return self._retyped(lambda each: each if each.is_float else _as_floats(each), numbers_only=True)
+    def in_floats(self, numpy_only: bool = False) -> Self:
+        """The schema that decodes every number as a float, so that no type depends on the values.
+
+        A nullable or Arrow float stays one, unless `numpy_only`.
+        """
+
+        def as_floats(each: Numbers) -> Numbers:
+            if each.is_float and not (numpy_only or isinstance(each.dtype, pd.SparseDtype)):
+                return each
+            dtype = (
+                OBJECT if isinstance(each.marker, str) else each.floats
+            )  # only objects can hold such a marker
+            return replace(each, dtype=dtype, cell=float, places=None)
+
+        return self._retyped(as_floats, numbers_only=True)
 
     def typed_as(self, X: Any) -> Self:
         """The schema of rows that a user's map has returned, whose numbers may have changed their type."""
@@ -312,12 +324,6 @@ class Schema:
 
 def _is_double(each: ColumnType) -> bool:
     return isinstance(each, Numbers) and isinstance(each.dtype, np.dtype) and each.dtype == DOUBLE
-
-
-def _as_floats(each: Numbers) -> Numbers:
-    """A marker that is text needs a column of objects."""
-    dtype = np.dtype(object) if isinstance(each.marker, str) else each.floats
-    return replace(each, dtype=dtype, cell=float, places=None)
 
 
 def _stated(signature: Signature, taken: list[int] | None, width: int, earlier: Schema | None) -> list[Input]:

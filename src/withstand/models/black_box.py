@@ -136,11 +136,15 @@ class BlackBox:
 
     def _call_once(self, method: Callable[[Any], Any], rows: Floats) -> Labels:
         try:
-            # A copy, since some models write to their input.
-            return np.asarray(method(self.present(rows.copy())))
-        except InputError:
-            raise
+            return np.asarray(
+                method(self.present(rows.copy()))
+            )  # a copy, since some models write to their input
         except Exception as error:
+            floats = self.schema.in_floats(numpy_only=True)
+            if [each.dtype for each in floats.types] != [each.dtype for each in self.schema.types]:
+                return self.typed(floats)._call_once(method, rows)  # few models take decimals, say
+            if isinstance(error, InputError):
+                raise
             raise InputError(f"the model failed to predict: {first_line(error)}") from error
 
 

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from withstand.arrays import Floats, Ints
-from withstand.errors import InputError, first_line
+from withstand.errors import InputError
 from withstand.models.black_box import BlackBox, as_class_scores
 from withstand.models.cores.linear import Halfspaces
 from withstand.models.cores.trees import Forest
@@ -51,8 +51,8 @@ def check_encoding(model: BlackBox, X: Any, rows: Floats) -> None:
         own = own[[model.schema.columns[position] for position in model.order]]
     try:
         labels = np.ravel(getattr(model.source, "predict", model.source)(model.arrange(own)))
-    except Exception as error:
-        raise InputError(f"the model failed to predict: {first_line(error)}") from error
+    except Exception:  # it refuses the user's types, and is given floats instead
+        return
     if np.any(labels != model.predict(rows[chosen])):
         raise InputError("the model depends on a column type that cannot be kept: use plain numbers and text")
 

@@ -51,8 +51,8 @@ def marker_of(imputer: Any) -> Any:
 
 
 def imputed_columns(step: SimpleImputer) -> Ints:
-    """The columns that an imputer passes on. It drops those that had no value to learn from."""
-    return np.flatnonzero(~pd.isna(step.statistics_) | step.keep_empty_features)
+    """The columns that an imputer passes on. It drops those that had no value to learn from, but not for a None."""
+    return np.flatnonzero((step.statistics_ == step.statistics_) | step.keep_empty_features)
 
 
 def compose(outer: Sequence[Feature], inputs: Features) -> Features:
