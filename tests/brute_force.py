@@ -5,12 +5,13 @@ import itertools
 import numpy as np
 
 import withstand as ws
+from withstand.models.importers import signature_of
 from withstand.models.importing import as_model
 from withstand.perturbations.base import bind
 
 
 def view(model, X, perturbation=None):
-    return as_model(model, *bind(perturbation or ws.Box(0.5), X))
+    return as_model(model, *bind(perturbation or ws.Box(0.5), X, signature_of(model)))
 
 
 def edges(model, X, lower, upper):

@@ -6,3 +6,4 @@ MAX_SPARSE_CELLS = 250_000_000  # rows × columns of a sparse matrix, which is f
 MAX_CLASSES = 10_000
 MAX_DRAWS = 100_000_000  # for one row
 MAX_MODEL_BYTES = 2_000_000_000  # of a model file, unpacked
+LARGEST_SCALE = 2.0**20  # of a perturbation, in the search for a row's safe scale

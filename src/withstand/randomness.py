@@ -26,6 +26,7 @@ class Stream(IntEnum):
     SELECTION = 4
     CERTIFICATION = 5
     SUBSAMPLE = 6
+    TRIPWIRE = 7
 
 
 def seed_from(random_state: Any) -> int:

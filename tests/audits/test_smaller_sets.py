@@ -57,11 +57,15 @@ def test_a_mass_of_exactly_rho_is_robust():
 
 def test_numbers_held_as_text_are_named():
     tree, labels = DecisionTreeClassifier().fit(LINE, LINE["t"] > 2), LINE["t"] > 2
-    assert "numbers as text" in " ".join(ws.audit(tree, LINE.astype(str), labels, ws.Box(0.5)).warnings)
+
+    def function(X):
+        return tree.predict(X)
+
+    assert "numbers as text" in " ".join(ws.audit(function, LINE.astype(str), labels, ws.Box(0.5)).warnings)
     mixed = LINE.astype(object)
     mixed.iloc[7, 0] = "0.25"
     with pytest.raises(ws.InputError, match="is text"):
-        ws.verify(tree, mixed, labels, ws.Box(0.5))
+        ws.verify(function, mixed, labels, ws.Box(0.5))
 
 
 def test_the_true_loss_keeps_sizes_with_their_columns():

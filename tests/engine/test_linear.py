@@ -13,7 +13,7 @@ from sklearn.svm import SVC, LinearSVC
 
 import withstand as ws
 from tests import brute_force
-from withstand.engine.closed_forms import box_tail
+from withstand.engine.estimators.closed_forms import box_tail
 
 
 def halfspace(weights, bias=0.0):

@@ -79,14 +79,16 @@ def test_counts_add_up_over_chunks_and_witnesses_are_wrong(perturbation):
     module = linear([[1, 0, 1, 0, 0], [0, 1, 0, 1, 0], [-1, 0, 0, 0, 1]], [0, 0, 0])
     X, y = labelled(module, 4, 5)
     problem = Problem.of(module, X / 4, y, perturbation)
-    solver, batch = problem.solver, Batch(problem.rows, problem.labels, KEYS)
-    errors, witnesses = solver.count_errors(batch, 0, 2500)
-    parts = [
-        solver.count_errors(batch.take([1, 3]), start, count)[0] for start, count in ((0, 33), (33, 2467))
-    ]
+    case, sampler, batch = (
+        problem.driver.case,
+        problem.driver.sampler,
+        Batch(problem.rows, problem.labels, KEYS),
+    )
+    errors, witnesses = sampler.count_errors(case, batch, 0, 2500)
+    parts = [sampler.count_errors(case, batch.take([1, 3]), *span)[0] for span in ((0, 33), (33, 2467))]
     assert errors.any() and np.array_equal(sum(parts), errors[[1, 3]])
-    assert solver.model.wrong(witnesses, batch.labels)[errors > 0].all()
-    labels = solver.labels_of_draws(batch.rows, KEYS, 0, 2500)
+    assert case.fails(witnesses, batch.labels)[errors > 0].all()
+    labels = sampler.labels_of_draws(case, batch.rows, KEYS, 0, 2500).reshape(len(errors), -1)
     assert np.array_equal((labels != batch.labels[:, None]).sum(axis=1), errors)
 
 

@@ -89,7 +89,6 @@ class Contrary(RandomForestClassifier):
         (lgb.LGBMClassifier(linear_tree=True, n_estimators=2, verbose=-1), "linear models"),
         (make_pipeline(PCA(), LogisticRegression()), "PCA"),
         (make_pipeline(MinMaxScaler(clip=True), LogisticRegression()), "clips"),
-        (make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression()), "as categories"),
     ],
 )
 def test_other_models_are_black_boxes_that_say_why(model, reason):
@@ -116,10 +115,15 @@ def test_the_check_catches_a_wrong_float_width_and_a_wrong_comparison(monkeypatc
         assert "scores differ" in brute_force.view(model.fit(X, y), X + 0.1).reason
 
 
-def test_the_check_catches_a_replaced_predict():
+def test_a_replaced_predict_is_not_imported():
     model = LogisticRegression().fit(X, y)
     model.predict = lambda rows: (model.decision_function(rows) > 2).astype(int)
-    assert "highest score" in brute_force.view(model, X).reason
+    assert "predict of this LogisticRegression has been replaced" in brute_force.view(model, X).reason
+
+
+def test_a_radius_named_for_an_encoded_column_makes_a_black_box():
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression()).fit(X, y)
+    assert "as categories" in brute_force.view(model, X, ws.Box({0: 0.5})).reason
 
 
 def test_columns_are_matched_by_name():

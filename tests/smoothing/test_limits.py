@@ -159,7 +159,8 @@ def noise_of(rule, gamma, value, chances):
     down, up = gamma * (rule.get("below", 0) + shared), gamma * (rule.get("above", 0) + shared)
     if "step" in rule:
         down, up = np.floor(down / rule["step"] + 1e-9), np.floor(up / rule["step"] + 1e-9)
-        return np.clip(value + (np.floor(chances * (down + up + 1)) - down) * rule["step"], low, high)
+        readings = np.round(value + (np.floor(chances * (down + up + 1)) - down) * rule["step"], 10)
+        return np.clip(readings, low, high)
     return np.clip(value - down + chances * (down + up), low, high)
 
 

@@ -9,32 +9,32 @@ from withstand.audits import figures
 from withstand.audits.figures import Figure
 from withstand.audits.outcomes import Outcomes, Settings
 from withstand.audits.record import Record, masses_in
-from withstand.engine.solver import Solver
+from withstand.engine.driver import Driver
 from withstand.errors import InputError, check_count
 from withstand.limits import MAX_CLASSES
 
 NAMES = ("clean", "average", "probabilistic", "worst_case", "certified")
 
 
-def accuracies(outcomes: Outcomes, settings: Settings, solver: Solver, bounded: bool) -> dict[str, Figure]:
+def accuracies(outcomes: Outcomes, settings: Settings, driver: Driver, bounded: bool) -> dict[str, Figure]:
     """Each accuracy that exists: a worst case needs a bounded set, and a certified one a smoothed model."""
-    masses = masses_in(outcomes, settings, solver).value
+    masses = masses_in(outcomes, settings, driver).value
     found = {
         "clean": figures.clean_accuracy(outcomes, settings),
         "average": figures.average_accuracy(outcomes, masses, settings),
-        "probabilistic": figures.probabilistic_accuracy(outcomes, masses, settings, solver),
+        "probabilistic": figures.probabilistic_accuracy(outcomes, masses, settings, driver),
     }
     if bounded:
         found["worst_case"] = figures.worst_case_accuracy(outcomes, settings)
-    if bounded and solver.certifies:
+    if bounded and driver.certifies:
         found["certified"] = figures.worst_case_accuracy(outcomes, settings, certified=True)
     return found
 
 
-def table_row(outcomes: Outcomes, record: Record, solver: Solver) -> dict[str, Any]:
+def table_row(outcomes: Outcomes, record: Record, driver: Driver) -> dict[str, Any]:
     """The accuracies of some rows, as one row of a table."""
     row: dict[str, Any] = {"rows": len(outcomes.correct)}
-    for name, figure in accuracies(outcomes, record.settings, solver, record.solver.measure.bounded).items():
+    for name, figure in accuracies(outcomes, record.settings, driver, record.driver.measure.bounded).items():
         row |= {name: figure.value, f"{name}_lower": figure.lower, f"{name}_upper": figure.upper}
         if name in ("worst_case", "certified") or (name == "probabilistic" and record.settings.rho == 0):
             row[f"{name}_at_most"] = figure.extent[1] if figure.extent else figure.value
@@ -46,7 +46,7 @@ def by_group(record: Record, groups: pd.Series) -> pd.DataFrame:
     codes, names = pd.factorize(groups, use_na_sentinel=False)
     check_count("the number of groups", len(names), most=MAX_CLASSES)
     members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    rows = [table_row(record.outcomes.take(which), record, record.solver) for which in members]
+    rows = [table_row(record.outcomes.take(which), record, record.driver) for which in members]
     table = pd.DataFrame(rows, index=pd.Index(names.tolist(), name=groups.name, tupleize_cols=False))
     return table.sort_index(key=lambda index: index.map(str) if index.dtype == object else index)
 

@@ -89,4 +89,4 @@ def _other_inputs(first: Problem, second: Problem) -> bool:
 
 def _side(audit: Audit) -> Side:
     record = audit._record
-    return Side(record.outcomes, record.settings, record.solver, audit._figures)
+    return Side(record.outcomes, record.settings, record.driver, audit._figures)

@@ -9,8 +9,8 @@ from withstand.arrays import Bools
 from withstand.audits.figures import Figure
 from withstand.audits.outcomes import Outcomes, Settings
 from withstand.audits.paired import FINE, lead_limit
+from withstand.engine.driver import Driver
 from withstand.engine.evidence import Verdict
-from withstand.engine.solver import Solver
 from withstand.statistics.mean import mean_lower_limit
 
 
@@ -45,7 +45,7 @@ class Side(NamedTuple):
 
     outcomes: Outcomes
     settings: Settings
-    solver: Solver
+    driver: Driver
     figures: dict[str, Figure]
 
     def figure(self, name: str) -> Figure:
@@ -93,9 +93,9 @@ def _evidence(name: str, side: Side) -> _Evidence:
     if name == "clean":
         return _Evidence(outcomes.correct, outcomes.correct)
     if name == "probabilistic":
-        level = alpha * side.solver.samples
+        level = alpha * side.driver.samples
         return _Evidence(outcomes.below, ~outcomes.above, level, level)
     proved, possible = outcomes.verdicts == Verdict.PROVED, outcomes.verdicts != Verdict.BROKEN
-    if name == "certified" and side.solver.certifies:
+    if name == "certified" and side.driver.certifies:
         return _Evidence(proved | (outcomes.verdicts == Verdict.CERTIFIED), possible, alpha)
     return _Evidence(proved, possible)

@@ -6,9 +6,9 @@ import numpy as np
 
 from withstand.arrays import Floats, Ints
 from withstand.audits.outcomes import Outcomes, Settings
+from withstand.engine.driver import Driver
 from withstand.engine.evidence import Verdict
 from withstand.engine.results import ErrorMass
-from withstand.engine.solver import Solver
 from withstand.losses import Loss
 from withstand.statistics.binomial import share_limits
 from withstand.statistics.mean import mean_lower_limit, mean_upper_limit
@@ -54,11 +54,11 @@ def average_accuracy(outcomes: Outcomes, masses: Floats, settings: Settings) -> 
     return Figure(value, lower, upper, settings.confidence, _basis(outcomes.draws))
 
 
-def probabilistic_accuracy(outcomes: Outcomes, masses: Floats, settings: Settings, solver: Solver) -> Figure:
+def probabilistic_accuracy(outcomes: Outcomes, masses: Floats, settings: Settings, driver: Driver) -> Figure:
     """The share of rows with an error mass of at most ρ. An undecided row enters the value by its estimate."""
     rows, undecided = len(masses), ~outcomes.below & ~outcomes.above
     shown, possible = int(outcomes.below.sum()), rows - int(outcomes.above.sum())
-    alpha = settings.alpha if solver.samples else 0.0
+    alpha = settings.alpha if driver.samples else 0.0
     lower, upper = share_limits(shown, possible, rows, 1 - settings.confidence, alpha)
     likely = shown + int((undecided & (masses <= settings.rho)).sum()) * (settings.rho > 0)
     extent = (shown / rows, possible / rows) if settings.rho == 0 and possible > shown else None

@@ -9,14 +9,12 @@ import pandas as pd
 from withstand.arrays import Bools, Floats, Ints
 from withstand.audits.outcomes import Outcomes
 from withstand.audits.record import Record, masses_in
-from withstand.engine.evidence import Batch, Findings, Verdict
+from withstand.engine.evidence import Findings, Verdict
+from withstand.engine.methods import Suspects
 from withstand.engine.problem import Problem
 from withstand.engine.results import verdict_names
 from withstand.errors import InputError, check_count
-from withstand.perturbations.ball import NormBall
 from withstand.perturbations.base import changed
-from withstand.perturbations.independent import Independent
-from withstand.randomness import row_keys
 
 MOST_FRAGILE = 100  # that an audit in chunks keeps, and that a report shows
 _MOST_TRIMMED_COLUMNS = 200
@@ -62,7 +60,11 @@ def fragile_table(record: Record, count: int) -> pd.DataFrame:
     if fragile.broken.any():
         broken = problem.take(fragile.broken)
         points = _trimmed(broken, fragile.points[fragile.broken])
-        found = zip(broken.model.predict(points).tolist(), _changes(broken, points), strict=True)
+        found = zip(
+            broken.driver.case.event.observe(broken.model, points).tolist(),
+            _changes(broken, points),
+            strict=True,
+        )
         for row, (label, moved) in zip(np.flatnonzero(fragile.broken), found, strict=True):
             becomes[row], changes[row] = label, moved
     table["becomes"], table["changes"] = (np.fromiter(each, dtype=object) for each in (becomes, changes))
@@ -72,8 +74,8 @@ def fragile_table(record: Record, count: int) -> pd.DataFrame:
 def row_table(record: Record, which: Ints | slice) -> pd.DataFrame:
     """What is known of each of some rows."""
     outcomes = record.outcomes.take(which)
-    masses = masses_in(outcomes, record.settings, record.solver)
-    bounded = record.solver.measure.bounded
+    masses = masses_in(outcomes, record.settings, record.driver)
+    bounded = record.driver.measure.bounded
     columns = {
         "label": record.labels[which],
         "prediction": outcomes.predictions,
@@ -95,15 +97,15 @@ def _trimmed(problem: Problem, points: Floats) -> Floats:
     moved = changed(problem.rows, points)
     columns, measure = np.flatnonzero(moved.any(axis=0)), problem.measure
     is_table = len(measure.schema.shape) == 1 and len(columns) <= _MOST_TRIMMED_COLUMNS
-    if not (is_table and isinstance(measure, Independent | NormBall)):
+    if not (is_table and measure.projects):
         return points
-    batch = Batch(problem.rows, problem.labels, row_keys(problem.seed, problem.positions))
-    findings = Findings(np.full(len(points), Verdict.BROKEN), points.copy())
+    batch, findings = problem.batch(), Findings.none(points)
     for column in columns:
         which = np.flatnonzero(moved[:, column])
         trials = findings.points[which]
         trials[:, column] = problem.rows[which, column]
-        problem.solver.confirm(batch, which, trials, findings)
+        findings.verdicts[:] = Verdict.UNKNOWN
+        problem.driver.replay(batch, Suspects(which, trials), findings)
     return findings.points
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 from withstand.arrays import Floats, Ints
 from withstand.audits import figures
 from withstand.audits.figures import Figure
-from withstand.audits.record import GEOMETRIC, Record
+from withstand.audits.record import KERNEL_DRAWS, Record
 from withstand.engine.api import masses_of
 from withstand.engine.evidence import put
 from withstand.engine.results import ErrorMass
@@ -42,7 +42,7 @@ def curve(record: Record, levels: Any, rows: Any, draws: Any) -> pd.DataFrame:
     else:
         default = max(record.allowance.curve_rows, len(record) // 20)
         masses = fixed_masses(record, record.sample(rows, default), draws)
-    alpha = settings.alpha * record.solver.samples
+    alpha = settings.alpha * record.driver.samples
     lower, upper = share_band(masses.lower, masses.upper, rhos, 1 - settings.confidence, alpha)
     value = np.searchsorted(np.sort(masses.value), rhos, side="right") / len(masses)
     return pd.DataFrame(
@@ -54,11 +54,11 @@ def curve(record: Record, levels: Any, rows: Any, draws: Any) -> pd.DataFrame:
 def risk(record: Record, loss: Loss, masses: ErrorMass) -> Figure:
     """The mean loss, from masses that no stopping rule has touched."""
     settings = record.settings
-    figure = figures.risk(loss, masses, settings.confidence, record.solver.samples)
+    figure = figures.risk(loss, masses, settings.confidence, record.driver.samples)
     if not isinstance(loss, Threshold):
         return figure
     shown, possible = int((masses.lower > loss.rho).sum()), int((masses.upper > loss.rho).sum())
-    alpha = settings.alpha * record.solver.samples
+    alpha = settings.alpha * record.driver.samples
     lower, upper = share_limits(shown, possible, len(masses), 1 - settings.confidence, alpha)
     return replace(figure, lower=lower, upper=upper, undecided=possible - shown)
 
@@ -74,7 +74,7 @@ def complement(accuracy: Figure) -> Figure:
 def _curve_draws(record: Record) -> int:
     """The audit's most where draws are cheap. Otherwise a quarter, if that can still show a mass below ρ."""
     settings = record.settings
-    if record.allowance is GEOMETRIC or settings.rho == 0:
+    if record.allowance is KERNEL_DRAWS or settings.rho == 0:
         return settings.draws
     return min(settings.draws, max(settings.draws // 4, least_draws(settings.rho, settings.alpha)))
 

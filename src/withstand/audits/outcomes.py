@@ -9,9 +9,9 @@ import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints, Labels
 from withstand.engine.api import check_budget
-from withstand.engine.evidence import Batch, Findings, Tally, joined
+from withstand.engine.evidence import Tally
+from withstand.engine.methods import Goal
 from withstand.engine.problem import Problem, Progress
-from withstand.engine.solver import Solver
 from withstand.errors import InputError, check_count, check_share
 from withstand.limits import MAX_DRAWS
 from withstand.statistics.sequential import Schedule, fixed_schedule, sequential_schedule
@@ -72,28 +72,21 @@ class Outcomes(NamedTuple):
 
 def examine(problem: Problem, settings: Settings, progress: Progress = None) -> tuple[Outcomes, Floats]:
     """The outcomes of a problem's rows, and their counterexamples (the row itself where there is none)."""
-    solver = problem.solver
-    if settings.rho == 0 and solver.samples and not (solver.proves or solver.certifies):
+    driver = problem.driver
+    if settings.rho == 0 and driver.samples and not (driver.proves or driver.certifies):
         raise InputError(
             "sampling can never show an error mass of 0, and this model can only be sampled: raise rho"
         )
-    solver.alpha = settings.alpha
-    schedule = settings.schedule if solver.samples else fixed_schedule(1)
-    parts = problem.map(_examine_batch, solver, settings, schedule, progress=progress)
-    return joined([outcomes for outcomes, _ in parts]), np.concatenate([points for _, points in parts])
-
-
-def _examine_batch(
-    batch: Batch, solver: Solver, settings: Settings, schedule: Schedule
-) -> tuple[Outcomes, Floats]:
-    predictions = solver.model.predict(batch.rows)
-    if solver.measure.bounded:
-        tally, findings = solver.assess(batch, schedule, settings.budget)
-    else:
-        tally, findings = solver.masses(batch, schedule), Findings.none(batch.rows)
+    schedule = settings.schedule if driver.samples else fixed_schedule(1)
+    goal = Goal(settings.budget if problem.measure.bounded else None, schedule, outputs=True)
+    tally, findings, _, outputs = problem.assess(goal, progress)
+    if (
+        problem.driver.samples and not driver.samples
+    ):  # the tripwire was hit, and one draw is no longer enough
+        return examine(problem, settings)
     look = np.minimum(np.searchsorted(schedule.draws, tally.draws), len(schedule.draws) - 1)
     exact = tally.draws == 0
     below = np.where(exact, tally.high <= settings.rho, tally.errors + tally.doubtful <= schedule.below[look])
     above = np.where(exact, tally.low > settings.rho, tally.errors >= schedule.above[look])
-    correct = np.asarray(predictions == batch.labels)
-    return Outcomes(predictions, correct, *tally, below, above, findings.verdicts), findings.points
+    correct = ~driver.case.event.fails(outputs, problem.labels)
+    return Outcomes(outputs, correct, *tally, below, above, findings.verdicts), findings.points

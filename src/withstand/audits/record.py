@@ -11,11 +11,12 @@ import pandas as pd
 from withstand.arrays import Floats, Ints, Labels
 from withstand.audits.outcomes import Outcomes, Settings
 from withstand.engine.cautions import Census
+from withstand.engine.driver import Driver
 from withstand.engine.problem import Problem
 from withstand.engine.results import ErrorMass, ModelSummary
-from withstand.engine.solver import Solver
 from withstand.errors import InputError, check_count
-from withstand.perturbations.ball import NormBall
+from withstand.models.cores.trees import Forest
+from withstand.perturbations.independent import Independent
 from withstand.randomness import Stream, row_keys
 
 
@@ -28,9 +29,9 @@ class Allowance(NamedTuple):
     columns: int  # the most that a report blames unasked
 
 
-GEOMETRIC = Allowance(500, 50_000, 5_000, 200)
-CALLED = Allowance(100, 3_000, 500, 64)  # every draw is a call of the model
-DEAR = Allowance(50, 500, 100, 10)  # every draw is an image, or a vote of many calls
+KERNEL_DRAWS = Allowance(500, 50_000, 5_000, 200)
+MODEL_DRAWS = Allowance(100, 3_000, 500, 64)  # every draw is a call of the model
+COSTLY_DRAWS = Allowance(50, 500, 100, 10)  # every draw is an image, or a vote of many calls
 
 
 class Streamed(NamedTuple):
@@ -38,7 +39,7 @@ class Streamed(NamedTuple):
 
     labels: Labels
     held: Ints  # the rows whose inputs were kept
-    solver: Solver  # the weakest that any chunk had
+    driver: Driver  # the weakest that any chunk had
     groups: pd.Series | None
     digest: str
     census: Census
@@ -63,12 +64,12 @@ class Record:
         return (self.streamed or self.problem).labels
 
     @property
-    def solver(self) -> Solver:
-        return (self.streamed or self.problem).solver
+    def driver(self) -> Driver:
+        return (self.streamed or self.problem).driver
 
     @cached_property
     def masses(self) -> ErrorMass:
-        return masses_in(self.outcomes, self.settings, self.solver)
+        return masses_in(self.outcomes, self.settings, self.driver)
 
     @cached_property
     def digest(self) -> str:
@@ -82,11 +83,11 @@ class Record:
     @property
     def allowance(self) -> Allowance:
         """How much work the analyses may do. It goes by the kind of model, never by a clock, so runs repeat."""
-        kind, measure = self.solver.model.kind, self.solver.measure
-        if kind == "smoothed" or (len(measure.schema.shape) > 1 and not self.solver.proves):
-            return DEAR
-        calls_the_model = not self.solver.proves or (kind == "forest" and isinstance(measure, NormBall))
-        return CALLED if calls_the_model else GEOMETRIC
+        driver = self.driver
+        if driver.certifies or (len(driver.measure.schema.shape) > 1 and not driver.proves):
+            return COSTLY_DRAWS
+        calls_the_model = isinstance(driver.model, Forest) and not isinstance(driver.measure, Independent)
+        return MODEL_DRAWS if not driver.proves or (calls_the_model and driver.samples) else KERNEL_DRAWS
 
     @property
     def available(self) -> int:
@@ -119,9 +120,9 @@ class Record:
         return self.problem
 
 
-def masses_in(outcomes: Outcomes, settings: Settings, solver: Solver) -> ErrorMass:
+def masses_in(outcomes: Outcomes, settings: Settings, driver: Driver) -> ErrorMass:
     """The error masses of an audit. Each side of a row's limits is at the level of its test."""
-    return ErrorMass(outcomes.tally, 2 * settings.alpha, ModelSummary.of(solver), stopped_early=True)
+    return ErrorMass(outcomes.tally, 2 * settings.alpha, ModelSummary.of(driver), stopped_early=True)
 
 
 def sample_limit(problem: Problem) -> int:

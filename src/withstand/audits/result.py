@@ -16,7 +16,7 @@ from withstand.audits import masses, variants, wording
 from withstand.audits.accuracies import accuracies, by_group, group_series
 from withstand.audits.figures import Figure
 from withstand.audits.fragile import MOST_FRAGILE, fragile_table, row_table
-from withstand.audits.outcomes import Outcomes, Settings
+from withstand.audits.outcomes import Outcomes, Settings, examine
 from withstand.audits.record import Record, Streamed
 from withstand.audits.warning_signs import warnings_about
 from withstand.engine.evidence import Verdict
@@ -53,10 +53,10 @@ class Audit:
             first = int(problem.positions[0])
             index = pd.RangeIndex(first, first + len(outcomes.correct))
         self._record = Record(settings, outcomes, index, problem, points, streamed)
-        solver = self._record.solver
-        self.perturbation, self.model = perturbation, ModelSummary.of(solver)
+        driver = self._record.driver
+        self.perturbation, self.model = perturbation, ModelSummary.of(driver)
         self.rho, self.confidence, self.alpha = settings.rho, settings.confidence, settings.alpha
-        self._figures = found = accuracies(outcomes, settings, solver, solver.measure.bounded)
+        self._figures = found = accuracies(outcomes, settings, driver, driver.measure.bounded)
         self.clean, self.average, self.probabilistic = (
             found["clean"],
             found["average"],
@@ -85,7 +85,13 @@ class Audit:
     def safe_scale(self) -> Floats:
         """The largest multiple of the perturbation at which each row is proved safe, or 0."""
         problem = self._bounded("safe scale")
-        return np.concatenate(problem.map(problem.solver.safe_scales, self._record.settings.budget))
+        settings = self._record.settings
+        if (scales := problem.safe_scales(settings.budget)) is not None:
+            return scales
+        self.__dict__ = vars(
+            type(self)(problem, self.perturbation, settings, *examine(problem, settings), self._record.index)
+        )
+        return np.zeros(len(self))
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -207,7 +213,7 @@ class Audit:
 
     def _test_level(self, name: str) -> float:
         """How often a row is wrongly counted in a figure."""
-        return self.alpha * (name == "certified" or (name == "probabilistic" and self._record.solver.samples))
+        return self.alpha * (name == "certified" or (name == "probabilistic" and self._record.driver.samples))
 
     def _bounded(self, wanted: str) -> Problem:
         if self.worst_case is None:

@@ -34,6 +34,6 @@ def audit(
     and `first_row` and `progress` as in `error_mass`.
     """
     settings = Settings.of(rho, confidence, draws, alpha, budget)
-    problem = Problem.of(model, X, y, perturbation, random_state, n_jobs, first_row)
+    problem = Problem.of(model, X, y, perturbation, random_state, n_jobs, first_row, alpha=settings.alpha)
     outcomes, points = examine(problem, settings, progress)
     return Audit(problem, perturbation, settings, outcomes, points, getattr(X, "index", None))

@@ -19,11 +19,10 @@ from withstand.audits.record import Streamed, absorb, lowest_keys, masses_in, sa
 from withstand.audits.result import Audit
 from withstand.data.schema import Schema
 from withstand.engine.cautions import Census
+from withstand.engine.driver import Driver
 from withstand.engine.evidence import Verdict
-from withstand.engine.problem import Problem, Progress, solver_for
-from withstand.engine.solver import Solver
+from withstand.engine.problem import Problem, Progress
 from withstand.errors import InputError, check_count
-from withstand.models.black_box import BlackBox
 from withstand.perturbations.base import Perturbation
 from withstand.randomness import seed_from
 
@@ -56,9 +55,7 @@ def audit_chunks(
         if getattr(chunk[0], "shape", ())[:1] == (0,):
             continue
         try:
-            problem = Problem.of(
-                model, chunk[0], chunk[1], perturbation, seed, n_jobs, collector.next_row, collector.schema
-            )
+            problem = collector.problem(model, chunk[0], chunk[1], seed, n_jobs)
         except InputError as error:
             if collector.held is None:
                 raise
@@ -70,16 +67,13 @@ def audit_chunks(
         raise InputError("the data have no rows")
     outcomes, index, streamed = collector.finish()
     held, labels = collector.held, streamed.labels[streamed.held]
-    problem = replace(
-        Problem.of(model, held.inputs, labels, perturbation, seed, n_jobs, 0, collector.schema),
-        positions=held.positions,
-    )
-    if streamed.solver.model.kind == BlackBox.kind and not streamed.solver.proves:
-        # An import that failed its check on one chunk is not trusted for proofs on the others.
-        outcomes.verdicts[outcomes.verdicts == Verdict.PROVED] = Verdict.UNKNOWN
-        unimported = replace(streamed.solver.model, schema=problem.measure.schema)
-        problem = replace(problem, solver=solver_for(unimported, problem.measure))
-    problem.solver.alpha = settings.alpha
+    problem = replace(collector.problem(model, held.inputs, labels, seed, n_jobs), positions=held.positions)
+    if (
+        streamed.driver.prover is None
+    ):  # an import that failed on one chunk is not trusted for proofs on the others
+        outcomes.verdicts[outcomes.verdicts != Verdict.BROKEN] = Verdict.UNKNOWN
+    if not streamed.driver.model.is_steady:
+        outcomes.verdicts[:] = Verdict.UNKNOWN
     points = problem.measure.schema.encode(held.points)
     return Audit(problem, perturbation, settings, outcomes, points, index, streamed)
 
@@ -105,14 +99,36 @@ class _Collector:
         self.labels: list[Labels] = []
         self.indexes: list[pd.Index] = []
         self.groups: list[pd.Series] = []
-        self.solvers: list[Solver] = []
+        self.drivers: list[Driver] = []
         self.digest = hashlib.sha256()
         self.census: Census | None = None
         self.held: _Held | None = None
 
+    def problem(self, model: Any, X: Any, y: Any, seed: int, n_jobs: int | None) -> Problem:
+        """The next chunk's problem. It keeps the kinds of the earlier chunks' columns, and any distrust."""
+        problem = Problem.of(
+            model,
+            X,
+            y,
+            self.perturbation,
+            seed,
+            n_jobs,
+            self.next_row,
+            alpha=self.settings.alpha,
+            earlier=self.schema,
+        )
+        for weakest in self.drivers:
+            if weakest.prover is None and (problem.driver.prover is not None or weakest.model.caution):
+                unimported = weakest.model.typed(problem.measure.schema)
+                problem.driver = Driver(replace(problem.driver.case, model=unimported))
+        return problem
+
     def add(self, problem: Problem, outcomes: Outcomes, points: Floats, X: Any, groups: Any = None) -> None:
         """Take in one examined chunk."""
-        self.schema, count = problem.measure.schema, len(problem.rows)
+        schema, count = problem.measure.schema, len(problem.rows)
+        last, self.schema = self.schema or schema, schema
+        if (schema.container, schema.shape, schema.names) != (last.container, last.shape, last.names):
+            raise InputError(f"the chunk at row position {self.next_row} has other columns than the first")
         if groups is not None:
             series = group_series(groups, count)
             self.groups.append(pd.Series(_shared(series.to_numpy()), dtype=object, name=series.name))
@@ -124,9 +140,7 @@ class _Collector:
             parts.append(array)
         if isinstance(X, pd.DataFrame):
             self.indexes.append(X.index)
-        self.solvers = [
-            max([*self.solvers, problem.solver], key=lambda each: (not each.proves, each.samples))
-        ]
+        self.drivers = [max([*self.drivers, problem.driver], key=_weakness)]
         self.next_row += count
         absorb(self.digest, problem)
         census = problem.census(self.perturbation)
@@ -145,7 +159,7 @@ class _Collector:
         groups = pd.concat(self.groups, ignore_index=True) if self.groups else None
         places = self.held.positions - self.first_row
         labels, digest = np.concatenate(self.labels), self.digest.hexdigest()
-        return outcomes, index, Streamed(labels, places, self.solvers[0], groups, digest, self.census)
+        return outcomes, index, Streamed(labels, places, self.drivers[0], groups, digest, self.census)
 
     def _hold(self, problem: Problem, outcomes: Outcomes, points: Floats, X: Any) -> None:
         def needed(positions: Ints, scores: Floats) -> Ints:
@@ -153,7 +167,7 @@ class _Collector:
             return np.union1d(sample, most_fragile(scores, MOST_FRAGILE))
 
         schema = problem.measure.schema
-        scores = fragility(outcomes, masses_in(outcomes, self.settings, problem.solver).value)
+        scores = fragility(outcomes, masses_in(outcomes, self.settings, problem.driver).value)
         which = needed(problem.positions, scores)
         if schema.container in ("array", "sparse"):
             inputs = schema.decode(problem.rows[which])
@@ -165,6 +179,10 @@ class _Collector:
         if self.held is not None:
             held = _Held(*map(_stacked, self.held, held))
         self.held = held.take(needed(held.positions, held.fragility))
+
+
+def _weakness(driver: Driver) -> tuple[bool, ...]:
+    return not driver.model.is_steady, driver.prover is None, bool(driver.model.caution), driver.samples
 
 
 def _shared(values: Labels) -> Labels:

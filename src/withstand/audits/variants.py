@@ -13,12 +13,13 @@ from withstand.audits.differences import Side, difference
 from withstand.audits.outcomes import Outcomes, examine
 from withstand.audits.paired import COARSE
 from withstand.audits.record import Record
-from withstand.engine.evidence import Verdict, joined, put
+from withstand.engine.driver import Driver
+from withstand.engine.evidence import Verdict, put
+from withstand.engine.methods import Goal
 from withstand.engine.problem import Problem
-from withstand.engine.solver import Solver
 from withstand.errors import InputError
 from withstand.perturbations.ball import NormBall
-from withstand.perturbations.base import Measure, Perturbation, check_size
+from withstand.perturbations.base import Measure, Perturbation, Region, check_size
 from withstand.perturbations.independent import Independent
 from withstand.statistics.sequential import fixed_schedule
 
@@ -37,10 +38,10 @@ def sweep(record: Record, perturbation: Perturbation, scales: Any, rows: Any) ->
     table = []
     for factor, measure in zip(factors, measures, strict=True):
         if factor == 1:
-            outcomes, solver = record.outcomes.take(record.places(held)), record.solver
+            outcomes, driver = record.outcomes.take(record.places(held)), record.driver
         else:
-            outcomes, solver = _under(record, held, measure, factor < 1, _examine_fully)
-        table.append(table_row(outcomes, record, solver))
+            outcomes, driver = _under(record, held, measure, factor < 1, _examine_fully)
+        table.append(table_row(outcomes, record, driver))
     return pd.DataFrame(table, index=pd.Index(factors, name="scale"))
 
 
@@ -49,13 +50,13 @@ def features(record: Record, rows: Any) -> pd.DataFrame:
     measure = record.problem.measure
     if len(measure.schema.shape) > 1:
         raise InputError(f"the inputs have shape {measure.schema.shape}, so they have no columns to blame")
-    if not isinstance(measure, Independent | NormBall):
+    if not isinstance(measure, Region):
         raise InputError(
             "this perturbation has no size for each column, so no column can be made more precise"
         )
     moving = measure.moving
     held = record.sample(rows, _affordable(record, len(_CHANGES) * max(1, int(moving.sum()))))
-    before = _side(record, record.outcomes.take(record.places(held)), record.solver)
+    before = _side(record, record.outcomes.take(record.places(held)), record.driver)
     table = []
     for column, moves in enumerate(moving):
         row: dict[str, Any] = {}
@@ -86,22 +87,22 @@ def _gains(record: Record, change: str, before: Side, after: Side | None) -> dic
 
 def _proofs(record: Record) -> str | None:
     """The name of the figure that counts rows shown to be safe, if any can be."""
-    solver = record.solver
-    if not solver.measure.bounded:
+    driver = record.driver
+    if not driver.measure.bounded:
         return None
-    return "certified" if solver.certifies else "worst_case" if solver.proves else None
+    return "certified" if driver.certifies else "worst_case" if driver.proves else None
 
 
-def _scaled(measure: Independent | NormBall, factors: Any) -> Measure:
+def _scaled(measure: Region, factors: Any) -> Measure:
     scaled = measure.scaled(factors)
     if isinstance(scaled, NormBall) and scaled.moving.sum() <= 1:  # an interval, which has exact masses
         return Independent.of(scaled.schema, below=scaled.radii, above=scaled.radii)
     return scaled
 
 
-def _side(record: Record, outcomes: Outcomes, solver: Solver) -> Side:
-    found = accuracies(outcomes, record.settings, solver, record.solver.measure.bounded)
-    return Side(outcomes, record.settings, solver, found)
+def _side(record: Record, outcomes: Outcomes, driver: Driver) -> Side:
+    found = accuracies(outcomes, record.settings, driver, record.driver.measure.bounded)
+    return Side(outcomes, record.settings, driver, found)
 
 
 def _affordable(record: Record, repeats: int) -> int:
@@ -112,15 +113,15 @@ def _affordable(record: Record, repeats: int) -> int:
 
 def _under(
     record: Record, held: Ints, measure: Measure, shrunk: bool, work: _Examine
-) -> tuple[Outcomes, Solver]:
+) -> tuple[Outcomes, Driver]:
     """The outcomes of some held rows under another measure. A proof carries over to a part of its set."""
     problem = record.problem.take(held).under(measure)
     outcomes = record.outcomes.take(record.places(held))
-    nested = shrunk and isinstance(record.problem.measure, Independent | NormBall)
+    nested = shrunk and record.problem.measure.projects
     rest = np.flatnonzero(~(nested & (outcomes.verdicts == Verdict.PROVED) & outcomes.below))
     if len(rest):
         put(outcomes, rest, work(record, problem.take(rest), outcomes.take(rest)))
-    return outcomes, problem.solver
+    return outcomes, problem.driver
 
 
 def _examine_fully(record: Record, problem: Problem, before: Outcomes) -> Outcomes:
@@ -129,12 +130,14 @@ def _examine_fully(record: Record, problem: Problem, before: Outcomes) -> Outcom
 
 def _examine_gains(record: Record, problem: Problem, before: Outcomes) -> Outcomes:
     """Gains count the rows that are safe. One that cannot be proved needs no counterexample, and stays unknown."""
-    settings, solver = record.settings, problem.solver
-    if solver.samples:
+    settings, driver = record.settings, problem.driver
+    if driver.samples:
         return examine(problem, settings if _proofs(record) else replace(settings, budget=0.0))[0]
-    tally = joined(problem.map(solver.masses, fixed_schedule(1)))
+    tally = problem.assess(Goal(schedule=fixed_schedule(1))).tally
+    if problem.driver.samples:  # the tripwire was hit
+        return examine(problem, settings)[0]
     verdicts, spotless = np.zeros_like(before.verdicts), np.flatnonzero(tally.low == 0)
     if _proofs(record) and len(spotless):
-        verdicts[spotless] = joined(problem.take(spotless).map(solver.worst_case, settings.budget)).verdicts
+        verdicts[spotless] = problem.take(spotless).assess(Goal(settings.budget)).findings.verdicts
     below, above = tally.high <= settings.rho, tally.low > settings.rho
     return before._replace(**tally._asdict(), below=below, above=above, verdicts=verdicts)

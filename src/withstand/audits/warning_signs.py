@@ -27,7 +27,7 @@ def warnings_about(record: Record, perturbation: Perturbation) -> list[str]:
             "The model was trained on these rows, so the figures flatter it and the limits do not hold. "
             "Audit it on held-out rows."
         )
-    if record.solver.model.kind == "black box" and not record.solver.proves and record.masses.exact.any():
+    if record.driver.prover is None and record.masses.exact.any():
         found.append(
             "The model could be imported for some chunks only. No proof is kept, but the error masses of those "
             "chunks come from the import."

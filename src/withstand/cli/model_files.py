@@ -16,7 +16,7 @@ from withstand.cli.outputs import MODEL_FILE
 from withstand.cli.tables.sources import optional
 from withstand.errors import InputError, first_line, listing
 from withstand.models import importers
-from withstand.models.geometry import Geometry, Transparent
+from withstand.models.geometry import Geometry
 from withstand.storage import archive
 from withstand.storage.contents import Contents
 
@@ -104,7 +104,7 @@ def _failure_named(path: Path, kind: str) -> Iterator[None]:
         raise InputError(f"cannot load {path} as {kind}: {first_line(error)}") from error
 
 
-class Relabelled(Transparent):
+class Relabelled:
     """A model that predicts 0, 1, and so on, made to give the user's labels."""
 
     def __init__(self, model: Any, labels: list[str]) -> None:
@@ -126,5 +126,5 @@ class Relabelled(Transparent):
     def predict(self, X: Any) -> Labels:
         return self.classes_[np.asarray(self.model.predict(X)).astype(np.intp)]
 
-    def _geometry(self) -> Geometry:
-        return importers.describe(self.model)
+    def _describe(self) -> Geometry:
+        return importers.registry.geometry_of(self.model)

@@ -109,16 +109,21 @@ class Numbers:
         return self.unmarked(cells.astype(np.float64))
 
     def unmarked(self, values: Floats) -> Floats:
-        """The values, with NaN for the marker."""
+        """The values, with NaN for the marker. Its sign bit is set, which tells it from the user's own NaN."""
         if not isinstance(self.marker, Real):
             return values
-        return np.where(values == self.rounded(np.float64(self.marker)), np.nan, values)
+        return np.where(
+            values == self.rounded(np.float64(self.marker)),
+            -np.nan,
+            np.where(np.isnan(values), np.nan, values),
+        )
 
     def marked(self, values: Floats) -> Floats:
-        """The values, with the marker for NaN if that is how the user writes a missing one."""
-        if not isinstance(self.blank, Real) or is_blank(self.blank):
+        """The values, with the marker where it stood, and for every NaN if the user has none of those."""
+        if not isinstance(self.marker, Real):
             return values
-        return np.where(np.isnan(values), self.rounded(np.float64(self.blank)), values)
+        was_marked = np.isnan(values) & (np.signbit(values) | (not is_blank(self.blank)))
+        return np.where(was_marked, self.rounded(np.float64(self.marker)), values)
 
     def rounded(self, values: Any) -> Any:
         """Values as the column's floats store them."""
@@ -249,7 +254,8 @@ class Codes:
         if isinstance(self.dtype, pd.CategoricalDtype):
             held = absent | choices.isin(self.dtype.categories).to_numpy()
         elif isinstance(self.dtype, np.dtype) and self.dtype.kind in "biuf":
-            held = absent if self.dtype.kind == "f" else ~absent
+            is_number = np.array([isinstance(each, Real) for each in choices])
+            held = absent | is_number if self.dtype.kind == "f" else ~absent
         else:
             return np.ones(len(choices), dtype=bool), choices.astype(self.dtype)
         picks: Ints = np.where(held, np.arange(len(held)), held.argmax())

@@ -62,7 +62,7 @@ class Schema:
         if names is not None and data.columns.has_duplicates:
             raise InputError(f"column names repeat: {listing(data.columns[data.columns.duplicated()])}")
         if earlier and (container, shape, names) != (earlier.container, earlier.shape, earlier.names):
-            raise InputError("this chunk has other columns than the first")
+            earlier = None
         native = X.dtypes if container == "polars" else type(X) if container == "sparse" else None
         schema, taken = cls(shape, container, names, native=native), signature.positions(names, shape)
         values: dict[int, list[Any]] = {}
@@ -112,7 +112,7 @@ class Schema:
     @cached_property
     def single_precision(self) -> bool:
         """Whether some column holds floats that are narrower than doubles."""
-        return any(isinstance(each, Numbers) and each.floats != DOUBLE for each in self.types)
+        return any(each.floats != DOUBLE for each in self._numbers)
 
     @cached_property
     def ignored(self) -> Bools:
@@ -264,7 +264,14 @@ class Schema:
 
     @property
     def has_small_integers(self) -> bool:
-        return any(isinstance(each, Numbers) and each.is_small_integer for each in self.types)
+        return any(each.is_small_integer for each in self._numbers)
+
+    @cached_property
+    def _numbers(self) -> list[Numbers]:
+        """The types of the columns of numbers that the model takes."""
+        return [
+            each for at, each in enumerate(self.types) if isinstance(each, Numbers) and not self.ignored[at]
+        ]
 
     @cached_property
     def _positions(self) -> dict[str, int]:
@@ -272,7 +279,7 @@ class Schema:
 
     @cached_property
     def _has_markers(self) -> bool:
-        return any(isinstance(each, Numbers) and each.marker is not None for each in self.types)
+        return any(each.marker is not None for each in self._numbers)
 
     @property
     def _absent_is_missing(self) -> bool:
@@ -396,7 +403,8 @@ def _settled(stated: Kind | None, column: pd.Series, named: list[Any]) -> tuple[
         is_flag = pd.api.types.infer_dtype(column) == "boolean"
         return (Kind.FLAG, True) if is_flag else (stated, False)
     if stated == Kind.IGNORED:
-        return stated, not (column.dtype.kind in "fiu" and (column.dropna().abs() <= 2**53).all())
+        is_number = column.dtype.kind in "fiu" and kind_of(column) != Kind.CATEGORY
+        return stated, not is_number or bool(column.isin([np.inf, -np.inf]).any())
     if stated is not None and pd.api.types.infer_dtype(column).startswith("mixed"):
         return stated, True
     found = kind_of(column)

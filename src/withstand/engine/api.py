@@ -5,7 +5,7 @@ import warnings
 from numbers import Real
 from typing import Any
 
-from withstand.engine.evidence import joined
+from withstand.engine.methods import Goal
 from withstand.engine.problem import Problem, Progress
 from withstand.engine.results import ErrorMass, ModelSummary, Verification
 from withstand.errors import InputError, check_count, check_share
@@ -65,13 +65,12 @@ def verify(
     given up as unknown, and `alpha` is the level of a smoothed model's certificates.
     """
     budget, alpha = check_budget(budget), check_share("alpha", alpha)
-    problem = Problem.of(model, X, y, perturbation, random_state, n_jobs, first_row)
+    problem = Problem.of(model, X, y, perturbation, random_state, n_jobs, first_row, alpha=alpha)
     if not problem.measure.bounded:
         raise InputError(
             "Gaussian noise is unbounded, so it has no worst case: use error_mass, or a Box or Ball"
         )
-    problem.solver.alpha = alpha
-    findings = joined(problem.map(problem.solver.worst_case, budget, progress=progress))
+    findings = problem.assess(Goal(budget), progress).findings
     return Verification(problem, findings, budget, _warned(problem, perturbation))
 
 
@@ -85,8 +84,8 @@ def _warned(problem: Problem, perturbation: Perturbation) -> list[str]:
 
 def masses_of(problem: Problem, draws: int, alpha: float, progress: Progress = None) -> ErrorMass:
     """`error_mass`, for a problem that is set up already."""
-    tally = joined(problem.map(problem.solver.masses, fixed_schedule(draws), progress=progress))
-    return ErrorMass(tally, alpha, ModelSummary.of(problem.solver))
+    tally = problem.assess(Goal(schedule=fixed_schedule(draws)), progress).tally
+    return ErrorMass(tally, alpha, ModelSummary.of(problem.driver))
 
 
 def check_budget(budget: Any) -> float:

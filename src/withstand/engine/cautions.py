@@ -123,7 +123,7 @@ def _about_the_order(schema: Schema) -> Iterator[str]:
     if schema.signature.by_position and schema.taken is not None:
         yield (
             "The model reads a frame by position, and these columns are not in its order. They were matched by name, "
-            f"so the results hold only for {listing(schema.columns[at] for at in schema.taken)} in turn."
+            f"so the results hold only if it is given the order {listing(schema.columns[at] for at in schema.taken)}."
         )
 
 

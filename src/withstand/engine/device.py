@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from withstand.arrays import Floats, Keys
+from withstand.arrays import Keys
 from withstand.engine.device_noise import normals, signed_uniforms
 from withstand.errors import InputError, first_line
 from withstand.perturbations.ball import NormBall
@@ -58,7 +58,7 @@ def draws_on_device(measure: Measure) -> bool:
 def is_continuous(measure: Measure) -> bool:
     """Whether it is a box or a ball with no steps or swaps."""
     if isinstance(measure, Independent):
-        return not (measure.rules.step.any() or measure.swapped.any())
+        return bool(measure.continuous.all())
     return isinstance(measure, NormBall)
 
 
@@ -69,10 +69,6 @@ def warped(measure: Warped, rows: Tensor, parameters: Tensor) -> Tensor:
         return measure.function(inputs, parameters).reshape(rows.shape)
     except Exception as error:
         raise InputError(f"a function of the perturbation failed: {first_line(error)}") from error
-
-
-def to_host(values: Tensor) -> Floats:
-    return values.detach().cpu().double().numpy()
 
 
 def _changes(measure: Measure, rows: Tensor, keys: Keys, start: int, count: int) -> Tensor:
@@ -95,7 +91,7 @@ def _changes(measure: Measure, rows: Tensor, keys: Keys, start: int, count: int)
     return changes
 
 
-class Space(ABC):
+class UnitSets(ABC):
     """Each row's set, as the image of a unit ball. A point of that ball is a position."""
 
     @abstractmethod
@@ -111,7 +107,7 @@ class Space(ABC):
         """A step of steepest ascent in the ball's norm, and back into the ball."""
 
     @abstractmethod
-    def take(self, which: Any) -> "Space":
+    def take(self, which: Any) -> "UnitSets":
         """The sets of some rows."""
 
     def scattered(self, keys: Keys, number: int) -> Tensor:
@@ -121,7 +117,7 @@ class Space(ABC):
         return self.step(noise, noise, 0.0)
 
 
-def space_of(measure: Measure, rows: Tensor) -> Space | None:
+def unit_sets(measure: Measure, rows: Tensor) -> UnitSets | None:
     """The sets around flat rows, if gradients can search them. Steps and swaps are searched by their hull."""
     if isinstance(measure, NormBall):
         return _Ellipsoids(rows, rows.new_tensor(measure.radii), measure.norm)
@@ -133,14 +129,14 @@ def space_of(measure: Measure, rows: Tensor) -> Space | None:
         upper = (rows + rows.new_tensor(rules.above) + shared).clamp(*bounds)
         return _Boxes(rows, (lower + upper) / 2, ((upper - lower) / 2).nan_to_num())
     if isinstance(measure, Warped) and draws_on_device(measure):
-        parameters = space_of(measure.parameters, rows.new_tensor(measure.origins(len(rows))))
+        parameters = unit_sets(measure.parameters, rows.new_tensor(measure.origins(len(rows))))
         assert parameters is not None
         return Warps(rows, measure, parameters)
     return None
 
 
 @dataclass
-class _Boxes(Space):
+class _Boxes(UnitSets):
     rows: Tensor
     centres: Tensor
     reaches: Tensor
@@ -159,7 +155,7 @@ class _Boxes(Space):
 
 
 @dataclass
-class _Ellipsoids(Space):
+class _Ellipsoids(UnitSets):
     rows: Tensor
     radii: Tensor
     norm: float
@@ -187,12 +183,12 @@ class _Ellipsoids(Space):
 
 
 @dataclass
-class Warps(Space):
+class Warps(UnitSets):
     """The images of each row over a space of parameters."""
 
     rows: Tensor
     measure: Warped
-    parameters: Space
+    parameters: UnitSets
 
     def inputs(self, positions: Tensor) -> Tensor:
         return warped(self.measure, self.rows, self.parameters.inputs(positions))

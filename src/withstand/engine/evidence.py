@@ -1,4 +1,4 @@
-"""What a solver is given, and what it finds out about each row."""
+"""What the engine is given, and what it finds out about each row."""
 
 from collections.abc import Sequence
 from enum import IntEnum
@@ -8,11 +8,13 @@ import numpy as np
 
 from withstand.arrays import Floats, Ints, Keys, Labels
 
+UNSETTLED = -1  # in Tally.draws: the row is left to the next estimator
+
 Columnar = TypeVar("Columnar", bound=tuple[Any, ...])
 
 
 class Batch(NamedTuple):
-    """Encoded rows, with the user's labels and the keys to their draws."""
+    """Encoded rows, with their labels, or an event's other targets, and the keys to their draws."""
 
     rows: Floats
     labels: Labels
@@ -43,10 +45,11 @@ class Tally(NamedTuple):
         counts = (np.zeros(len(low), dtype=np.int64) for _ in range(3))
         return cls(low, low.copy() if high is None else high, *counts)
 
-
-def tidied(masses: Floats) -> Floats:
-    """Exact masses without the last bits' noise, so that 1 − 0.99 does not exceed ρ = 0.01. Tiny ones stay positive."""
-    return np.where(masses > 1e-9, np.round(masses, 13), masses)
+    @classmethod
+    def unsettled(cls, count: int) -> Self:
+        tally = cls.known(np.zeros(count))
+        tally.draws[:] = UNSETTLED
+        return tally
 
 
 class Verdict(IntEnum):
@@ -80,4 +83,7 @@ def joined(parts: Sequence[Columnar]) -> Columnar:
     """The findings on consecutive batches, as one."""
     if len(parts) == 1:
         return parts[0]
-    return type(parts[0])(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+    fields = zip(*parts, strict=True)
+    return type(parts[0])(
+        *(joined(each) if isinstance(each[0], tuple) else np.concatenate(each) for each in fields)
+    )

@@ -1,5 +1,6 @@
 """A model, a perturbation and labelled rows, checked and ready to be worked on in chunks."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -12,50 +13,29 @@ from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 from withstand.arrays import Floats, Ints, Labels
 from withstand.data.containers import index_of, label_array
 from withstand.data.schema import Schema
+from withstand.engine import tripwire
 from withstand.engine.cautions import Census, cautions
-from withstand.engine.evidence import Batch
-from withstand.engine.family import FamilySolver
-from withstand.engine.forest import ForestSolver
-from withstand.engine.linear import LinearSolver
-from withstand.engine.solver import VALUES_AT_ONCE, SelfSolving, Solver
+from withstand.engine.driver import Assessment, Driver
+from withstand.engine.evidence import Batch, joined
+from withstand.engine.methods import VALUES_AT_ONCE, Case, Goal
 from withstand.errors import check_count, check_jobs
+from withstand.events import WRONG_LABEL, Event
 from withstand.models.black_box import BlackBox
 from withstand.models.checking import check_encoding
-from withstand.models.cores.linear import Halfspaces
-from withstand.models.cores.trees import Forest
 from withstand.models.importers import signature_of
 from withstand.models.importing import as_model, seen_under
-from withstand.perturbations.ball import NormBall
 from withstand.perturbations.base import Measure, Perturbation, bind
-from withstand.perturbations.finite import Family
-from withstand.perturbations.independent import Independent
 from withstand.randomness import row_keys, seed_from
 
 Result = TypeVar("Result")
 Progress = Callable[[int], Any] | None  # called with the number of rows just finished
 
 
-def solver_for(model: BlackBox, measure: Measure) -> Solver:
-    """The strongest solver for a model under a measure."""
-    if isinstance(model, SelfSolving):
-        return model.solver(measure)
-    if isinstance(measure, Family):
-        return FamilySolver(model, measure)
-    if isinstance(measure, Independent | NormBall):
-        if isinstance(model, Forest):
-            return ForestSolver(model, measure)
-        if isinstance(model, Halfspaces):
-            return LinearSolver(model, measure)
-    if model.kind == "network":
-        return import_module("withstand.engine.network").NetworkSolver(model, measure)
-    return Solver(model, measure)
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Problem:
-    """What `error_mass`, `verify` and `audit` work on."""
+    """What `error_mass`, `verify` and `audit` work on. Its driver changes only if the tripwire is hit."""
 
-    solver: Solver
+    driver: Driver
     rows: Floats
     labels: Labels
     positions: Ints  # which, with the seed, decide each row's draws
@@ -73,6 +53,9 @@ class Problem:
         random_state: Any = 0,
         n_jobs: int | None = 1,
         first_row: int = 0,
+        *,
+        event: Event = WRONG_LABEL,
+        alpha: float = 0.001,
         earlier: Schema | None = None,
     ) -> Self:
         """Check the user's arguments, and import the model. `earlier` is the schema of the table's last chunk."""
@@ -82,19 +65,21 @@ class Problem:
         measure, rows = bind(perturbation, X, signature_of(model), earlier)
         labels, seed = label_array(y, len(rows)), seed_from(random_state)
         view = as_model(model, measure, rows)
-        view.check_labels(rows, labels)
-        if isinstance(view, Forest | Halfspaces) and not measure.schema.is_plain:
+        event.check(view, rows, labels)
+        if view.is_imported and not measure.schema.is_plain:
             check_encoding(view, X, rows)
         positions = np.arange(len(rows)) + check_count("first_row", first_row, least=0)
-        return cls(solver_for(view, measure), rows, labels, positions, seed, n_jobs, index_of(X))
+        return cls(
+            Driver(Case(view, measure, event, alpha)), rows, labels, positions, seed, n_jobs, index_of(X)
+        )
 
     @property
     def model(self) -> BlackBox:
-        return self.solver.model
+        return self.driver.model
 
     @property
     def measure(self) -> Measure:
-        return self.solver.measure
+        return self.driver.measure
 
     def census(self, perturbation: Perturbation) -> Census:
         return Census.of(self.model, perturbation, self.measure, self.rows, self.labels)
@@ -115,21 +100,40 @@ class Problem:
 
     def under(self, measure: Measure) -> Self:
         """The problem under another measure on the same columns, such as a scaled one."""
-        solver = solver_for(seen_under(self.model, measure, self.rows), measure)
-        solver.alpha = self.solver.alpha
-        return replace(self, solver=solver)
+        model = seen_under(self.model, measure, self.rows)
+        return replace(self, driver=Driver(replace(self.driver.case, model=model, measure=measure)))
+
+    def batch(self, which: Any = slice(None)) -> Batch:
+        return Batch(self.rows[which], self.labels[which], row_keys(self.seed, self.positions[which]))
+
+    def assess(self, goal: Goal, progress: Progress = None) -> Assessment:
+        """What the driver finds on every row, once the tripwire has had its look."""
+        found = joined(self.map(self.driver.assess, goal, progress=progress))
+        if (safer := self.driver.doubted(self.batch, found)) is None:
+            return found
+        self.driver = safer
+        return self.assess(goal)
+
+    def safe_scales(self, budget: float) -> Floats | None:
+        """Each row's safe scale, or None if one of those sets hits the tripwire, which withdraws every proof."""
+        driver = self.driver
+        scales = np.concatenate(self.map(driver.safe_scales, budget))
+        if driver.prover is None or not tripwire.refutes_scales(
+            driver.case, driver.prover, self.batch, scales
+        ):
+            return scales
+        self.driver = driver.distrusting()
+        warnings.warn(self.model.caution, stacklevel=4)
+        return None
 
     def map(self, work: Callable[..., Result], *arguments: Any, progress: Progress = None) -> list[Result]:
         """`work(batch, *arguments)` on each chunk of rows, in order, through joblib. It prefers threads."""
         count, jobs = len(self.rows), effective_n_jobs(self.n_jobs)
-        size = min(self.solver.chunk_rows, max(1, 2 * VALUES_AT_ONCE // self.rows.shape[1]))
+        size = min(self.driver.chunk_rows, max(1, 2 * VALUES_AT_ONCE // self.rows.shape[1]))
         if jobs > 1:
             size = min(size, -(-count // (8 * jobs)))
         spans = [slice(first, first + size) for first in range(0, count, size)]
-        batches = (
-            Batch(self.rows[span], self.labels[span], row_keys(self.seed, self.positions[span]))
-            for span in spans
-        )
+        batches = map(self.batch, spans)
         if jobs == 1:
             outcomes = (work(batch, *arguments) for batch in batches)
         else:

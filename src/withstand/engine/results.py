@@ -8,9 +8,10 @@ import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints, Labels
 from withstand.data.containers import with_index
+from withstand.engine.driver import Driver
 from withstand.engine.evidence import Findings, Tally, Verdict
+from withstand.engine.methods import Goal
 from withstand.engine.problem import Problem
-from withstand.engine.solver import Solver
 from withstand.statistics import binomial, sequential
 
 _VERDICT_NAMES = np.array([verdict.name.lower() for verdict in Verdict])
@@ -26,8 +27,8 @@ class ModelSummary:
     reason: str  # why a black box was not imported
 
     @classmethod
-    def of(cls, solver: Solver) -> "ModelSummary":
-        return cls(solver.model.name, solver.model.kind, solver.method, solver.model.reason)
+    def of(cls, driver: Driver) -> "ModelSummary":
+        return cls(driver.model.name, driver.kind, driver.method, driver.reason)
 
     def __str__(self) -> str:
         because = f", because {self.reason}" if self.reason else ""
@@ -96,7 +97,7 @@ class Verification:
     def __init__(self, problem: Problem, findings: Findings, budget: float, warnings: list[str]) -> None:
         self._problem, self._findings, self._budget = problem, findings, budget
         self.warnings = warnings
-        self.model, self.alpha = ModelSummary.of(problem.solver), problem.solver.alpha
+        self.model, self.alpha = ModelSummary.of(problem.driver), problem.driver.case.alpha
 
     @cached_property
     def verdict(self) -> Labels:
@@ -114,7 +115,12 @@ class Verification:
 
         It is found when first asked for, by bisection to 0.1% or better, and is at most 2**20.
         """
-        return np.concatenate(self._problem.map(self._problem.solver.safe_scales, self._budget))
+        problem, budget = self._problem, self._budget
+        if (scales := problem.safe_scales(budget)) is not None:
+            return scales
+        fresh = Verification(problem, problem.assess(Goal(budget)).findings, budget, [problem.model.caution])
+        self.__dict__ = vars(fresh)
+        return np.zeros(len(self))
 
     def __len__(self) -> int:
         return len(self._findings.verdicts)

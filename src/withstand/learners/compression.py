@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from withstand import bounds
 from withstand.arrays import Bools, Ints, Labels
 from withstand.data.schema import Schema
-from withstand.engine.evidence import Batch, Verdict
+from withstand.engine.evidence import Batch
 from withstand.errors import InputError, check_count, check_share
 from withstand.learners.compression_boosting import Booster, Inflated, Member
 from withstand.learners.linear import RobustLinearClassifier
@@ -196,7 +196,7 @@ class _Compression:
     def blocks(self, progress: Callable[[float], Any]) -> list[Ints]:
         """The positions of each block's rows."""
         sample = Inflated(self.batch, self.owner._grown()._measure(self.schema))
-        best = sample.solver(self._oracle(np.arange(len(self.X))))
+        best = sample.driver(self._oracle(np.arange(len(self.X))))
         kept = sample.right_rows(best)
         if not len(kept):
             return [np.zeros(1, dtype=np.int64)]
@@ -218,8 +218,7 @@ class _Compression:
         if tag == 0 and (cause := certifier.hopeless()):
             warnings.warn(f"no training row can be certified: {cause}", stacklevel=3)
         chunks = np.array_split(np.arange(len(rows)), -(-len(rows) // 4096))
-        verdicts = [certifier.examine(part.take(chunk)).evidence.verdicts for chunk in chunks]
-        return np.asarray(np.concatenate(verdicts) != Verdict.UNKNOWN)
+        return np.concatenate([certifier.examine(part.take(chunk)).evidence.holds for chunk in chunks])
 
     def _oracle(self, rows: Ints) -> Any:
         return self.owner._fit_block(*self.block(rows), self.seed)

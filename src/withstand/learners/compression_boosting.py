@@ -14,9 +14,8 @@ import numpy as np
 from scipy.stats import binom
 
 from withstand.arrays import Bools, Floats, Ints
-from withstand.engine.evidence import Batch, Verdict
-from withstand.engine.problem import solver_for
-from withstand.engine.solver import Solver
+from withstand.engine.driver import Driver
+from withstand.engine.evidence import Batch
 from withstand.models.importing import as_model
 from withstand.perturbations.base import Measure
 
@@ -51,8 +50,8 @@ class Inflated:
     def __init__(self, batch: Batch, grown: Measure) -> None:
         self.batch, self.grown, self._drawn = batch, grown, 0
 
-    def solver(self, model: Any) -> Solver:
-        return solver_for(as_model(model, self.grown, self.batch.rows), self.grown)
+    def driver(self, model: Any) -> Driver:
+        return Driver.of(as_model(model, self.grown, self.batch.rows), self.grown)
 
     def draws(self, rows: Ints) -> _Pool:
         """Fresh draws for some rows."""
@@ -68,20 +67,19 @@ class Inflated:
         nothing = np.zeros(len(self.batch.rows), dtype=np.int64)
         return _Pool(np.arange(len(nothing)), self.batch.rows, nothing == 0, nothing)
 
-    def is_right(self, solver: Solver, pool: _Pool) -> Bools:
-        """Where the solver's model is right."""
+    def is_right(self, driver: Driver, pool: _Pool) -> Bools:
+        """Where the driver's model is right."""
         right, drawn = np.zeros(len(pool.owners), dtype=bool), ~pool.whole
-        right[drawn] = ~solver.model.wrong(pool.points[drawn], self.batch.labels[pool.owners[drawn]])
-        if solver.proves and pool.whole.any():
-            findings = solver.worst_case(self.batch.take(pool.owners[pool.whole]), 1.0)
-            right[pool.whole] = findings.verdicts == Verdict.PROVED
+        right[drawn] = ~driver.case.fails(pool.points[drawn], self.batch.labels[pool.owners[drawn]])
+        if driver.proves and pool.whole.any():
+            right[pool.whole] = driver.proved(self.batch.take(pool.owners[pool.whole]), 1.0)
         return right
 
-    def right_rows(self, solver: Solver) -> Ints:
+    def right_rows(self, driver: Driver) -> Ints:
         """The rows on whose sets a model is proved right, or failing proofs is right at every draw."""
         everyone = np.arange(len(self.batch.rows))
-        pool = self.wholes() if solver.proves else self.draws(everyone)
-        return np.setdiff1d(everyone, pool.owners[~self.is_right(solver, pool)])
+        pool = self.wholes() if driver.proves else self.draws(everyone)
+        return np.setdiff1d(everyone, pool.owners[~self.is_right(driver, pool)])
 
 
 @dataclass(eq=False)
@@ -106,8 +104,8 @@ class Booster:
         weights = self._weights()
         if weights is None:
             return False
-        for block, model, solver in self._candidates(weights):
-            right = self.sample.is_right(solver, self.pool)
+        for block, model, driver in self._candidates(weights):
+            right = self.sample.is_right(driver, self.pool)
             if weights @ ~right <= _WEAK_ERROR:
                 self.pool.right[:] += right
                 proofs = right[self.pool.whole] if self.verifiable else np.zeros(self.count, dtype=bool)
@@ -125,7 +123,7 @@ class Booster:
         """Draw more for rows that the pool took to be safe, and are not."""
         fresh = self.sample.draws(rows)
         for member in self.members:
-            fresh.right[:] += self.sample.is_right(self.sample.solver(member.model), fresh)
+            fresh.right[:] += self.sample.is_right(self.sample.driver(member.model), fresh)
         self._extend(fresh)
 
     def _extend(self, more: _Pool) -> None:
@@ -141,7 +139,7 @@ class Booster:
         weights = np.exp(logs - logs.max()) / np.bincount(pool.owners)[pool.owners]
         return np.asarray(weights / weights.sum())
 
-    def _candidates(self, weights: Floats) -> Iterator[tuple[Ints, Any, Solver]]:
+    def _candidates(self, weights: Floats) -> Iterator[tuple[Ints, Any, Driver]]:
         """For sizes that double, the best of a few blocks if it looks good enough. Last, all the rows."""
         totals = np.cumsum(weights)
 
@@ -154,7 +152,7 @@ class Booster:
             lambda size: size < 2 * self.count, (max(first, 1) << n for n in range(64))
         )
         for size in sizes:
-            tries: list[tuple[Ints, Any, Solver]] = []
+            tries: list[tuple[Ints, Any, Driver]] = []
             errors: list[float] = []
             while len(tries) < _TRIES and min(errors, default=1) > _WEAK_ERROR / 2:
                 tries.append(self._fit(np.unique(self.pool.owners[pick(size)])))
@@ -163,6 +161,6 @@ class Booster:
                 yield tries[int(np.argmin(errors))]
         yield self._fit(np.arange(self.count))
 
-    def _fit(self, block: Ints) -> tuple[Ints, Any, Solver]:
+    def _fit(self, block: Ints) -> tuple[Ints, Any, Driver]:
         model = self.oracle(block)
-        return block, model, self.sample.solver(model)
+        return block, model, self.sample.driver(model)

@@ -10,8 +10,8 @@ from withstand.engine.api import error_mass, verify
 from withstand.errors import InputError, check_count
 from withstand.limits import MAX_DRAWS
 from withstand.losses import Loss, Threshold, WorstCase
+from withstand.models.black_box import BlackBox
 from withstand.perturbations.base import Perturbation
-from withstand.perturbations.warp import Warp
 from withstand.randomness import seed_from
 
 
@@ -29,11 +29,8 @@ def row_losses(
     if not isinstance(loss, WorstCase):
         return loss(error_mass(model, X, y, perturbation, draws, random_state=seed, n_jobs=n_jobs).value)
     result = verify(model, X, y, perturbation, n_jobs, random_state=seed)
-    if np.any(result.verdict == "unknown") and (
-        result.model.kind == "black box" or isinstance(perturbation, Warp)
-    ):
-        subject = "under a Warp" if isinstance(perturbation, Warp) else f"of {result.model}"
-        raise InputError(f"nothing can be proved {subject}: score it with Threshold(rho) instead")
+    if np.any(result.verdict == "unknown") and result.model.kind == BlackBox.kind:
+        raise InputError(f"nothing can be proved of {result.model}: score it with Threshold(rho) instead")
     return np.isin(result.verdict, ("broken", "unknown")).astype(np.float64)
 
 

@@ -1,15 +1,14 @@
 """Any model, known only by its predictions. The kinds that show their geometry build on this."""
 
 import copy
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from withstand.arrays import Bools, Floats, Ints, Labels
+from withstand.arrays import Floats, Ints, Labels
 from withstand.data.inputs import Signature
 from withstand.data.schema import Schema
 from withstand.errors import InputError, check_count, first_line, listing
@@ -22,7 +21,8 @@ class BlackBox:
     """The user's model, called on encoded rows."""
 
     kind: ClassVar[str] = "black box"
-    takes_doubles: ClassVar[bool] = False  # whether it is known to, when the user has narrower floats
+    is_imported: ClassVar[bool] = False  # if so, it takes doubles too, where the user has narrower floats
+    is_known_steady: ClassVar[bool] = False  # whether it has been seen to give the same answers every time
 
     source: Any  # has `predict`, or is a function
     schema: Schema
@@ -35,6 +35,8 @@ class BlackBox:
     names: tuple[Hashable, ...] | None = None  # to give an array, if the model wants named columns
     wants_array: bool = False
     caution: str = ""  # what was found to be amiss with it while it was examined
+    is_steady: bool = True  # until it is seen to answer differently on the same rows
+    tables: dict[int, Floats] = field(default_factory=dict)  # the values that it was imported for, by column
 
     @classmethod
     def of(cls, source: Any, signature: Signature, schema: Schema, name: str) -> Self:
@@ -75,9 +77,8 @@ class BlackBox:
 
     def as_black_box(self, reason: str) -> "BlackBox":
         """The model without what was imported of it."""
-        return BlackBox(
-            **{each.name: getattr(self, each.name) for each in fields(BlackBox)} | {"reason": reason}
-        )
+        kept = {each.name: getattr(self, each.name) for each in fields(BlackBox)}
+        return replace(BlackBox(**kept), reason=reason, tables={})
 
     def predict(self, rows: Floats) -> Labels:
         """The model's label for each row."""
@@ -99,9 +100,13 @@ class BlackBox:
                     return scores
         return None
 
-    def wrong(self, rows: Floats, labels: Labels) -> Bools:
-        """Where the model does not give a row its label."""
-        return np.asarray(self.predict(rows) != labels) if len(rows) else np.zeros(0, dtype=bool)
+    def as_given(self, measure: Measure, rows: Floats, members: Floats) -> Floats:
+        """Members of the rows' sets, rounded as the model itself will round them."""
+        return members
+
+    def own_methods(self) -> Sequence[Any]:
+        """The provers and estimators that a view from above the engine brings with it."""
+        return ()
 
     def codes(self, labels: Labels) -> Ints:
         """Each label's position among `classes`, or −1 if the model never gives it."""
@@ -148,11 +153,7 @@ class BlackBox:
             raise InputError(f"the model failed to predict: {first_line(error)}") from error
 
 
-class SelfDescribed(ABC):
-    """A model from a higher layer that makes its own view for the engine."""
-
-    @abstractmethod
-    def _as_model(self, measure: Measure, rows: Floats) -> BlackBox: ...
+View = Callable[[Measure, Floats], BlackBox]  # makes a model's view for some rows and their sets
 
 
 def as_class_scores(scores: Any) -> Floats:

@@ -13,6 +13,7 @@ from withstand.models.cores.linear import Halfspaces
 from withstand.models.cores.trees import Forest
 from withstand.models.geometry import Geometry, Opaque, Trees, winners
 from withstand.models.steps.feature_map import FeatureMap
+from withstand.rounding import DOUBLE_EPSILON
 
 _ROWS = 64
 _SPLITS = 256
@@ -27,11 +28,11 @@ def check_import(model: Forest | Halfspaces, geometry: Geometry, mapping: Featur
     if isinstance(model, Forest):
         probes = np.concatenate([probes, _threshold_probes(model.ensemble.trees, probes, mapping)])
         ours, ties_to_last = model.ensemble.scores(probes), model.ensemble.ties_to_last
-        tolerance = np.full(len(probes), model.tolerance() + model.tolerance(2.0**-52))
+        tolerance = np.full(len(probes), model.rounding_bound() + model.rounding_bound(DOUBLE_EPSILON))
     else:
         probes = np.concatenate([probes, moved])
         ours, ties_to_last = model.own_scores(probes), model.ties_to_last
-        tolerance = model.tolerance(np.abs(probes))
+        tolerance = model.rounding_bound(np.abs(probes))
 
     theirs = as_class_scores(geometry.scores(mapping.model.present(probes.copy())))
     if ours.shape[1] > 1 and not np.all(np.ptp(ours - theirs, axis=1) <= 2 * tolerance):

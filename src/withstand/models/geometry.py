@@ -5,7 +5,6 @@ each class and the highest wins, so a binary model with one score gives class 0 
 """
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -156,13 +155,6 @@ class Geometry:
     blank: tuple[float, float] | None = None  # trees treat features in this closed range as missing
     sparse_zeros_missing: bool = False  # and those that a sparse matrix leaves out
     integers_in_single: bool = False  # whether it reads an array of integers as float32
-
-
-class Transparent(ABC):
-    """A fitted model that describes itself, as our own learners do."""
-
-    @abstractmethod
-    def _geometry(self) -> Geometry: ...
 
 
 @kernel

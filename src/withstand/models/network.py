@@ -20,6 +20,8 @@ from withstand.data.schema import Schema
 from withstand.errors import InputError, check_count, first_line, listing
 from withstand.limits import MAX_CLASSES
 from withstand.models.black_box import BlackBox
+from withstand.perturbations.ball import NormBall, vector_norms
+from withstand.perturbations.base import Measure
 
 # The most inputs, and the most values in them, in one forward pass. A CPU is fastest within its cache.
 _CPU_BATCH, _DEVICE_BATCH = (1024, 2**19), (8192, 2**24)
@@ -38,6 +40,7 @@ class Network(BlackBox):
     """A module whose largest output is its label. With one output, it is the second class above `threshold`."""
 
     kind: ClassVar[str] = "network"
+    is_known_steady: ClassVar[bool] = True
 
     threshold: float = 0.0
 
@@ -100,6 +103,13 @@ class Network(BlackBox):
             return (
                 torch.cat([_checked(self.logits(part)).cpu() for part in self._parts(rows)]).double().numpy()
             )
+
+    def as_given(self, measure: Measure, rows: Floats, members: Floats) -> Floats:
+        """In a box or a ball they are rounded to the module's type inwards, so that what it sees is in the set."""
+        enclosure = measure.enclosure(rows[:0])
+        if not (measure.projects and enclosure is not None and enclosure.product.continuous.all()):
+            return members
+        return measure.project(rows, _rounded_inwards(measure, rows, members, self.dtype))
 
     def check_labels(self, rows: Floats, labels: Labels) -> None:
         """Every label must be one of the module's, so that −1 and +1 are not taken for 0 and 1."""
@@ -242,6 +252,29 @@ def _borrowed(module: nn.Module) -> Iterator[None]:
                 _RESTORERS.pop(name).close()
 
 
+def to_host(values: Tensor) -> Floats:
+    return values.detach().cpu().double().numpy()
+
+
+def _rounded_inwards(region: Measure, rows: Floats, points: Floats, dtype: torch.dtype) -> Floats:
+    """Each value moves to the next number of `dtype` on the side of its row, which keeps it in a box or ball.
+
+    A row may not be of that type itself. A value with no such number before its row's takes the row's, rounded,
+    and in a ball the other changes shrink to pay for that.
+    """
+    anchors, points = region.project(rows, rows), region.project(rows, points)
+    own = to_host(torch.tensor(anchors).to(dtype))
+    if isinstance(region, NormBall):
+        costs = np.nan_to_num(own - anchors) / np.where(region.moving, region.radii, np.inf)
+        shrink = np.maximum(1 - 1e-12 - vector_norms(costs, region.norm), 0)
+        points = anchors + (points - anchors) * shrink[:, None]
+    sides = np.sign(points - anchors)
+    nearest = torch.tensor(points).to(dtype)
+    inwards = torch.nextafter(nearest, torch.tensor(np.where(sides > 0, -np.inf, np.inf)).to(dtype))
+    rounded = np.where((to_host(nearest) - points) * sides > 0, to_host(inwards), to_host(nearest))
+    return np.where((rounded - anchors) * sides > 0, rounded, own)
+
+
 def _checked(logits: Tensor) -> Tensor:
     if logits.isnan().any():
         raise InputError("the network gave NaN instead of a score")
@@ -275,14 +308,16 @@ def _gives_probability(network: Network, trials: Floats) -> bool:
     if last.startswith("Sigmoid"):
         return True
     noise = np.random.default_rng(0).normal(size=(4, network.schema.width))
-    outputs = []
-    with network.running():
-        for inputs in (trials, *(np.concatenate([noise, -noise]) * size for size in (1, 10, 1000))):
-            with suppress(InputError):  # the module need not work on any input
-                outputs += network.outputs(network.tensor(inputs)).flatten().tolist()
-    least, most = np.nanmin(outputs), np.nanmax(outputs)
-    if (least < 0 or most > 1) and not last.startswith("LogSigmoid"):
-        return False
+    least, most = np.inf, -np.inf
+    for inputs in (trials, *(np.stack([row, -row]) * size for size in (1, 10, 1000) for row in noise)):
+        with network.running(), suppress(InputError):  # the module need not work on any input
+            outputs = to_host(network.outputs(network.tensor(inputs)))
+            least, most = (
+                np.fmin.reduce(outputs, None, initial=least),
+                np.fmax.reduce(outputs, None, initial=most),
+            )
+        if (least < 0 or most > 1) and not last.startswith("LogSigmoid"):
+            return False
     if 0 <= least < 0.5 < most <= 1 and not _LINEAR.match(last):
         return True
     raise InputError(

@@ -1,6 +1,7 @@
 """The uniform measure on an ℓp ball."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -12,7 +13,9 @@ from withstand.data.schema import Schema
 from withstand.errors import InputError
 from withstand.kernels import kernel
 from withstand.perturbations.base import PerColumn, Perturbation, Region, check_size, per_column, times
+from withstand.perturbations.enclosure import Enclosure
 from withstand.perturbations.independent import Independent
+from withstand.perturbations.wording import EXACT, UNCHANGED, Description, number
 from withstand.randomness import normal, subkey, uniform
 
 
@@ -59,6 +62,18 @@ class NormBall(Region):
         """The exponent of the dual norm."""
         return math.inf if self.norm == 1 else self.norm / (self.norm - 1)
 
+    def describe(self) -> Description:
+        summary = f"The row moves as a whole, uniformly within {self.as_parameters()}."
+        is_table = len(self.schema.shape) == 1
+        texts = [f"radius {number(radius)}" if radius else EXACT for radius in self.radii] if is_table else []
+        return Description(summary if self.moving.any() else UNCHANGED, texts)
+
+    def as_parameters(self, names: Sequence[str] = ()) -> str:
+        radii = np.unique(self.radii[self.moving])
+        size = number(radii[0]) if len(radii) == 1 else "1, with each change measured in its own radius"
+        together = f"{', '.join(dict.fromkeys(names))}, together within " if names else ""
+        return f"{together}an L{self.norm:g} ball of radius {size}"
+
     def draw(self, rows: Floats, keys: Keys, start: int, count: int) -> Floats:
         out = np.zeros((len(rows), count, rows.shape[1]))
         _fill_changes(self.radii, self.norm, np.ascontiguousarray(keys), start, out)
@@ -72,8 +87,8 @@ class NormBall(Region):
         reach = self.radii * np.reshape(scale, (-1, 1))
         return rows - reach, rows + reach
 
-    def values(self, rows: Floats, column: int) -> Floats | None:
-        return None if self.radii[column] else np.unique(rows[~np.isnan(rows[:, column]), column])
+    def enclosure(self, rows: Floats, scale: float | Floats = 1.0) -> Enclosure:
+        return Enclosure.box(self.schema, *self.hull(rows, scale))._replace(radii=self.radii, norm=self.norm)
 
     def project(self, rows: Floats, points: Floats) -> Floats:
         points = np.where(self.moving & ~np.isnan(rows + points), points, rows)

@@ -5,8 +5,8 @@ encoded rows (see `withstand.schema`) and is what the engine and the learners us
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,8 @@ from withstand.data.inputs import Named, Signature
 from withstand.data.schema import Schema
 from withstand.errors import InputError, listing
 from withstand.parameters import Parameters
+from withstand.perturbations.enclosure import Enclosure as Enclosure
+from withstand.perturbations.wording import Description
 from withstand.randomness import row_keys, seed_from
 
 PerColumn = Any  # a number, an array with an entry per column, or {column: number}
@@ -27,6 +29,8 @@ class Measure(ABC):
 
     schema: Schema
     bounded: bool = True  # whether it has a worst case
+    projects = False  # whether `project` gives a member
+    name = "this perturbation"
 
     @abstractmethod
     def draw(self, rows: Floats, keys: Keys, start: int, count: int) -> Floats:
@@ -39,8 +43,27 @@ class Measure(ABC):
         """This measure with every radius times `factor`, which may have an entry per column."""
         raise InputError("this perturbation has no radius to scale")
 
-    def hull(self, rows: Floats, scale: float | Floats = 1.0) -> tuple[Floats, Floats] | None:
-        """The least box around each row's set, if it is known. `scale` may have an entry per row."""
+    def enclosure(self, rows: Floats, scale: float | Floats = 1.0) -> Enclosure | None:
+        """What holds each row's set, if that is known. `scale` may have an entry per row."""
+        return None
+
+    def describe(self) -> Description:
+        """How a row is changed, in plain words and in the units of the user's own columns."""
+        return Description(f"The row changes as in {self.name}.")
+
+    def project(self, rows: Floats, points: Floats) -> Floats:
+        """If it `projects`, a member of each row's set that is near its point: the point itself, if that is one."""
+        return points
+
+    def furthest(self, rows: Floats, directions: Floats, scale: float | Floats = 1.0) -> Floats:
+        """The point of each row's enclosure that lies furthest along its direction, up to rounding."""
+        enclosure = self.enclosure(rows, scale)
+        assert enclosure is not None
+        lower, upper = enclosure[:2]
+        return np.where(directions > 0, upper, np.where(directions < 0, lower, np.clip(rows, lower, upper)))
+
+    def parametrised(self, rows: Floats) -> "Parametrised | None":
+        """The rows' sets as the images of a `Region`, if they are, so that they can be searched."""
         return None
 
     @property
@@ -68,28 +91,33 @@ class Measure(ABC):
 
     def values(self, rows: Floats, column: int) -> Floats | None:
         """The sorted values that a column takes in the rows' sets, or None if they are not few and known."""
-        return None
+        enclosure = self.enclosure(rows)
+        if enclosure is None or np.any(enclosure.lower[:, column] < enclosure.upper[:, column]):
+            return None
+        return np.unique(enclosure.lower[~np.isnan(rows[:, column]), column])
 
 
 class Region(Measure):
-    """A measure whose sets have a known shape, so that they can be searched."""
+    """A measure whose sets have a known shape, with a size for each column: a box, or a ball."""
+
+    projects = True
 
     @abstractmethod
-    def hull(self, rows: Floats, scale: float | Floats = 1.0) -> tuple[Floats, Floats]: ...
+    def hull(self, rows: Floats, scale: float | Floats = 1.0) -> tuple[Floats, Floats]:
+        """The least box around each row's set. `scale` may have an entry per row."""
 
     @abstractmethod
     def scaled(self, factor: float | Floats) -> "Region": ...
 
     @abstractmethod
-    def project(self, rows: Floats, points: Floats) -> Floats:
-        """A member of each row's set that is near its point: the point itself, if that is a member."""
+    def as_parameters(self, names: Sequence[str] = ()) -> str:
+        """The region in words, as the parameters of a map, which may have names."""
 
-    @abstractmethod
-    def furthest(self, rows: Floats, directions: Floats, scale: float | Floats = 1.0) -> Floats:
-        """The member of each row's set that lies furthest along its direction, up to rounding."""
+    def parametrised(self, rows: Floats) -> "Parametrised":
+        return Parametrised(self, rows, lambda owners, points: points)
 
     def contains(self, rows: Floats, points: Floats) -> Bools:
-        return ~changed(self.project(rows, points), points).any(axis=1)
+        return np.asarray(~changed(self.project(rows, points), points).any(axis=1))
 
     def rounded_inwards(self, rows: Floats, members: Floats) -> Floats:
         """Each value moves towards its row, and so stays in the set."""
@@ -102,6 +130,16 @@ class Region(Measure):
             towards = -sides[beyond] * np.inf
             rounded[beyond] = np.nextafter(rounded[beyond].astype(f"f{size}"), towards.astype(f"f{size}"))
         return rounded
+
+
+class Parametrised(NamedTuple):
+    """Sets that are the images of a region's sets around `centres`."""
+
+    region: Region
+    centres: Floats
+    realise: Callable[
+        [Ints, Floats], Floats
+    ]  # the members at some points, given the row that each belongs to
 
 
 class Perturbation(Parameters, ABC):

@@ -18,6 +18,7 @@ from withstand.data.vocabulary import is_blank
 from withstand.errors import InputError, check_share, listing, suggestion
 from withstand.perturbations.base import Perturbation, check_size
 from withstand.perturbations.independent import Independent
+from withstand.perturbations.wording import some
 
 Rule = str | Mapping[str, Any]
 
@@ -123,7 +124,7 @@ class Columns(Perturbation):
         def vector(key: str, default: float = 0.0) -> Any:
             return np.array([rule.get(key, default) for rule in rules], dtype=np.float64)
 
-        return Independent.of(
+        measure = Independent.of(
             schema,
             {
                 index: _pairs(schema, index, rule["swaps"])
@@ -139,6 +140,13 @@ class Columns(Perturbation):
             maximum=vector("max", np.inf),
             swap_chance=vector("probability"),
         )
+        measure.swap_texts = {index: _swap_text(rule) for index, rule in enumerate(rules) if "swaps" in rule}
+        return measure
+
+
+def _swap_text(rule: Mapping[str, Any]) -> str:
+    swaps = [f"{origin!r} becomes {listing(targets)}" for origin, targets in rule["swaps"].items()]
+    return f"with probability {100 * rule['probability']:.10g}%, {some(swaps, 12)}"
 
 
 def _fields(rule: Rule) -> Mapping[str, Any]:

@@ -11,6 +11,7 @@ from withstand.arrays import Floats, Keys
 from withstand.data.schema import Schema
 from withstand.errors import InputError, first_line
 from withstand.perturbations.base import Measure, Perturbation, check_size
+from withstand.perturbations.wording import Description, name_of, some
 from withstand.randomness import uniforms
 
 
@@ -63,6 +64,30 @@ class Family(Measure):
 
     def images(self, index: int, rows: Floats) -> "Images":
         return call_map(self.functions[index], self.schema, rows)
+
+    def describe(self) -> Description:
+        names = some(list(dict.fromkeys(map(name_of, self.functions))))
+        evenly = "evenly" if np.ptp(self.weights) == 0 else "by weight"
+        return Description(
+            f"The row goes through one of {len(self.functions):,} maps, picked {evenly}: {names}."
+        )
+
+    def check_steady(self, rows: Floats) -> None:
+        """Refuse maps that are random, or that look at the rest of the batch: their sets have no end."""
+        some = rows[:16]
+        for index in range(min(len(self.functions), 8)):
+            first, again = self.apply(index, some), self.apply(index, some[: max(len(some) // 2, 1)])
+            if not np.allclose(
+                first[: len(again)],
+                again,
+                rtol=1e-4,
+                atol=1e-6 * np.nan_to_num(np.abs(first)).max(),
+                equal_nan=True,
+            ):
+                raise InputError(
+                    f"function {index} of Finite gave a row two different images: each must change a row on its own, "
+                    "and in the same way every time. For random changes, use a Warp"
+                )
 
     def draw(self, rows: Floats, keys: Keys, start: int, count: int) -> Floats:
         picks = np.searchsorted(np.cumsum(self.weights)[:-1], uniforms(keys, start, count), side="right")

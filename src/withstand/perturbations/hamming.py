@@ -1,5 +1,6 @@
 """The Hamming ball on categorical columns."""
 
+import itertools
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,10 +13,14 @@ import pandas as pd
 from withstand.arrays import Bools, Floats, Ints, Keys
 from withstand.data.inputs import Named
 from withstand.data.schema import Schema
-from withstand.errors import InputError
-from withstand.perturbations.base import Measure, Perturbation, check_size
+from withstand.errors import InputError, listing
+from withstand.perturbations.base import Measure, Perturbation, changed, check_size
+from withstand.perturbations.enclosure import Enclosure
+from withstand.perturbations.independent import Independent
 from withstand.perturbations.metric import Balls, check_radius
+from withstand.perturbations.wording import Description
 from withstand.randomness import uniforms
+from withstand.rounding import ALLOWANCE
 
 
 @dataclass(repr=False, eq=False)
@@ -68,7 +73,7 @@ class HammingBalls(Balls):
     @property
     def changes(self) -> int:
         """How many columns can change at once."""
-        return min(math.floor(self.radius + 1e-9), len(self.codes))
+        return min(math.floor(self.radius + ALLOWANCE), len(self.codes))
 
     @cached_property
     def _log_counts(self) -> Floats:
@@ -86,12 +91,44 @@ class HammingBalls(Balls):
         chances = chances.reshape(len(rows), count, width, 2)
         out, left = np.repeat(rows[:, None], count, axis=1), np.full((len(rows), count), self.changes)
         for index, (column, values) in enumerate(self.codes.items()):
-            changed = chances[:, :, index, 0] >= np.exp(counts[index + 1] - counts[index])[left]
-            left -= changed
+            moves = chances[:, :, index, 0] >= np.exp(counts[index + 1] - counts[index])[left]
+            left -= moves
             offsets = 1 + (chances[:, :, index, 1] * (len(values) - 1)).astype(np.int64)
             targets = values[(self._ranks(rows, column)[:, None] + offsets) % len(values)]
-            np.copyto(out[:, :, column], targets, where=changed & ~np.isnan(rows[:, [column]]))
+            np.copyto(out[:, :, column], targets, where=moves & ~np.isnan(rows[:, [column]]))
         return out
+
+    def describe(self) -> Description:
+        columns = listing(self.schema.columns[column] for column in self.codes)
+        return Description(
+            f"Up to {int(self.radius):,} of these columns take another category, uniformly: {columns}."
+        )
+
+    def enclosure(self, rows: Floats, scale: float | Floats = 1.0) -> Enclosure:
+        """Every listed column may take each of its values, as long as few enough do."""
+        lower, upper = rows.copy(), rows.copy()
+        moves = np.broadcast_to(self.radius * scale + ALLOWANCE >= 1, len(rows))
+        for column, values in self.codes.items():
+            self._ranks(rows, column)
+            which = moves & ~np.isnan(rows[:, column])
+            lower[which, column], upper[which, column] = values[0], values[-1]
+        return Enclosure(lower, upper, self._all_swaps, np.full(self.schema.width, float(self.radius)), 0.0)
+
+    def contains(self, rows: Floats, points: Floats) -> Bools:
+        moved, listed = changed(rows, points), np.zeros(rows.shape, dtype=bool)
+        for column, values in self.codes.items():
+            listed[:, column] = np.isin(points[:, column], values) & ~np.isnan(rows[:, column])
+        return np.asarray(~np.any(moved & ~listed, axis=1) & (moved.sum(axis=1) <= self.changes))
+
+    @cached_property
+    def _all_swaps(self) -> Independent:
+        """A column with very many values counts as taking all those between its ends."""
+        pairs = {
+            at: itertools.product(each.tolist(), repeat=2)
+            for at, each in self.codes.items()
+            if len(each) <= 100
+        }
+        return Independent.of(self.schema, pairs)
 
     def _ranks(self, rows: Floats, column: int) -> Ints:
         values, given = self.codes[column], rows[:, column]

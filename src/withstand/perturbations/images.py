@@ -14,8 +14,15 @@ from scipy import ndimage
 
 from withstand.arrays import Floats
 from withstand.errors import InputError, suggestion
+from withstand.perturbations.base import Region
 
 PARAMETER_COUNTS = {"rotation": 1, "shift": 2, "brightness": 1, "contrast": 1}
+_UNITS = {
+    "rotation": "rotation in degrees",
+    "shift": "shift in pixels along an axis",
+    "brightness": "brightness",
+    "contrast": "log contrast",
+}
 _CHANNELS = (1, 2, 3, 4)
 
 
@@ -53,6 +60,11 @@ class ImageWarp:
     @property
     def _moves(self) -> bool:
         return "rotation" in self.changes or "shift" in self.changes
+
+    def summary(self, parameters: Region) -> str:
+        names = [_UNITS[change] for change in self.changes for _ in range(PARAMETER_COUNTS[change])]
+        clipped = "" if self.bounds is None else " Values are kept from {:g} to {:g}.".format(*self.bounds)
+        return f"The image changes by its {parameters.as_parameters(names)}.{clipped}"
 
     def __call__(self, X: Any, theta: Any) -> Any:
         library = sys.modules["torch"] if hasattr(X, "detach") else np

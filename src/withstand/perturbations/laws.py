@@ -11,8 +11,9 @@ import numpy as np
 from withstand.arrays import Floats, Ints, Keys
 from withstand.kernels import inlined, kernel, subroutine
 from withstand.randomness import normal, uniform
+from withstand.rounding import ALLOWANCE, GAUSSIAN_REACH, SINGLE_EPSILON
 
-GAUSSIAN_REACH = 9.0  # standard deviations; the mass beyond is about 2e-19
+_NO_SPELLING = 60  # decimal places; stands for a value that has no spelling of 15 digits
 
 
 class Rules(NamedTuple):
@@ -47,12 +48,14 @@ def _clip(rules: Rules, column: int, value: float) -> float:
 def _reach(rules: Rules, column: int, value: float, scale: float) -> tuple[float, float]:
     """How far a value can move down and up: in steps if the column has a step, else in its units."""
     shared = rules.relative[column] * abs(value) + GAUSSIAN_REACH * rules.sigma[column]
-    down, up = (rules.below[column] + shared) * scale, (rules.above[column] + shared) * scale
     step = rules.step[column]
+    if step > 0 and rules.float_size[column] < 8:  # float32 may store a reading just short of its decimals
+        shared += rules.relative[column] * abs(value) * SINGLE_EPSILON / 2
+    down, up = (rules.below[column] + shared) * scale, (rules.above[column] + shared) * scale
     if step > 0 and rules.sigma[column] > 0:  # noise is rounded to the nearest step
         return np.rint(down / step), np.rint(up / step)
     if step > 0:  # the allowance lets 0.3 hold three steps of 0.1
-        return np.floor(down / step + 1e-9), np.floor(up / step + 1e-9)
+        return np.floor(down / step + ALLOWANCE), np.floor(up / step + ALLOWANCE)
     return down, up
 
 
@@ -73,15 +76,21 @@ def _stored(value: float, float_size: float) -> float:
     return value if float_size == 8 else float(np.float64(np.float32(value)))
 
 
+@inlined
+def _shifted(value: float, places: int) -> float:
+    """value·10^places. Powers of ten up to 10²² are exact, so this rounds once."""
+    return value * 10.0**places if places >= 0 else value / 10.0**-places
+
+
 @subroutine
-def _decimal_unit(value: float, float_size: float) -> float:
-    """10 to the number of places in a value's shortest decimal form, or infinity if that has over 15 digits."""
-    power = 1.0
-    while abs(value) * power < 1e15 and power <= 1e22:
-        if _stored(np.rint(value * power) / power, float_size) == value:
-            return power
-        power *= 10
-    return np.inf
+def _places(value: float, float_size: float) -> int:
+    """The decimal places of a value's shortest spelling. They are negative for a large one that ends in zeros."""
+    places = 0 if abs(value) < 2.0**24 else -int(math.log10(abs(value)))
+    while abs(_shifted(value, places)) < 1e15 and places < _NO_SPELLING:
+        if _stored(_shifted(np.rint(_shifted(value, places)), -places), float_size) == value:
+            return places
+        places += 1
+    return _NO_SPELLING
 
 
 @subroutine
@@ -93,12 +102,13 @@ def after_steps(value: float, step: float, steps: float, float_size: float) -> f
     """
     if steps == 0:
         return value
-    own = _decimal_unit(value, float_size)
-    power = max(own, _decimal_unit(step, 8.0))
-    if not max(abs(value), step) * power < 2.0**53:
+    of_step = _places(step, 8.0)
+    own = _places(value, float_size) if value else of_step
+    places = max(own, of_step)
+    if places == _NO_SPELLING or _shifted(max(abs(value), step), places) >= 2.0**53:
         return _stored(value + steps * step, float_size)
-    digits = np.rint(value * own) * np.rint(power / own) + steps * np.rint(step * power)
-    return _stored(digits / power, float_size)
+    digits = _shifted(np.rint(_shifted(value, own)), places - own) + steps * np.rint(_shifted(step, places))
+    return _stored(_shifted(digits, -places), float_size)
 
 
 @subroutine

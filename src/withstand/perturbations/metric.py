@@ -82,7 +82,7 @@ class Balls(Measure):
 
     def contains(self, rows: Floats, points: Floats) -> Bools:
         """A ball holds its centre."""
-        return ~changed(rows, points).any(axis=1)
+        return np.asarray(~changed(rows, points).any(axis=1))
 
     def widened(self, other: Self) -> Self:
         """Balls that hold one of these around each member of the other's."""
@@ -97,6 +97,9 @@ class Balls(Measure):
 @dataclass(eq=False)
 class _UserBalls(Balls):
     space: MetricBall
+
+    def __post_init__(self) -> None:
+        self.name = " ".join(repr(self.space).split())
 
     def draw(self, rows: Floats, keys: Keys, start: int, count: int) -> Floats:
         out = np.empty((len(rows), count, rows.shape[1]))

@@ -11,10 +11,11 @@ from withstand.arrays import Floats, Keys
 from withstand.data.schema import Schema
 from withstand.errors import InputError
 from withstand.perturbations.ball import Ball
-from withstand.perturbations.base import Measure, Perturbation, Region, check_size
+from withstand.perturbations.base import Measure, Parametrised, Perturbation, Region, check_size
 from withstand.perturbations.box import Box, Gaussian
 from withstand.perturbations.finite import Finite, call_map
 from withstand.perturbations.images import PARAMETER_COUNTS, ImageWarp
+from withstand.perturbations.wording import Description, name_of
 
 
 @dataclass(repr=False, eq=False)
@@ -104,6 +105,7 @@ class Warped(Measure):
     schema: Schema
     function: Callable[[Any, Any], Any]
     parameters: Region
+    name = "a Warp"
 
     def __post_init__(self) -> None:
         self.bounded = self.parameters.bounded
@@ -115,6 +117,17 @@ class Warped(Measure):
     def apply(self, rows: Floats, parameters: Floats) -> Floats:
         """Each row under its own parameters."""
         return call_map(self.function, self.schema, rows, parameters.copy()).rows
+
+    def describe(self) -> Description:
+        if isinstance(self.function, ImageWarp):
+            return Description(self.function.summary(self.parameters))
+        sizes = self.parameters.as_parameters()
+        return Description(f"The row goes through {name_of(self.function)}, with random parameters: {sizes}.")
+
+    def parametrised(self, rows: Floats) -> Parametrised:
+        return Parametrised(
+            self.parameters, self.origins(len(rows)), lambda owners, at: self.apply(rows[owners], at)
+        )
 
     def draw(self, rows: Floats, keys: Keys, start: int, count: int) -> Floats:
         parameters = self.parameters.draw(self.origins(len(rows)), keys, start, count)

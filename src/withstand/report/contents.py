@@ -51,9 +51,9 @@ def records(table: pd.DataFrame, key: str) -> list[dict[str, Any]]:
 def headline(audit: Audit) -> dict[str, Any]:
     """Which model an audit is about, its accuracies, and its verdicts."""
     found = {name: asdict(figure) for name, figure in audit._figures.items()}
-    solver = audit._record.solver
+    driver = audit._record.driver
     return {
-        "model": asdict(audit.model) | {"proves": solver.proves or bool(audit._verdicts.get("proved"))},
+        "model": asdict(audit.model) | {"proves": driver.proves or bool(audit._verdicts.get("proved"))},
         **{name: found.get(name) for name in NAMES},
         "verdicts": audit._verdicts or None,
     }

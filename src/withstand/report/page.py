@@ -8,8 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from withstand.audits import wording
 from withstand.audits.result import NO_WORST_CASE, Audit
+from withstand.perturbations.wording import number
 from withstand.report import charts, sentences
-from withstand.report.describe import number
 from withstand.report.images import gallery
 
 _LONGEST_TEXT = 120  # of a user's name or label; report.json and rows.csv have it whole

@@ -3,6 +3,7 @@
 import math
 import warnings
 from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib import import_module
 from numbers import Real
@@ -12,16 +13,20 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
-from withstand.arrays import Floats, Labels
+from withstand.arrays import Bools, Floats, Labels
 from withstand.data.column_types import Numbers
 from withstand.data.containers import index_of
 from withstand.data.inputs import Named, Signature
 from withstand.data.schema import Schema
-from withstand.engine.evidence import Batch
-from withstand.engine.problem import Problem, Progress, solver_for
+from withstand.engine import tripwire
+from withstand.engine.driver import Driver
+from withstand.engine.evidence import Batch, joined
+from withstand.engine.problem import Problem, Progress
 from withstand.errors import InputError, check_count, check_jobs, check_share
 from withstand.limits import MAX_DRAWS
-from withstand.models.black_box import BlackBox, SelfDescribed
+from withstand.models.black_box import BlackBox, View
+from withstand.models.cores.trees import Forest
+from withstand.models.geometry import winners
 from withstand.models.importers import signature_of
 from withstand.models.importing import as_model
 from withstand.perturbations.base import Measure, Perturbation, Region
@@ -34,10 +39,10 @@ from withstand.smoothing.evidence import Effort, Examined
 from withstand.smoothing.importing import Importer
 from withstand.smoothing.pairing import round_ball, sigmas
 from withstand.smoothing.view import DRAWS, Smoothed
-from withstand.smoothing.vote import is_its_own_smoothing, value_keys, vote
+from withstand.smoothing.vote import has_exact_masses, is_its_own_smoothing, value_keys, vote
 
 
-class Smoothing(ClassifierMixin, SelfDescribed, BaseEstimator):
+class Smoothing(ClassifierMixin, BaseEstimator):
     """A classifier that predicts the plurality of a base model's labels under noise."""
 
     perturbation: Perturbation | None
@@ -95,10 +100,15 @@ class Smoothing(ClassifierMixin, SelfDescribed, BaseEstimator):
         certifier = self._certifier(problem.model, noise, attack, problem.rows, effort)
         if cause := certifier.hopeless():
             warnings.warn(f"no row can be certified: {cause}", stacklevel=2)
-        labels, parts = zip(*problem.map(self._examine, problem, certifier, progress=progress), strict=True)
+        labels, parts = self._examine_all(problem, certifier, progress)
+        if _trips(problem, attack, labels, joined([part.evidence for part in parts]).proved, self._vote):
+            problem.driver = problem.driver.distrusting()
+            warnings.warn(problem.model.caution, stacklevel=2)
+            certifier = self._certifier(problem.model, noise, attack, problem.rows, effort)
+            labels, parts = self._examine_all(problem, certifier, None)
         units = sigmas(noise)
         sigma = None if units is None else float(units[units > 0].min())
-        return Certificate(np.concatenate(labels), parts, effort.alpha, sigma, has_set, index_of(X))
+        return Certificate(labels, parts, effort.alpha, sigma, has_set, index_of(X))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -116,6 +126,9 @@ class Smoothing(ClassifierMixin, SelfDescribed, BaseEstimator):
     def _named(self) -> Named:
         return [*self._perturbation()._named(), *self._noise()._named()]
 
+    def _describe(self) -> View:
+        return self._as_model
+
     def _as_model(self, measure: Measure, rows: Floats) -> BlackBox:
         schema = measure.schema
         noise = self._noise_on(schema.in_doubles())
@@ -125,17 +138,22 @@ class Smoothing(ClassifierMixin, SelfDescribed, BaseEstimator):
             return replace(as_model(self._base_model(), measure, rows), schema=noise.schema, name=name)
         return Smoothed(
             self,
-            schema if type(model) is BlackBox else noise.schema,
+            model.schema,
             name,
             model.classes,
             certifier=lambda attack, effort: self._certifier(model, noise, attack, rows, effort),
         )
 
     def _base_view(self, schema: Schema, noise: Measure, rows: Floats) -> BlackBox:
-        """Noise is added in doubles. A base model that is not known to take those gets the user's own floats."""
+        """Noise is added in doubles. A base model that refuses those gets the user's own floats."""
         importer: Importer = self.__dict__.setdefault("_importer", Importer())
         model = importer.view(self._base_model(), noise, rows)
-        return model.typed(schema) if type(model) is BlackBox else model
+        if schema.single_precision and not model.is_imported:
+            try:
+                model.predict(rows[:1])
+            except InputError:
+                return model.typed(schema)
+        return model
 
     def _table(self, X: Any) -> Any:
         """The rows to predict, in a form that a `Schema` reads."""
@@ -184,9 +202,9 @@ class Smoothing(ClassifierMixin, SelfDescribed, BaseEstimator):
             X = X[[schema.columns[position] for position in sorted(schema.taken)]]
             schema = Schema.of(X, signature)
         noise, rows = self._noise_on(schema.in_doubles()), schema.encode(X)
-        solver = solver_for(self._base_view(schema, noise, rows), noise)
+        driver = Driver.of(self._base_view(schema, noise, rows), noise)
         positions = np.arange(len(rows))
-        return Problem(solver, rows, positions, positions, self._seed(), self.n_jobs), schema
+        return Problem(driver, rows, positions, positions, self._seed(), self.n_jobs), schema
 
     def _attack(self, schema: Schema, noise: Measure, radius: float | None) -> tuple[Measure, bool]:
         """The set to certify, and whether there is one: Gaussian noise alone gives just the row."""
@@ -212,11 +230,38 @@ class Smoothing(ClassifierMixin, SelfDescribed, BaseEstimator):
     def _vote(self, batch: Batch, problem: Problem) -> Labels:
         return vote(problem.model, problem.measure, batch.rows, problem.seed, self.votes)
 
+    def _examine_all(
+        self, problem: Problem, certifier: Certifier, progress: Progress
+    ) -> tuple[Labels, Sequence[Examined]]:
+        labels, parts = zip(*problem.map(self._examine, problem, certifier, progress=progress), strict=True)
+        return np.concatenate(labels), parts
+
     def _examine(self, batch: Batch, problem: Problem, certifier: Certifier) -> tuple[Labels, Examined]:
         labels = self._vote(batch, problem)
         keys = value_keys(problem.seed, problem.measure.schema, batch.rows, Stream.CERTIFICATION)
         rows = batch.rows.copy()  # scales are found later, when the user's own array may have changed
         return labels, certifier.examine(Batch(rows, labels, keys))
+
+
+def _trips(
+    problem: Problem, attack: Measure, labels: Labels, proved: Bools, vote: Callable[..., Labels]
+) -> bool:
+    """The tripwire: whether the vote strays at a probe of a proved set, or the base model from its import.
+
+    One tree's vote comes from the import alone, so that is held against the tree itself, under the noise.
+    """
+    chosen = tripwire.tightest(proved, np.zeros(len(proved)))
+    if not len(chosen):
+        return False
+    owners, points = tripwire.probes(attack, problem.batch(chosen))
+    probes = problem.batch(chosen[owners])._replace(rows=attack.schema.resolved(points))
+    strays = bool(np.any(vote(probes, problem) != labels[chosen[owners]]))
+    if strays or not has_exact_masses(problem.model, problem.measure):
+        return strays
+    model, draws = problem.model, problem.measure.draw(probes.rows, probes.keys, 0, 1)[:, 0]
+    assert isinstance(model, Forest) and model.classes is not None
+    imported = model.classes[winners(model.ensemble.scores(draws), model.ensemble.ties_to_last)]
+    return bool(np.any(model.predict(draws) != imported))
 
 
 def _without_swaps(measure: Measure) -> Measure:

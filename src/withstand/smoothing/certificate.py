@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from withstand.arrays import Bools, Floats, Ints, Labels
+from withstand.engine.driver import granted
 from withstand.engine.evidence import Verdict, joined
 from withstand.engine.results import verdict_names
 from withstand.smoothing.evidence import Examined
@@ -33,16 +34,17 @@ class Certificate:
         self._parts, self._sigma, self._has_set = parts, sigma, has_set
         self._index = index
         self._evidence = joined([part.evidence for part in parts])
+        self._verdicts = granted(self._evidence.proved, self._evidence.holds)
 
     @property
     def certified(self) -> Bools:
         """Where the row is proved or certified. Gaussian noise with no set asks for any radius above 0."""
-        return np.asarray(self._evidence.verdicts != Verdict.UNKNOWN)
+        return self._evidence.holds
 
     @property
     def verdict(self) -> Labels:
         """ "proved", "certified" or "unknown"."""
-        return verdict_names(self._evidence.verdicts)
+        return verdict_names(self._verdicts)
 
     @property
     def method(self) -> Labels:
@@ -88,7 +90,7 @@ class Certificate:
         return len(self.label)
 
     def __repr__(self) -> str:
-        counts = np.bincount(self._evidence.verdicts, minlength=len(Verdict))
+        counts = np.bincount(self._verdicts, minlength=len(Verdict))
         return (
             f"<Certificate of {len(self):,} rows: {counts[Verdict.PROVED]:,} proved, "
             f"{counts[Verdict.CERTIFIED]:,} certified at alpha = {self.alpha:g}, "

@@ -7,18 +7,18 @@ import numpy as np
 from scipy.special import ndtri
 
 from withstand.arrays import Bools, Floats, Ints
-from withstand.engine.evidence import Batch, Verdict
-from withstand.engine.problem import solver_for
-from withstand.engine.solver import Solver
+from withstand.engine.driver import Driver
+from withstand.engine.evidence import Batch
 from withstand.models.black_box import BlackBox
 from withstand.models.importing import seen_under
 from withstand.perturbations.base import Measure
 from withstand.perturbations.independent import Independent
 from withstand.randomness import subkeys
+from withstand.rounding import ALLOWANCE
 from withstand.smoothing.advice import best_limits, out_of_reach
-from withstand.smoothing.case import Case
+from withstand.smoothing.centres import Centres
 from withstand.smoothing.evidence import GEOMETRY, Effort, Evidence, Examined
-from withstand.smoothing.nesting import ALLOWANCE, Nesting, NotNested, within_bounds
+from withstand.smoothing.nesting import Nesting, NotNested, within_bounds
 from withstand.smoothing.pairing import nesting_of, round_ball, sigmas
 from withstand.smoothing.testing import least_mass
 from withstand.smoothing.vote import is_its_own_smoothing
@@ -58,7 +58,7 @@ def certifier_for(
     # A Gaussian radius must hold around each combination of swaps, and only a nesting lists those.
     swaps_and_radius = sigmas(noise) is not None and isinstance(attack, Independent) and attack.swapped.any()
     if attack.bounded and is_its_own_smoothing(model, noise) and not swaps_and_radius:
-        return _PlaneCertifier(solver_for(seen_under(model, attack, rows), attack), noise, effort)
+        return _PlaneCertifier(Driver.of(seen_under(model, attack, rows), attack), noise, effort)
     try:
         return _NestedCertifier(model, nesting_of(noise, attack), attack, rows, effort, gamma)
     except NotNested as error:
@@ -68,25 +68,25 @@ def certifier_for(
 class _PlaneCertifier(Certifier):
     """A halfspace is its own smoothing, so the engine's verdict on it is the certificate."""
 
-    def __init__(self, solver: Solver, noise: Measure, effort: Effort) -> None:
+    def __init__(self, driver: Driver, noise: Measure, effort: Effort) -> None:
         super().__init__()
-        self.solver, self.noise, self.budget = solver, noise, effort.budget
+        self.driver, self.noise, self.budget = driver, noise, effort.budget
 
     def examine(self, batch: Batch) -> Examined:
         evidence = Evidence.none(np.full(len(batch.rows), _CROSSED, dtype=object))
-        evidence.grant(np.flatnonzero(self.proves(batch)), Verdict.PROVED, GEOMETRY)
+        evidence.grant(np.flatnonzero(self.proves(batch)), True, GEOMETRY)
         return Examined(evidence, partial(self.proved_scales, batch), partial(self._radii, batch))
 
     def proves(self, batch: Batch) -> Bools:
-        return np.asarray(self.solver.worst_case(batch, self.budget).verdicts == Verdict.PROVED)
+        return self.driver.proved(batch, self.budget)
 
     def proved_scales(self, batch: Batch) -> Floats:
-        return np.maximum(self.solver.safe_scales(batch, self.budget), self.proves(batch))
+        return np.maximum(self.driver.safe_scales(batch, self.budget), self.proves(batch))
 
     def _radii(self, batch: Batch) -> Floats:
         units = sigmas(self.noise)
         assert units is not None
-        return solver_for(self.solver.model, round_ball(self.noise, units)).safe_scales(batch, self.budget)
+        return Driver.of(self.driver.model, round_ball(self.noise, units)).safe_scales(batch, self.budget)
 
 
 @dataclass(eq=False)
@@ -102,7 +102,7 @@ class _NestedCertifier(Certifier):
 
     def hopeless(self) -> str:
         grown = self.nesting.grown
-        if grown is not None and grown.bounded and solver_for(self.model, grown).proves:
+        if grown is not None and grown.bounded and Driver.of(self.model, grown).proves:
             return ""
         if self.effort.largest or not self.advice:
             return ""
@@ -116,38 +116,37 @@ class _NestedCertifier(Certifier):
 
     @cached_property
     def _least(self) -> float:
-        solver = solver_for(self.model, self.nesting.noise)
-        return least_mass(solver, self.effort.alpha, self.effort.draws, early=True)
+        driver = Driver.of(self.model, self.nesting.noise)
+        return least_mass(driver, self.effort.alpha, self.effort.draws, early=True)
 
     def examine(self, batch: Batch) -> Examined:
-        starts, case = self._case(batch)
-        case.settle()
-        verdicts, draws, masses = case.evidence.verdicts, case.evidence.draws, case.evidence.masses
+        starts, centres = self._centres(batch)
+        centres.settle()
+        holds, proved, _, _, draws, masses = centres.evidence
         worst = starts
-        if len(starts) < len(verdicts):
-            weakness = np.where(verdicts == Verdict.UNKNOWN, 4, verdicts)
-            owners = np.searchsorted(starts, np.arange(len(verdicts)), side="right")
-            worst = np.lexsort((-weakness, owners))[starts]
-        evidence = Evidence._make(array[worst] for array in case.evidence)._replace(
+        if len(starts) < len(holds):  # a centre that fails comes first, and then one that needed a test
+            owners = np.searchsorted(starts, np.arange(len(holds)), side="right")
+            worst = np.lexsort((proved, holds, owners))[starts]
+        evidence = Evidence._make(array[worst] for array in centres.evidence)._replace(
             draws=np.add.reduceat(draws, starts), masses=np.maximum.reduceat(masses, starts)
         )
         return Examined(
             evidence,
-            lambda: np.minimum.reduceat(case.scales(), starts),
+            lambda: np.minimum.reduceat(centres.scales(), starts),
             lambda: np.maximum(-ndtri(evidence.masses), 0) * (1 - ALLOWANCE),
         )
 
     def proves(self, batch: Batch) -> Bools:
-        starts, case = self._case(batch)
-        case.prove()
-        return np.asarray(np.logical_and.reduceat(case.evidence.verdicts == Verdict.PROVED, starts))
+        starts, centres = self._centres(batch)
+        centres.prove()
+        return np.asarray(np.logical_and.reduceat(centres.evidence.proved, starts))
 
     def proved_scales(self, batch: Batch) -> Floats:
-        starts, case = self._case(batch)
-        case.prove()
-        return np.asarray(np.minimum.reduceat(case.scales(), starts))
+        starts, centres = self._centres(batch)
+        centres.prove()
+        return np.asarray(np.minimum.reduceat(centres.scales(), starts))
 
-    def _case(self, batch: Batch) -> tuple[Ints, Case]:
+    def _centres(self, batch: Batch) -> tuple[Ints, Centres]:
         owners, centres, obstacles = self.nesting.centres(batch.rows)
         starts, keys = np.searchsorted(owners, np.arange(len(batch.rows))), batch.keys[owners]
         if len(owners) > len(starts):  # a row's first centre keeps its key
@@ -156,4 +155,6 @@ class _NestedCertifier(Certifier):
         model = seen_under(self.model, self.nesting.grown or self.nesting.noise, centres)
         points = Batch(centres, batch.labels[owners], keys)
         evidence, usable = Evidence.none(obstacles), np.flatnonzero(obstacles == "")
-        return starts, Case(model, points, evidence, usable, self.nesting, self.effort, lambda: self.advice)
+        return starts, Centres(
+            model, points, evidence, usable, self.nesting, self.effort, lambda: self.advice
+        )

@@ -6,8 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from withstand.arrays import Floats, Ints, Labels
-from withstand.engine.evidence import Verdict
+from withstand.arrays import Bools, Floats, Ints, Labels
 
 GEOMETRY, V_BALL = "geometry", "V-ball"
 
@@ -25,7 +24,8 @@ class Effort:
 class Evidence(NamedTuple):
     """What is known of each row, or of each centre."""
 
-    verdicts: Ints  # never "broken"
+    holds: Bools  # the label is shown to hold on the whole set
+    proved: Bools  # and with no test that could err
     methods: Labels
     reasons: Labels
     draws: Ints
@@ -35,10 +35,15 @@ class Evidence(NamedTuple):
     def none(cls, reasons: Labels) -> Self:
         count = len(reasons)
         methods, draws = np.full(count, "", dtype=object), np.zeros(count, dtype=np.int64)
-        return cls(np.zeros(count, dtype=np.int8), methods, reasons, draws, np.ones(count))
+        return cls(np.zeros(count, bool), np.zeros(count, bool), methods, reasons, draws, np.ones(count))
 
-    def grant(self, which: Ints, verdict: Verdict | Ints, method: str) -> None:
-        self.verdicts[which], self.methods[which], self.reasons[which] = verdict, method, ""
+    def grant(self, which: Ints, proved: bool | Bools, method: str) -> None:
+        self.holds[which], self.proved[which], self.methods[which], self.reasons[which] = (
+            True,
+            proved,
+            method,
+            "",
+        )
 
 
 class Examined(NamedTuple):

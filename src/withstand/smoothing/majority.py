@@ -7,32 +7,34 @@ from typing import Any
 import numpy as np
 
 from withstand.arrays import Floats, Labels
-from withstand.engine.evidence import Batch, Findings, Verdict
-from withstand.engine.problem import solver_for
-from withstand.engine.solver import SelfSolving, Solver
-from withstand.models.black_box import BlackBox, SelfDescribed
+from withstand.engine.driver import Driver
+from withstand.engine.evidence import Batch
+from withstand.engine.methods import Case, Claims, Goal, Method, Prover
+from withstand.models.black_box import BlackBox, View
 from withstand.models.importing import as_model
 from withstand.perturbations.base import Measure
 
 
 @dataclass(eq=False)
-class Majority(SelfDescribed):
+class Majority:
     """The plurality of `members`, each of which has `classes_`. A tie goes to the first class."""
 
     members: Sequence[Any]
 
+    def _describe(self) -> View:
+        return self._as_model
+
     def _as_model(self, measure: Measure, rows: Floats) -> BlackBox:
         views = [as_model(member, measure, rows) for member in self.members]
         classes = np.unique(np.concatenate([member.classes_ for member in self.members]))
-        tables = {column: table for view in views for column, table in getattr(view, "tables", {}).items()}
+        tables = {column: table for view in views for column, table in view.tables.items()}
         name = f"a vote of {len(views)} {views[0].name}s"
         return _MajorityView(self, measure.schema, name, classes, members=views, tables=tables)
 
 
 @dataclass(eq=False, kw_only=True)
-class _MajorityView(BlackBox, SelfSolving):
+class _MajorityView(BlackBox):
     members: list[BlackBox]
-    tables: dict[int, Any]  # the members', which tell the engine when to import them again
 
     def predict(self, rows: Floats) -> Labels:
         assert self.classes is not None
@@ -41,23 +43,27 @@ class _MajorityView(BlackBox, SelfSolving):
             counts[everyone, np.searchsorted(self.classes, member.predict(rows))] += 1
         return self.classes[counts.argmax(axis=1)]
 
-    def solver(self, measure: Measure) -> Solver:
-        return _MajoritySolver(self, measure)
+    def own_methods(self) -> list[Method]:
+        return [_MostMembers(self.members)]
 
 
-class _MajoritySolver(Solver):
-    def __init__(self, model: _MajorityView, measure: Measure) -> None:
-        super().__init__(model, measure)
-        self.members = [solver_for(member, measure) for member in model.members]
-        self.proves = all(member.proves for member in self.members)
-        self.chunk_rows = 4096
+@dataclass(eq=False)
+class _MostMembers(Prover):
+    members: list[BlackBox]
 
-    def worst_case(self, batch: Batch, budget: float) -> Findings:
-        findings = Findings.none(batch.rows)
-        proofs = [member.worst_case(batch, budget).verdicts == Verdict.PROVED for member in self.members]
-        findings.verdicts[2 * np.sum(proofs, axis=0) > len(proofs)] = Verdict.PROVED
-        return findings
+    def lacks(self, case: Case) -> str | None:
+        return None if all(member.proves for member in self._drivers(case)) else "a member cannot be proved"
 
-    def safe_scales(self, batch: Batch, budget: float) -> Floats:
-        scales = np.sort([member.safe_scales(batch, budget) for member in self.members], axis=0)
+    def chunk_rows(self, case: Case) -> int:
+        return 4096
+
+    def prove(self, case: Case, batch: Batch, goal: Goal) -> Claims:
+        proofs = [member.proved(batch, goal.budget or 0.0) for member in self._drivers(case)]
+        return Claims(2 * np.sum(proofs, axis=0) > len(proofs))
+
+    def safe_scales(self, case: Case, batch: Batch, budget: float) -> Floats:
+        scales = np.sort([member.safe_scales(batch, budget) for member in self._drivers(case)], axis=0)
         return np.asarray(scales[(len(scales) - 1) // 2])
+
+    def _drivers(self, case: Case) -> list[Driver]:
+        return [Driver.of(member, case.measure) for member in self.members]

@@ -17,9 +17,9 @@ from withstand.perturbations.ball import NormBall, vector_norms
 from withstand.perturbations.base import Measure
 from withstand.perturbations.independent import Independent
 from withstand.perturbations.metric import Balls
+from withstand.rounding import ALLOWANCE
 
 MOST_CENTRES = 256  # combinations of categories and steps that are tried for one row
-ALLOWANCE = 1e-9  # by which every length and limit is moved to the safe side of its rounding
 
 
 class NotNested(Exception):

@@ -10,7 +10,7 @@ from withstand.perturbations.base import Measure, Region
 from withstand.perturbations.independent import Independent
 from withstand.perturbations.metric import Balls
 from withstand.perturbations.warp import Warped
-from withstand.smoothing.columns import ColumnNesting
+from withstand.smoothing.column_nesting import ColumnNesting
 from withstand.smoothing.nesting import BallNesting, MetricNesting, Nesting, NotNested, is_clipped
 
 

@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints
+from withstand.engine.driver import Driver
 from withstand.engine.evidence import Batch
-from withstand.engine.solver import Solver
+from withstand.engine.looks import doubling_looks, draw_in_looks
 from withstand.randomness import subkeys
-from withstand.smoothing.vote import doubling_looks
+from withstand.rounding import EXACT_MASS_ERROR
 from withstand.statistics import binomial
 from withstand.statistics.sequential import fixed_schedule
 
-ROUNDING = 1e-6  # added to a mass that the engine finds without draws; far above its error
 _FIRST_LOOK = 64
 _GIVE_UP = 1e-3  # the level at which a mass counts as above its limit. A mistake costs a certificate, no more
 
@@ -25,15 +25,15 @@ class Bound(NamedTuple):
     settled: Bools  # false if the draws ran out first
 
 
-def least_mass(solver: Solver, alpha: float, draws: int, early: bool) -> float:
+def least_mass(driver: Driver, alpha: float, draws: int, early: bool) -> float:
     """The lowest upper limit that the test can reach, which takes no error in all its draws."""
-    if not solver.samples:
-        return ROUNDING
+    if not driver.samples:
+        return EXACT_MASS_ERROR
     return float(binomial.upper_limit(0, draws, alpha * _shares(_looks(draws, early))[-1]))
 
 
 def bound_masses(
-    solver: Solver, batch: Batch, limits: Floats, alpha: float, draws: int, early: bool
+    driver: Driver, batch: Batch, limits: Floats, alpha: float, draws: int, early: bool
 ) -> Bound:
     """Upper limits on the masses, each of which fails with probability at most `alpha` wherever it stopped.
 
@@ -42,21 +42,25 @@ def bound_masses(
     """
     count, looks = len(limits), _looks(draws, early)
     bound = Bound(np.ones(count), np.zeros(count, dtype=np.int64), np.ones(count, dtype=bool))
-    errors, active, done = np.zeros(count, dtype=np.int64), np.arange(count), 0
-    for total, share in zip(looks, _shares(looks), strict=True):
-        if not len(active):
-            break
+    errors, shares = np.zeros(count, dtype=np.int64), _shares(looks)
+
+    def draw(active: Ints, start: int, more: int) -> None:
         part = batch.take(active)
-        tally = solver.masses(part._replace(keys=subkeys(part.keys, total)), fixed_schedule(total - done))
+        tally = driver.masses(part._replace(keys=subkeys(part.keys, start + more)), fixed_schedule(more))
         exact = tally.draws == 0
-        bound.upper[active[exact]] = np.minimum(tally.high[exact] + ROUNDING, 1)
-        active, done = active[~exact], total
-        errors[active] += (tally.errors + tally.doubtful)[~exact]
-        bound.upper[active] = binomial.upper_limit(errors[active], total, alpha * share)
-        bound.draws[active] = total
+        bound.upper[active[exact]] = np.minimum(tally.high[exact] + EXACT_MASS_ERROR, 1)
+        errors[active] += tally.errors + tally.doubtful
+        bound.draws[active[~exact]] = start + more
+
+    def goes_on(active: Ints, look: int) -> Bools:
+        sampled, total = bound.draws[active] == looks[look], looks[look]
+        bound.upper[active[sampled]] = binomial.upper_limit(
+            errors[active[sampled]], total, alpha * shares[look]
+        )
         possible = binomial.lower_limit(errors[active], total, _GIVE_UP) < limits[active]
-        active = active[possible & (bound.upper[active] >= limits[active])]
-    bound.settled[active] = False
+        return np.asarray(sampled & possible & (bound.upper[active] >= limits[active]))
+
+    bound.settled[draw_in_looks(count, looks, draw, goes_on)] = False
     return bound
 
 

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints
-from withstand.engine.forest.single_tree import settle_subtrees
+from withstand.engine.estimators.single_tree import settle_subtrees
 from withstand.kernels import Index, inlined, kernel, subroutine
 from withstand.models.cores.trees import Forest
 from withstand.models.geometry import Trees
 from withstand.perturbations.laws import Rules, steps_up_to
-from withstand.smoothing.columns import Sweep
-from withstand.smoothing.nesting import ALLOWANCE
+from withstand.rounding import ALLOWANCE
+from withstand.smoothing.column_nesting import Sweep
 
 HOLDS, FAILS, UNSETTLED = 0, 1, 2
 _PIECES = 256  # of one row's set, at most
@@ -38,7 +38,7 @@ class _Tree(NamedTuple):
     pieces: int  # how often a row's set may be halved
 
 
-class _Space(NamedTuple):
+class _Workspace(NamedTuple):
     """Working memory."""
 
     cell: Floats  # (2, columns): the part of the swept box that the walk is in
@@ -73,7 +73,7 @@ def tree_outcomes(
         1 + int(min(_PIECES * budget, 2**60)),
     )
     stack = 2 * len(outcomes)
-    space = _Space(
+    space = _Workspace(
         np.empty((2, width)),
         np.empty(width),
         np.empty((stack, 2), np.int32),
@@ -113,7 +113,9 @@ def _mark_live(trees: Trees, lower: Floats, upper: Floats, pending: Ints, live: 
 
 
 @kernel
-def _fill_outcomes(tree: _Tree, rows: Floats, codes: Ints, sweep: Sweep, space: _Space, found: Ints) -> None:
+def _fill_outcomes(
+    tree: _Tree, rows: Floats, codes: Ints, sweep: Sweep, space: _Workspace, found: Ints
+) -> None:
     for row in range(len(rows)):
         coarsest = 0.0
         for column in range(rows.shape[1]):
@@ -126,7 +128,7 @@ def _fill_outcomes(tree: _Tree, rows: Floats, codes: Ints, sweep: Sweep, space: 
 
 
 @subroutine
-def _branch(tree: _Tree, row: Floats, code: int, window: Floats, limit: float, space: _Space) -> int:
+def _branch(tree: _Tree, row: Floats, code: int, window: Floats, limit: float, space: _Workspace) -> int:
     """Depth first, and into the half with the higher bound, so that a row that fails does so soon."""
     _bound_piece(tree, row, code, window, 0, space)
     top = 0
@@ -152,14 +154,14 @@ def _branch(tree: _Tree, row: Floats, code: int, window: Floats, limit: float, s
 
 
 @inlined
-def _bound_piece(tree: _Tree, row: Floats, code: int, window: Floats, index: int, space: _Space) -> None:
+def _bound_piece(tree: _Tree, row: Floats, code: int, window: Floats, index: int, space: _Workspace) -> None:
     _copy(space.pieces[index], space.cell)
     space.bounds[index] = _most_wrong(tree, row, code, window, space)
     space.columns[index] = _loosest(tree, space.pieces[index], window, space.weight)
 
 
 @inlined
-def _swap(space: _Space, first: int, second: int) -> None:
+def _swap(space: _Workspace, first: int, second: int) -> None:
     _copy(space.pieces[first], space.cell)
     _copy(space.pieces[second], space.pieces[first])
     _copy(space.cell, space.pieces[second])
@@ -187,7 +189,7 @@ def _loosest(tree: _Tree, piece: Floats, window: Floats, weight: Floats) -> int:
 
 @inlined
 def _wrong_at_middle(
-    tree: _Tree, row: Floats, code: int, window: Floats, piece: Floats, space: _Space
+    tree: _Tree, row: Floats, code: int, window: Floats, piece: Floats, space: _Workspace
 ) -> float:
     for column in range(len(window)):
         middle = (piece[0, column] + piece[1, column]) / 2
@@ -208,7 +210,7 @@ def _split(mass: float, below: float, above: float, window: float) -> tuple[floa
 
 
 @subroutine
-def _most_wrong(tree: _Tree, row: Floats, code: int, window: Floats, space: _Space) -> float:
+def _most_wrong(tree: _Tree, row: Floats, code: int, window: Floats, space: _Workspace) -> float:
     """The sum, over the wrong leaves, of the most mass that a window inside `space.cell` gives to each."""
     cell, node, mass, wrong, top = space.cell, np.uint32(0), 1.0, 0.0, 0
     for index in range(len(row)):
@@ -248,6 +250,8 @@ def _most_wrong(tree: _Tree, row: Floats, code: int, window: Floats, space: _Spa
 
 
 @inlined
-def _push(space: _Space, top: int, node: Index, column: Index, start: float, end: float, mass: float) -> None:
+def _push(
+    space: _Workspace, top: int, node: Index, column: Index, start: float, end: float, mass: float
+) -> None:
     space.pending[top, 0], space.pending[top, 1] = node, column
     space.saved[top, 0], space.saved[top, 1], space.saved[top, 2] = start, end, mass

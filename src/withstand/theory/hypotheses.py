@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from withstand.arrays import Floats, Labels
-from withstand.models.geometry import Ensemble, Geometry, Linear, Transparent, as_trees
+from withstand.models.geometry import Ensemble, Geometry, Linear, as_trees
 
 
-class Binary(Transparent):
+class Binary:
     """Gives the second of its `labels` where its score is above 0."""
 
     labels: tuple[Any, Any]
@@ -45,7 +45,7 @@ class Interval(Binary):
         values = np.asarray(X)[:, self.column].astype(np.float64)
         return np.where((values > self.lower) & (values <= self.upper), 1.0, -1.0)
 
-    def _geometry(self) -> Geometry:
+    def _describe(self) -> Geometry:
         tree = as_trees(
             roots=[0],
             first_class=[1],
@@ -70,6 +70,6 @@ class Halfspace(Binary):
     def decision_function(self, X: Any) -> Floats:
         return np.asarray(X, dtype=np.float64) @ self.weights + self.bias
 
-    def _geometry(self) -> Geometry:
+    def _describe(self) -> Geometry:
         weights = np.array([np.zeros(len(self.weights)), self.weights])
         return Geometry(Linear(weights, np.array([0.0, self.bias])), self.decision_function)

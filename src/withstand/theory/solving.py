@@ -1,17 +1,16 @@
 """Models on a line that work out their own error masses, so that the ordinary engine audits them exactly."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from withstand.arrays import Floats, Labels
-from withstand.engine.evidence import Batch, Findings, Tally, Verdict
-from withstand.engine.problem import solver_for
-from withstand.engine.solver import SelfSolving, Solver
+from withstand.engine.evidence import Batch, Tally
+from withstand.engine.methods import Case, Claims, Estimator, Goal, Masses, Method, Prover, Suspects
 from withstand.errors import InputError
-from withstand.models.black_box import BlackBox, SelfDescribed
+from withstand.models.black_box import BlackBox, View
 from withstand.models.importers import signature_of
 from withstand.perturbations.base import Measure, Region
 from withstand.perturbations.warp import Warped
@@ -24,7 +23,7 @@ def times_gain(X: Any, gains: Floats) -> Any:
     return X * gains
 
 
-class OnLine(SelfDescribed):
+class OnLine(ABC):
     """A model of the first column, with labels −1 and +1. A missing value is labelled +1."""
 
     @property
@@ -50,6 +49,9 @@ class OnLine(SelfDescribed):
     def _suspects(self, start: float, end: float) -> Floats:
         """Points of the span among which each of its labels should occur."""
 
+    def _describe(self) -> View:
+        return self._as_model
+
     def _as_model(self, measure: Measure, rows: Floats) -> BlackBox:
         if 0 in measure.schema.categories:
             raise InputError("this model reads numbers from the first column")
@@ -57,58 +59,54 @@ class OnLine(SelfDescribed):
 
 
 @dataclass(eq=False)
-class _View(BlackBox, SelfSolving):
-    def solver(self, measure: Measure) -> Solver:
+class _View(BlackBox):
+    def own_methods(self) -> list[Method]:
+        return [_Spans()]
+
+
+class _Spans(Prover, Estimator):
+    """For measures that spread the first column evenly over a span."""
+
+    def lacks(self, case: Case) -> str | None:
+        measure = case.measure
         gain = (
             isinstance(measure, Warped) and measure.function is times_gain and is_even(measure.parameters, 0)
         )
-        if gain or is_even(measure, 0):
-            return _SpanSolver(self, measure)
-        return solver_for(BlackBox(**vars(self)), measure)
+        return None if gain or is_even(measure, 0) else "the first column is not spread evenly"
 
+    def title(self, case: Case) -> str:
+        return "the model's own exact arithmetic"
 
-class _SpanSolver(Solver):
-    """For measures that spread the first column evenly over a span."""
+    def samples(self, case: Case) -> bool:
+        return False
 
-    method = "the model's own exact arithmetic"
-    samples = False
-    proves = True
+    def estimate(self, case: Case, batch: Batch, schedule: Schedule) -> Masses:
+        spans = _spans(case.measure, batch)
+        known = {span: _mass(case.model.source, *span) for span in set(spans)}
+        return Masses(Tally.known(np.array([known[span] for span in spans])))
 
-    def masses(self, batch: Batch, schedule: Schedule) -> Tally:
-        spans = self._spans(batch)
-        known = {span: self._mass(*span) for span in set(spans)}
-        return Tally.known(np.array([known[span] for span in spans]))
-
-    def worst_case(self, batch: Batch, budget: float) -> Findings:
-        source, findings, points = self.model.source, Findings.none(batch.rows), batch.rows.copy()
-        for row, (start, end, label) in enumerate(self._spans(batch)):
+    def prove(self, case: Case, batch: Batch, goal: Goal) -> Claims:
+        source, safe, points = case.model.source, np.zeros(len(batch.rows), dtype=bool), batch.rows.copy()
+        for row, (start, end, label) in enumerate(_spans(case.measure, batch)):
             if start < end and label in (-1, 1):
-                holds, suspects = source._holds(start, end, label), source._suspects(start, end)
+                safe[row], suspects = source._holds(start, end, label), source._suspects(start, end)
                 points[row, 0] = suspects[np.argmax(source._labels(suspects) != label)]
             else:
-                holds = self._mass(start, end, label) == 0
-            findings.verdicts[row] = Verdict.PROVED if holds else Verdict.UNKNOWN
-        if isinstance(self.measure, Region):
-            rest = np.flatnonzero(findings.verdicts == Verdict.UNKNOWN)
-            self.confirm(batch, rest, points[rest], findings)
-        else:
-            self.search(batch, budget, findings)
-        return findings
+                safe[row] = _mass(source, start, end, label) == 0
+        return Claims(safe, [Suspects(np.flatnonzero(~safe), points[~safe])])
 
-    def assess(self, batch: Batch, schedule: Schedule, budget: float) -> tuple[Tally, Findings]:
-        return self.masses(batch, schedule), self.worst_case(batch, budget)
 
-    def _mass(self, start: float, end: float, label: int) -> float:
-        if start < end and label in (-1, 1):
-            return float(self.model.source._mass(start, end, label))
-        return float(self.model.source._labels(np.array([start]))[0] != label)
+def _mass(source: OnLine, start: float, end: float, label: int) -> float:
+    if start < end and label in (-1, 1):
+        return float(source._mass(start, end, label))
+    return float(source._labels(np.array([start]))[0] != label)
 
-    def _spans(self, batch: Batch) -> list[tuple[float, float, Any]]:
-        measure = self.measure
-        if isinstance(measure, Warped):
-            gains = np.array(measure.parameters.hull(measure.origins(1)))[:, :, 0]
-            start, end = np.sort(gains * batch.rows[:, 0], axis=0)
-        else:
-            assert isinstance(measure, Region)
-            start, end = (side[:, 0] for side in measure.hull(batch.rows))
-        return list(zip(start.tolist(), end.tolist(), batch.labels.tolist(), strict=True))
+
+def _spans(measure: Measure, batch: Batch) -> list[tuple[float, float, Any]]:
+    if isinstance(measure, Warped):
+        gains = np.array(measure.parameters.hull(measure.origins(1)))[:, :, 0]
+        start, end = np.sort(gains * batch.rows[:, 0], axis=0)
+    else:
+        assert isinstance(measure, Region)
+        start, end = (side[:, 0] for side in measure.hull(batch.rows))
+    return list(zip(start.tolist(), end.tolist(), batch.labels.tolist(), strict=True))

@@ -19,7 +19,7 @@ from withstand.data.containers import label_array
 from withstand.data.schema import Schema
 from withstand.errors import InputError, check_count
 from withstand.losses import Loss, WorstCase
-from withstand.models.black_box import BlackBox, SelfDescribed
+from withstand.models.black_box import BlackBox, View
 from withstand.models.importing import black_box
 from withstand.models.network import Network, import_network, kept_seeds, read_loader
 from withstand.perturbations.ball import Ball
@@ -32,7 +32,7 @@ from withstand.torch.training import CVaR, Minibatch
 _GROWING = 0.6  # the share of the epochs over which an attack grows to its size
 
 
-class NetworkClassifier(ClassifierMixin, SelfDescribed, BaseEstimator):
+class NetworkClassifier(ClassifierMixin, BaseEstimator):
     """Trains a copy of `module` with Adam, at a rate that falls from `learning_rate` to 0 along a cosine.
 
     `module` gives logits. It may also be a function that makes a module, whose first weights then depend on
@@ -91,6 +91,9 @@ class NetworkClassifier(ClassifierMixin, SelfDescribed, BaseEstimator):
         """The softmax of the logits. Robust training does not calibrate it."""
         network, rows = self._network_and_rows(X)
         return np.asarray(softmax(network.scores(rows), axis=1))
+
+    def _describe(self) -> View:
+        return self._as_model
 
     def _as_model(self, measure: Measure, rows: Floats) -> BlackBox:
         check_is_fitted(self)

@@ -12,11 +12,11 @@ from torch.nn.functional import cross_entropy
 
 from withstand.arrays import Keys
 from withstand.data.schema import Schema
-from withstand.engine.device import Space, device_draws, draws_on_device, is_continuous, space_of, to_host
-from withstand.engine.gradient_search import slopes
+from withstand.engine.attacks.gradient_search import slopes
+from withstand.engine.device import UnitSets, device_draws, draws_on_device, is_continuous, unit_sets
 from withstand.errors import InputError, check_count, check_share
 from withstand.losses import Loss, Ramp, Threshold, WorstCase
-from withstand.models.network import class_scores, evaluating, output_matrix, placement
+from withstand.models.network import class_scores, evaluating, output_matrix, placement, to_host
 from withstand.parameters import Parameters
 from withstand.perturbations.base import Measure, Perturbation, Region
 from withstand.perturbations.finite import Family
@@ -201,7 +201,7 @@ def _worst_inputs(batch: Minibatch, draws: int, steps: int) -> Tensor:
                 batch, lambda index: batch.rows.new_tensor(measure.apply(index, rows)), len(measure.functions)
             )
         space = (
-            space_of(measure, batch.rows) if is_continuous(measure) or isinstance(measure, Warped) else None
+            unit_sets(measure, batch.rows) if is_continuous(measure) or isinstance(measure, Warped) else None
         )
         if space is None:
             return _worst_of(batch, lambda index: batch.draws(1, index)[:, 0], draws)
@@ -226,7 +226,7 @@ def _worst_of(
     return worst
 
 
-def _ascend(batch: Minibatch, space: Space, positions: Tensor, steps: int) -> Tensor:
+def _ascend(batch: Minibatch, space: UnitSets, positions: Tensor, steps: int) -> Tensor:
     """Projected gradient ascent (Madry and others), with steps that add up to 2.5 radii."""
     for _ in range(steps):
         with torch.enable_grad():

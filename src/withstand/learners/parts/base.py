@@ -27,7 +27,7 @@ from withstand.learners.parts.training import Progress, TrainingSet
 from withstand.learners.scoring import checked_loss, row_losses
 from withstand.limits import MAX_CLASSES
 from withstand.losses import Loss, Ramp, WorstCase
-from withstand.models.geometry import Ensemble, Geometry, Linear, Transparent, winners
+from withstand.models.geometry import Ensemble, Geometry, Linear, winners
 from withstand.models.importers.registry import plain_signature
 from withstand.perturbations.base import Perturbation, bind
 from withstand.perturbations.box import Box
@@ -35,7 +35,7 @@ from withstand.perturbations.cover import cover
 from withstand.randomness import seed_from
 
 
-class RobustClassifier(ClassifierMixin, Transparent, BaseEstimator):
+class RobustClassifier(ClassifierMixin, BaseEstimator):
     """A scikit-learn classifier whose fitted state is `classes_`, an `encoding_` and a `core_`."""
 
     perturbation: Perturbation | None
@@ -119,7 +119,7 @@ class RobustClassifier(ClassifierMixin, Transparent, BaseEstimator):
     def _signature(self) -> Signature:
         return replace(plain_signature(self), inputs=self.encoding_.inputs())
 
-    def _geometry(self) -> Geometry:
+    def _describe(self) -> Geometry:
         check_is_fitted(self)
         if self.encoding_.is_identity:
             return Geometry(self.core_, self._scores)

@@ -107,14 +107,14 @@ class TrainingSet:
     def boxes(self, part: slice) -> tuple[Floats, Floats]:
         """The least and the greatest value of each input, over each row's set."""
         rows = self.rows[part]
-        hull, schema = self.measure.hull(rows), self.measure.schema
+        enclosure, schema = self.measure.enclosure(rows), self.measure.schema
         for column in set(schema.gaps) - set(schema.categories):
             raise InputError(
                 f"worst-case training cannot take a swap from a number to a missing value, as in column "
                 f"{schema.columns[column]!r}: use another loss"
             )
-        assert hull is not None
-        lower, upper = map(self.encoding.expand, hull)
+        assert enclosure is not None
+        lower, upper = map(self.encoding.expand, enclosure[:2])
         if isinstance(self.measure, Independent):
             for column in self.encoding.categories:
                 own, swaps = np.flatnonzero(self.encoding.columns == column), self.measure.swaps(column)

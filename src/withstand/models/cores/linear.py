@@ -1,6 +1,6 @@
 """A linear model on the user's own columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from withstand.arrays import Floats
 from withstand.models.black_box import BlackBox
 from withstand.models.geometry import Geometry, Linear, Opaque, rounding_to
 from withstand.models.steps.feature_map import FeatureMap
+from withstand.rounding import linear_score_error
 
 
 class Jump(NamedTuple):
@@ -29,16 +30,17 @@ class Halfspaces(BlackBox):
     """
 
     kind: ClassVar[str] = "halfspaces"
-    takes_doubles: ClassVar[bool] = True
+    is_imported: ClassVar[bool] = True
+    is_known_steady: ClassVar[bool] = True
 
     weights: Floats  # (classes, columns); 0 for the columns that have tables
     bias: Floats  # with the offsets of all numbers in it
     missing: Floats  # (classes, columns): what a missing value adds, counted as if it were 0
-    tables: dict[int, Floats]  # the values that can occur in the columns that are categories
-    terms: dict[int, Floats]  # and their terms, with shape (values, classes)
+    terms: dict[int, Floats]  # of the values in `tables`, with shape (values, classes)
     jumps: list[Jump]
     sizes: Floats  # for each column, the size that rounding errors grow with as it does
     fixed_size: float  # and the size that they have anyway
+    features: int
     epsilon: float
     ties_to_last: bool
     is_plain: bool  # whether the source computes weights·x + bias and no more
@@ -77,15 +79,15 @@ class Halfspaces(BlackBox):
             )
             largest = np.maximum(largest, np.abs(imputed))
         return cls(
-            **vars(model),
+            **vars(replace(model, tables=mapping.tables)),
             weights=by_column(core.weights * slopes),
             bias=core.bias + core.weights @ offsets,
             missing=by_column(core.weights * (blanks - offsets)),
-            tables=mapping.tables,
             terms=terms,
             jumps=jumps,
-            sizes=by_column(sizes * slopes)[0] * (len(columns) + 16),
-            fixed_size=float(sizes @ largest + np.abs(core.bias).max()) * (len(columns) + 16),
+            sizes=by_column(sizes * slopes)[0],
+            fixed_size=float(sizes @ largest + np.abs(core.bias).max()),
+            features=len(columns),
             epsilon=core.epsilon,
             ties_to_last=core.ties_to_last,
             is_plain=mapping.is_plain and core.sizes is None,
@@ -105,10 +107,10 @@ class Halfspaces(BlackBox):
             scores[present] += self.terms[column][np.searchsorted(values, rows[present, column])]
         return np.asarray(scores)
 
-    def tolerance(self, magnitudes: Floats) -> Floats:
+    def rounding_bound(self, magnitudes: Floats) -> Floats:
         """A bound on the rounding error, ours and the source's, in a gap between two scores.
 
         It holds for every input whose values are at most `magnitudes` in size.
         """
-        epsilon = 4 * self.epsilon + (2.0**-23 if self.in_single else 0.0)
-        return np.asarray(epsilon * (np.nan_to_num(magnitudes) @ self.sizes + self.fixed_size))
+        size = np.nan_to_num(magnitudes) @ self.sizes + self.fixed_size
+        return linear_score_error(self.features, size, self.epsilon, self.in_single)

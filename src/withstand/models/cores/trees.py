@@ -6,28 +6,26 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from withstand.arrays import Bools, Floats, Ints
+from withstand.arrays import Floats, Ints
 from withstand.models.black_box import BlackBox
 from withstand.models.cores.rerouting import blank_as_missing, on_columns
 from withstand.models.geometry import Ensemble, Geometry, Opaque, Trees, winners
 from withstand.models.steps.feature_map import FeatureMap
-
-_GRID = 2.0**10  # multiples of its inverse, with a total below _EXACT_TOTAL, add exactly even in float32
-_EXACT_TOTAL = 2.0**13
+from withstand.rounding import DOUBLE_EPSILON, EXACT_TOTAL, GRID, SINGLE_EPSILON, leaf_sum_error, on_grid
 
 
 class Layout(NamedTuple):
     """What the kernels read beside the trees.
 
-    The source model's gap between two classes' scores is within a *doubt* of ours: the fixed one, plus that of
-    each leaf that is reached. Where sums are exact there is none, and `base` holds a nudge that breaks ties as
-    the source does.
+    The source model's gap between two classes' scores is within a rounding bound of ours: the fixed one, plus
+    that of each leaf that is reached. Where sums are exact there is none, and `base` holds a nudge that breaks ties
+    as the source does.
     """
 
     base: Floats
-    fixed_doubt: float
-    leaf_doubt: Floats
-    largest_leaf_doubt: float
+    fixed_error: float
+    leaf_error: Floats
+    largest_leaf_error: float
     cut_start: Ints  # column j's thresholds are cuts[cut_start[j]:cut_start[j + 1]], in order
     cuts: Floats
     node_cut: Ints
@@ -38,10 +36,10 @@ class Forest(BlackBox):
     """A model that sums the leaves of trees."""
 
     kind: ClassVar[str] = "forest"
-    takes_doubles: ClassVar[bool] = True
+    is_imported: ClassVar[bool] = True
+    is_known_steady: ClassVar[bool] = True
 
     ensemble: Ensemble
-    tables: dict[int, Floats]  # the values that can occur in the columns that are categories
     twin: "Forest | None" = None  # the model as it is in doubles, if the user has float32 and that differs
 
     @classmethod
@@ -62,7 +60,7 @@ class Forest(BlackBox):
         if geometry.sparse_zeros_missing and mapping.leaves_zeros_out():
             trees = blank_as_missing(trees, 0.0, 0.0)
         ensemble = replace(core, trees=on_columns(trees, mapping))
-        return cls(**vars(model), ensemble=ensemble, tables=mapping.tables)
+        return cls(**vars(replace(model, tables=mapping.tables)), ensemble=ensemble)
 
     @cached_property
     def _total(self) -> float:
@@ -78,13 +76,9 @@ class Forest(BlackBox):
         )
         return float(np.sort(by_class)[-2:].sum())
 
-    def tolerance(self, epsilon: float | None = None) -> float:
-        """A bound on the rounding error in a gap between two scores, in the source's floats by default.
-
-        Each addition errs by at most half an epsilon of the total. The rest covers the link function.
-        """
-        terms = len(self.ensemble.trees.roots) + 16
-        return (epsilon or self.ensemble.epsilon) / 2 * terms * (self._total + 1)
+    def rounding_bound(self, epsilon: float | None = None) -> float:
+        """A bound on the error in a gap between two scores, in the source's floats by default."""
+        return leaf_sum_error(len(self.ensemble.trees.roots), self._total, epsilon or self.ensemble.epsilon)
 
     @cached_property
     def leaf_classes(self) -> Ints | None:
@@ -95,17 +89,21 @@ class Forest(BlackBox):
         scores = np.tile(base, (len(trees.value), 1))
         scores[:, trees.first_class[0] : trees.first_class[0] + trees.value.shape[1]] += trees.value
         second, best = np.sort(scores[trees.feature < 0], axis=1)[:, -2:].T
-        sure_ties = self.ensemble.epsilon <= 2.0**-52 or not base.any()
-        if np.any((best - second <= self.tolerance()) & ((best > second) | (not sure_ties))):
+        sure_ties = self.ensemble.epsilon <= DOUBLE_EPSILON or not base.any()
+        if np.any((best - second <= self.rounding_bound()) & ((best > second) | (not sure_ties))):
             return None
         return np.where(trees.feature < 0, winners(scores, self.ensemble.ties_to_last), -1)
 
     @cached_property
     def arrays(self) -> tuple[Trees, Layout]:
-        """The trees and their layout. A single tree's leaves become whole votes, which add exactly."""
-        if self.leaf_classes is not None:
-            return self._as_votes(self.leaf_classes)._laid_out()
-        return self._laid_out()
+        """The trees and their layout, for any margins."""
+        return self._laid_out(by_tie_rule=False)
+
+    @cached_property
+    def voting_arrays(self) -> tuple[Trees, Layout]:
+        """The same for margins that only say which class wins. A single tree's leaves become whole votes."""
+        forest = self if self.leaf_classes is None else self._as_votes(self.leaf_classes)
+        return forest._laid_out(by_tie_rule=True)
 
     def _as_votes(self, leaf_classes: Ints) -> "Forest":
         classes = len(self.ensemble.base)
@@ -113,17 +111,22 @@ class Forest(BlackBox):
         trees = self.ensemble.trees._replace(value=votes, first_class=np.zeros(1, np.int32))
         return replace(self, ensemble=Ensemble(trees, np.zeros(classes)))
 
-    def _laid_out(self) -> tuple[Trees, Layout]:
+    def _laid_out(self, by_tie_rule: bool) -> tuple[Trees, Layout]:
         trees, base = self.ensemble.trees, self.ensemble.base
-        nudge = 8 * self.tolerance(2.0**-52)  # above the errors in our own sums
+        nudge = 8 * self.rounding_bound(DOUBLE_EPSILON)  # above the errors in our own sums
         ranks = np.arange(len(base)) * (1 if self.ensemble.ties_to_last else -1)
-        rounded = np.asarray(~_on_grid(trees.value).all(axis=1))
-        exact_start = _on_grid(base).all() and self._total < _EXACT_TOTAL and nudge * len(base) < 0.25 / _GRID
-        if exact_start and self.ensemble.epsilon <= (2.0**-52 if rounded.any() else 2.0**-23):
-            base, fixed, doubts = base + nudge * ranks, 0.0, rounded * nudge * (len(base) + 1)
+        rounded = np.asarray(~on_grid(trees.value).all(axis=1))
+        exact_start = on_grid(base).all() and self._total < EXACT_TOTAL and nudge * len(base) < 0.25 / GRID
+        fine_enough = self.ensemble.epsilon <= (DOUBLE_EPSILON if rounded.any() else SINGLE_EPSILON)
+        if by_tie_rule and exact_start and fine_enough:
+            base, fixed, errors = base + nudge * ranks, 0.0, rounded * nudge * (len(base) + 1)
         else:
-            base, fixed, doubts = base.astype(np.float64), self.tolerance() + nudge, np.zeros(len(rounded))
-        return trees, Layout(base, fixed, doubts, float(doubts.max(initial=0)), *self._cuts(trees))
+            base, fixed, errors = (
+                base.astype(np.float64),
+                self.rounding_bound() + nudge,
+                np.zeros(len(rounded)),
+            )
+        return trees, Layout(base, fixed, errors, float(errors.max(initial=0)), *self._cuts(trees))
 
     def _cuts(self, trees: Trees) -> tuple[Ints, Floats, Ints]:
         """A category is a cut too, so that a row's cells do not depend on the other rows' categories."""
@@ -141,7 +144,3 @@ class Forest(BlackBox):
         node_cut = np.zeros(len(trees.feature), dtype=np.int32)
         node_cut[splits] = position[: len(splits)]
         return np.searchsorted(columns[new], np.arange(self.schema.width + 1)), values[new], node_cut
-
-
-def _on_grid(values: Floats) -> Bools:
-    return np.asarray(values * _GRID == np.rint(values * _GRID))

@@ -1,20 +1,17 @@
-"""withstand's own models, which describe themselves."""
+"""withstand's own models. Each has `_describe()`, and `_signature()` if it knows more than its columns' names."""
 
 from typing import Any
 
 from withstand.data.inputs import Signature
-from withstand.models.geometry import Geometry, Opaque, Transparent
+from withstand.models.black_box import View
+from withstand.models.geometry import Geometry
 from withstand.models.importers.registry import Importer, plain_signature
-from withstand.models.stock import library_of, require_stock
+from withstand.models.stock import require_stock
 
 
-def describe(model: Any) -> Geometry:
+def describe(model: Any) -> Geometry | View:
     require_stock([model], "withstand")
-    if not isinstance(model, Transparent):
-        raise Opaque(
-            f"a {type(model).__name__} is not a tree ensemble or a linear model that can be imported"
-        )
-    return model._geometry()
+    return model._describe()
 
 
 def inputs(model: Any) -> Signature:
@@ -22,6 +19,4 @@ def inputs(model: Any) -> Signature:
     return model._signature() if hasattr(model, "_signature") else plain_signature(model)
 
 
-IMPORTER = Importer(
-    lambda model: isinstance(model, Transparent) or library_of(model) == "withstand", describe, inputs
-)
+IMPORTER = Importer(lambda model: hasattr(type(model), "_describe"), describe, inputs)

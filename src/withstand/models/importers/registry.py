@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from withstand.data.inputs import UNSTATED, Input, Signature
+from withstand.models.black_box import View
 from withstand.models.geometry import Geometry, Opaque
 
 
@@ -13,7 +14,7 @@ class Importer:
     """What one library's file knows. It must not import its library until it is given one of its models."""
 
     matches: Callable[[Any], bool]
-    describe: Callable[[Any], Geometry]  # or it raises `Opaque`
+    describe: Callable[[Any], Geometry | View]  # or it raises `Opaque`
     inputs: Callable[[Any], Signature]
     adapt: Callable[[Any], Any] = lambda model: model  # to have `predict` and `classes_` as in scikit-learn
 
@@ -40,9 +41,15 @@ def signature_of(model: Any) -> Signature:
         return plain_signature(model)
 
 
-def describe(model: Any) -> Geometry:
-    """A model's geometry, or `Opaque`."""
+def describe(model: Any) -> Geometry | View:
+    """A model's geometry, or else the way to a view of its own, or `Opaque`."""
     return _importer_of(model).describe(model)
+
+
+def geometry_of(model: Any) -> Geometry:
+    """The geometry of a model inside another, or `Opaque`."""
+    found = describe(model)
+    return found if isinstance(found, Geometry) else _refuse(model)
 
 
 def plain_signature(model: Any, each: Input = UNSTATED) -> Signature:

@@ -8,6 +8,7 @@ from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 
 from withstand.data.inputs import Signature
+from withstand.models.black_box import View
 from withstand.models.geometry import Feature, Geometry
 from withstand.models.importers import registry
 from withstand.models.importers.registry import Importer, plain_signature, signature_of
@@ -22,17 +23,17 @@ def unwrapped(model: Any) -> Any:
     return model if inner is None or alteration([model], "sklearn") else unwrapped(inner)
 
 
-def describe(model: Any) -> Geometry:
+def describe(model: Any) -> Geometry | View:
     require_stock([model], "sklearn")
     if not isinstance(model, Pipeline):
         return registry.describe(_inner(model))
     steps = [step for _, step in model.steps[:-1] if not is_skipped(step)]
     if not steps:
-        return registry.describe(model.steps[-1][1])
+        return registry.geometry_of(model.steps[-1][1])
     features = [Feature(column) for column in range(steps[0].n_features_in_)]
     for step in steps:
         features = follow(step, features)
-    last = registry.describe(model.steps[-1][1])
+    last = registry.geometry_of(model.steps[-1][1])
 
     def prepare(X: Any) -> Any:
         for step in steps:

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from withstand.arrays import Bools, Floats, Ints
 from withstand.data.column_types import Numbers
+from withstand.limits import LARGEST_SCALE
 from withstand.models.black_box import BlackBox
 from withstand.models.geometry import Feature, Geometry, Opaque
 from withstand.perturbations.base import Measure
@@ -20,7 +21,6 @@ from withstand.perturbations.base import Measure
 # Transformers are tried up to these sizes, which leave their arithmetic room in float32 and in doubles.
 _FAR_IN_SINGLE, _FAR_IN_DOUBLE = 1e37, 1e150
 _NEAR = 1e30  # and up to this size, unless a threshold is expected further out
-_LARGEST_SCALE = 2.0**21  # beyond the most by which a set is grown in a search for its safe scale
 
 
 @dataclass(eq=False)
@@ -43,7 +43,7 @@ class FeatureMap:
         schema = model.schema
         order = model.order or range(schema.width)
         given = (
-            [Feature(index) for index in range(schema.width)]
+            [Feature(index) for index in range(len(order))]
             if geometry.features is None
             else geometry.features
         )
@@ -184,8 +184,10 @@ class FeatureMap:
             most = most / np.maximum(slopes, 1)
         beyond = np.isfinite(thresholds) & (expected > most)
         if beyond.any():
-            hull = self.measure.hull(self.rows, _LARGEST_SCALE) or (self.rows,)
-            sizes = np.nan_to_num(np.abs(hull)).max(axis=(0, 1))
+            enclosure = self.measure.enclosure(self.rows, LARGEST_SCALE)
+            sizes = np.nan_to_num(np.abs([self.rows] if enclosure is None else enclosure[:2])).max(
+                axis=(0, 1)
+            )
             if np.any(sizes[self.columns[features[beyond]]] >= most[beyond]):
                 raise Opaque("its values are too large to carry its thresholds back through its scalers")
         return np.asarray(np.minimum(np.maximum(np.where(np.isfinite(thresholds), expected, 0), _NEAR), most))

@@ -28,6 +28,7 @@ class Cells(NamedTuple):
     first: Floats  # the least member
     last: Floats  # the threshold that ends it, or the end of the set
     of_cut: Ints  # for each threshold inside the set, the last cell to its left
+    clearance: Floats  # one number: how near the set comes to a threshold outside it, in its own widths
 
 
 class Live(NamedTuple):
@@ -41,8 +42,10 @@ class Live(NamedTuple):
     right: Ints
     parent: Ints  # −1 at a root
     source: Ints  # a leaf's number in the whole forest
-    fixed: Floats  # each class's score from the trees that have no live split; last, their doubt
-    worth: Floats  # a leaf's part in the label's margin over the current rival
+    fixed: (
+        Floats  # each class's score from the trees that have no live split; last, the bound on its rounding
+    )
+    margin: Floats  # a leaf's part in the current margin
     lower: Floats  # while pruning: the range of each column that can reach the current node
     upper: Floats
     pending: Ints  # branches to come back to: (node, parent, column). Node −1 only restores the range
@@ -53,7 +56,7 @@ def new_cells(layout: Layout) -> Cells:
     """Room for the cells of any row."""
     most = len(layout.cuts) + len(layout.cut_start)
     start, column, of_cut = np.empty((3, most), np.int32)
-    return Cells(start[: len(layout.cut_start)], column, np.empty(most), np.empty(most), of_cut)
+    return Cells(start[: len(layout.cut_start)], column, np.empty(most), np.empty(most), of_cut, np.empty(1))
 
 
 def new_live(trees: Trees, layout: Layout, capacity: int) -> Live:
@@ -72,7 +75,7 @@ def new_live(trees: Trees, layout: Layout, capacity: int) -> Live:
         parent=np.empty(capacity, np.int32),
         source=np.empty(capacity, np.int32),
         fixed=np.empty(len(layout.base) + 1),
-        worth=np.empty(capacity),
+        margin=np.empty(capacity),
         lower=np.empty(width),
         upper=np.empty(width),
         pending=np.empty((depth, 3), np.int32),
@@ -80,15 +83,38 @@ def new_live(trees: Trees, layout: Layout, capacity: int) -> Live:
     )
 
 
+class Margin(NamedTuple):
+    """One margin of one row."""
+
+    plus: int
+    minus: int
+    offset: float
+
+
+class RowSet(NamedTuple):
+    """A row, the ends of its set, and its margins as in `Margins`."""
+
+    values: Floats
+    lower: Floats
+    upper: Floats
+    plus: Ints
+    minus: Ints
+    offset: Floats
+    error: float
+
+
+@inlined
+def margin_of(row: RowSet, index: int) -> Margin:
+    return Margin(row.plus[index], row.minus[index], row.offset[index])
+
+
 @subroutine
-def prune(
-    trees: Trees, layout: Layout, rules: Rules, row: Floats, scale: float, cells: Cells, live: Live
-) -> bool:
+def prune(trees: Trees, layout: Layout, rules: Rules, row: RowSet, cells: Cells, live: Live) -> bool:
     """Fill `cells` and `live` for a row. False if the live trees need more room."""
-    _divide(layout, rules, row, scale, cells, live)
+    _divide(layout, rules, row, cells, live)
     for index in range(len(layout.base)):
         live.fixed[index] = layout.base[index]
-    live.fixed[-1] = layout.fixed_doubt
+    live.fixed[-1] = layout.fixed_error + row.error
     nodes = count = 0
     for tree in range(len(trees.roots)):
         end = _copy_tree(trees, layout, trees.roots[tree], cells, live, nodes)
@@ -98,7 +124,7 @@ def prune(
             leaf = live.source[nodes]
             for index in range(trees.value.shape[1]):
                 live.fixed[trees.first_class[tree] + index] += trees.value[leaf, index]
-            live.fixed[-1] += layout.leaf_doubt[leaf]
+            live.fixed[-1] += layout.leaf_error[leaf]
         else:
             live.root[count], live.first_class[count] = nodes, trees.first_class[tree]
             nodes, count = end, count + 1
@@ -108,13 +134,11 @@ def prune(
 
 
 @subroutine
-def _divide(layout: Layout, rules: Rules, row: Floats, scale: float, cells: Cells, live: Live) -> None:
-    cell = 0
-    for column in range(len(row)):
+def _divide(layout: Layout, rules: Rules, row: RowSet, cells: Cells, live: Live) -> None:
+    cell, clearance = 0, 1.0
+    for column in range(len(row.values)):
         cells.start[column] = cell
-        low = high = row[column]
-        if not math.isnan(low):
-            low, high = laws.ends(rules, column, row[column], scale)
+        low, high = row.lower[column], row.upper[column]
         live.lower[column], live.upper[column] = low, high
         cells.column[cell], cells.first[cell] = column, low
         cut, end = layout.cut_start[column], layout.cut_start[column + 1]
@@ -122,17 +146,21 @@ def _divide(layout: Layout, rules: Rules, row: Floats, scale: float, cells: Cell
         while cut < beyond:  # to the first threshold that is not below the set
             middle = (cut + beyond) >> 1
             cut, beyond = (middle + 1, beyond) if layout.cuts[middle] < low else (cut, middle)
+        if cut > layout.cut_start[column] and low < high:
+            clearance = min(clearance, (low - layout.cuts[cut - 1]) / (high - low))
         while cut < end and layout.cuts[cut] < high:
             if layout.cuts[cut] >= cells.first[cell]:  # else no member lies between it and the one before
                 cells.last[cell] = layout.cuts[cut]
                 cell += 1
                 cells.column[cell] = column
-                cells.first[cell] = laws.member_above(rules, column, row[column], layout.cuts[cut])
+                cells.first[cell] = laws.member_above(rules, column, row.values[column], layout.cuts[cut])
             cells.of_cut[cut] = cell - 1
             cut += 1
+        if cut < end and low < high:
+            clearance = min(clearance, (layout.cuts[cut] - high) / (high - low))
         cells.last[cell] = high
         cell += 1
-    cells.start[len(row)] = cell
+    cells.start[len(row.values)], cells.clearance[0] = cell, clearance
 
 
 @inlined
@@ -179,36 +207,35 @@ def _push(live: Live, top: int, node: int, parent: int, column: Index, low: floa
 
 
 @inlined
-def matters(trees: Trees, live: Live, tree: int, label: int, rival: int) -> bool:
-    """Whether a live tree adds to the label's score or the rival's."""
-    return bool(
-        trees.value.shape[1] > 1 or live.first_class[tree] == label or live.first_class[tree] == rival
-    )
+def matters(trees: Trees, live: Live, tree: int, margin: Margin) -> bool:
+    """Whether a live tree adds to one of a margin's two scores."""
+    adds_to = live.first_class[tree]
+    return bool(trees.value.shape[1] > 1 or adds_to == margin.plus or adds_to == margin.minus)
 
 
 @subroutine
 def weigh(
-    trees: Trees, layout: Layout, live: Live, label: int, rival: int, doubt: float
+    trees: Trees, layout: Layout, live: Live, margin: Margin, side: float
 ) -> tuple[float, float, float]:
-    """Fill `live.worth` for the label's margin over a rival, with each doubt added `doubt` times.
+    """Fill `live.margin`. With a `side` of −1 each rounding bound is taken off, and with +1 it is added.
 
     Returns the margin's fixed part, and the least and most that the leaves allow it to be.
     """
-    fixed = live.fixed[label] - live.fixed[rival] + doubt * live.fixed[-1]
+    fixed = live.fixed[margin.plus] - live.fixed[margin.minus] + margin.offset + side * live.fixed[-1]
     least = most = fixed
     for tree in range(live.size[TREES]):
-        if not matters(trees, live, tree, label, rival):
+        if not matters(trees, live, tree, margin):
             continue
-        sign = 1.0 if live.first_class[tree] == label else -1.0
+        sign = 1.0 if live.first_class[tree] == margin.plus else -1.0
         low, high = np.inf, -np.inf
         for node in range(live.root[tree], live.root[tree + 1]):
             leaf = np.uint32(live.source[node])
-            worth = sign * trees.value[leaf, 0]
+            part = sign * trees.value[leaf, 0]
             if trees.value.shape[1] > 1:
-                worth = trees.value[leaf, label] - trees.value[leaf, rival]
-            worth += doubt * layout.leaf_doubt[leaf]
-            live.worth[node] = worth
+                part = trees.value[leaf, margin.plus] - trees.value[leaf, margin.minus]
+            part += side * layout.leaf_error[leaf]
+            live.margin[node] = part
             is_leaf = live.cell[node] < 0
-            low, high = min(low, worth if is_leaf else np.inf), max(high, worth if is_leaf else -np.inf)
+            low, high = min(low, part if is_leaf else np.inf), max(high, part if is_leaf else -np.inf)
         least, most = least + low, most + high
     return fixed, least, most

@@ -13,7 +13,8 @@ from withstand.arrays import Bools, Floats, Ints, Labels
 from withstand.perturbations.base import Measure
 from withstand.perturbations.independent import Independent
 from withstand.perturbations.laws import Rules
-from withstand.smoothing.nesting import ALLOWANCE, NotNested, ShiftNesting, within_bounds
+from withstand.rounding import ALLOWANCE, on_grid
+from withstand.smoothing.nesting import NotNested, ShiftNesting, within_bounds
 
 
 class Sweep(NamedTuple):
@@ -36,7 +37,7 @@ class ColumnNesting(ShiftNesting):
         rules = noise.rules
         shifts = _rules(attack)
         steps, relative = shifts.step, shifts.relative
-        exact = (steps == rules.step) & _is_round(steps) & (relative + rules.relative + rules.sigma == 0)
+        exact = (steps == rules.step) & on_grid(steps, 2**40) & (relative + rules.relative + rules.sigma == 0)
         super().__init__(noise, attack, listed=(rules.step > 0) & (steps > 0) & ~exact)
         if np.any(self.shifts.moving & (rules.step > 0) & ~exact):
             raise NotNested("the noise moves a column in steps, and the set moves it between them")
@@ -138,13 +139,10 @@ def _reach(rules: Rules, values: Floats) -> tuple[Floats, Floats]:
     down, up = rules.below + shared, rules.above + shared
     if stepped.any():
         unit = np.where(stepped, rules.step, 1.0)
-        down, up = (np.where(stepped, (np.floor(way / unit + 1e-9) + 0.5) * unit, way) for way in (down, up))
+        down, up = (
+            np.where(stepped, (np.floor(way / unit + ALLOWANCE) + 0.5) * unit, way) for way in (down, up)
+        )
     return down, up
-
-
-def _is_round(values: Floats) -> Bools:
-    """Whether sums of a few such numbers are exact."""
-    return np.asarray((values * 2**10 == np.rint(values * 2**10)) & (np.abs(values) < 2**40))
 
 
 def _are_exact_decimals(values: Floats, step: Floats, float_sizes: Ints) -> Bools:

@@ -10,12 +10,48 @@ from typing import NamedTuple
 import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints
+from withstand.engine.evidence import Batch, Tally
+from withstand.engine.methods import Case, Estimator, Masses
+from withstand.events import WRONG_LABEL
 from withstand.kernels import Index, inlined, kernel, subroutine
+from withstand.models.cores.trees import Forest
 from withstand.models.geometry import Trees
 from withstand.perturbations import laws
+from withstand.perturbations.independent import Independent
 from withstand.perturbations.laws import Rules
+from withstand.rounding import tidied
+from withstand.statistics.sequential import Schedule
 
 _BLOCK = 1024
+
+
+class SingleTree(Estimator):
+    """One tree cuts a product measure into boxes."""
+
+    takes = Forest
+
+    def lacks(self, case: Case) -> str | None:
+        if not (isinstance(case.model, Forest) and case.model.leaf_classes is not None):
+            return "the model is not one tree"
+        return (
+            None
+            if isinstance(case.measure, Independent) and case.event == WRONG_LABEL
+            else "it has no exact masses"
+        )
+
+    def samples(self, case: Case) -> bool:
+        return False
+
+    def estimate(self, case: Case, batch: Batch, schedule: Schedule) -> Masses:
+        model, measure = case.model, case.measure
+        assert (
+            isinstance(model, Forest) and model.leaf_classes is not None and isinstance(measure, Independent)
+        )
+        codes = model.codes(batch.labels)
+        masses = single_tree_masses(
+            model.ensemble.trees, model.leaf_classes, measure.rules, batch.rows, codes
+        )
+        return Masses(Tally.known(tidied(masses)))
 
 
 class _Descent(NamedTuple):

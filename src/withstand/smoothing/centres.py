@@ -7,17 +7,18 @@ from functools import cached_property, partial
 import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints
-from withstand.engine.evidence import Batch, Verdict
-from withstand.engine.problem import solver_for
-from withstand.engine.solver import Solver, largest_scales
+from withstand.engine.driver import Driver
+from withstand.engine.evidence import Batch
+from withstand.engine.scales import largest_scales
 from withstand.models.black_box import BlackBox
 from withstand.models.cores.trees import Forest
 from withstand.perturbations.base import Region
 from withstand.randomness import subkeys
+from withstand.rounding import ALLOWANCE
 from withstand.smoothing import trees
-from withstand.smoothing.columns import ColumnNesting
+from withstand.smoothing.column_nesting import ColumnNesting
 from withstand.smoothing.evidence import GEOMETRY, V_BALL, Effort, Evidence
-from withstand.smoothing.nesting import ALLOWANCE, Nesting
+from withstand.smoothing.nesting import Nesting
 from withstand.smoothing.testing import bound_masses, least_mass
 from withstand.smoothing.vote import has_exact_masses
 
@@ -28,7 +29,7 @@ _BELOW_ONE = 1 - 2.0**-20
 
 
 @dataclass(eq=False)
-class Case:
+class Centres:
     """The work on one batch of centres."""
 
     model: BlackBox
@@ -59,12 +60,11 @@ class Case:
                 centres = self.batch.rows[self.usable[rest]]
                 rest[rest] = self.nesting.shift_limit(centres, self._live(centres), np.ones(len(centres))) > 0
         elif self._prover is not None:
-            findings = self._prover.worst_case(self.batch.take(self.usable), self.effort.budget)
-            proved = findings.verdicts == Verdict.PROVED
+            proved = self._prover.proved(self.batch.take(self.usable), self.effort.budget)
             rest = ~proved
         else:
             return self.usable
-        self.evidence.grant(self.usable[proved], Verdict.PROVED, GEOMETRY)
+        self.evidence.grant(self.usable[proved], True, GEOMETRY)
         return self.usable[rest]
 
     def scales(self) -> Floats:
@@ -73,25 +73,24 @@ class Case:
         if len(self.usable):
             scales[self.usable] = np.maximum(self._proved_scales(), self._tested_scales())
         scales = np.minimum(scales, self.nesting.largest_scale)
-        certified = self.evidence.verdicts != Verdict.UNKNOWN
-        return np.where(certified, np.maximum(scales, 1), np.minimum(scales, _BELOW_ONE))
+        return np.where(self.evidence.holds, np.maximum(scales, 1), np.minimum(scales, _BELOW_ONE))
 
     @property
     def _is_one_tree(self) -> bool:
         return has_exact_masses(self.model, self.nesting.noise) and self.nesting.noise.bounded
 
     @cached_property
-    def _near(self) -> Solver:
-        return solver_for(self.model, self.nesting.noise)
+    def _near(self) -> Driver:
+        return Driver.of(self.model, self.nesting.noise)
 
     @cached_property
-    def _prover(self) -> Solver | None:
+    def _prover(self) -> Driver | None:
         """A base model that is constant on V has a unanimous vote all over U, in any dimension."""
         grown = self.nesting.grown
         if not (isinstance(grown, Region) and grown.bounded):
             return None
-        solver = solver_for(self.model, grown)
-        return solver if solver.proves else None
+        driver = Driver.of(self.model, grown)
+        return driver if driver.proves else None
 
     def _tree_outcomes(self, which: Ints, scales: Floats) -> Ints:
         model, nesting, (centres, labels, _) = self.model, self.nesting, self.batch.take(which)
@@ -124,17 +123,17 @@ class Case:
             chosen = by_shift & shared
             level = replace(effort, alpha=alpha)
             self._run(near, which[chosen], shift[chosen], level, nesting.shift_method)
-            chosen = by_grown & shared & (self.evidence.verdicts[which] == Verdict.UNKNOWN)
+            chosen = by_grown & shared & ~self.evidence.holds[which]
             if nesting.grown is not None:
                 level = replace(level, largest=False)
-                self._run(solver_for(self.model, nesting.grown), which[chosen], grown[chosen], level, V_BALL)
+                self._run(Driver.of(self.model, nesting.grown), which[chosen], grown[chosen], level, V_BALL)
 
-    def _run(self, solver: Solver, which: Ints, limits: Floats, effort: Effort, method: str) -> None:
+    def _run(self, driver: Driver, which: Ints, limits: Floats, effort: Effort, method: str) -> None:
         if not len(which):
             return
         evidence, part = self.evidence, self.batch.take(which)
         part = part._replace(keys=subkeys(part.keys, method == V_BALL))
-        bound = bound_masses(solver, part, limits, effort.alpha, effort.draws, early=not effort.largest)
+        bound = bound_masses(driver, part, limits, effort.alpha, effort.draws, early=not effort.largest)
         evidence.draws[which] += bound.draws
         if method != V_BALL:
             evidence.masses[which] = bound.upper
@@ -142,7 +141,7 @@ class Case:
         evidence.reasons[which[~bound.settled]] = f"{effort.draws:,} draws did not settle it, and more might"
         passed = bound.upper < limits
         exact = (bound.draws[passed] == 0) & has_exact_masses(self.model, self.nesting.noise)
-        evidence.grant(which[passed], np.where(exact, Verdict.PROVED, Verdict.CERTIFIED), method)
+        evidence.grant(which[passed], exact, method)
 
     def _proved_scales(self) -> Floats:
         usable, prover = self.usable, None if self._is_one_tree else self._prover

@@ -7,51 +7,53 @@ are right, so the estimate then learns on an enlarged set. A part of each round 
 worst point so far, which finds the pockets that trees and kernel machines have inside a set.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy.special import ndtri
 
-from withstand.arrays import Floats, Ints
+from withstand.arrays import Bools, Floats, Ints
 from withstand.engine.evidence import Batch
+from withstand.engine.methods import Attack, Case, Suspects
 from withstand.errors import InputError
-from withstand.models.black_box import BlackBox
-from withstand.perturbations.base import Region
+from withstand.perturbations.base import Parametrised
 from withstand.randomness import Stream, subkeys, uniforms
 
 _ROUNDS = 10
 _TRIES = 32  # a round
 _LEARNING = 20  # of those, on the edge around the estimate; one more follows the estimate itself
 
-Realise = Callable[[Ints, Floats], Floats]
+
+class EdgeSearch(Attack):
+    def lacks(self, case: Case) -> str | None:
+        no_rows = np.zeros((0, case.measure.schema.width))
+        return None if case.measure.parametrised(no_rows) else "its sets have no known shape"
+
+    def attack(self, case: Case, batch: Batch, budget: float) -> tuple[Suspects, Bools]:
+        sets = case.measure.parametrised(batch.rows)
+        assert sets is not None
+        rounds = _Rounds(case, sets, batch._replace(rows=sets.centres))
+        for number in range(round(_ROUNDS * budget)):
+            if rounds.found.all():
+                break
+            rounds.run_round(number)
+        found = np.flatnonzero(rounds.found)
+        points = sets.realise(found, rounds.worst[found]) if len(found) else batch.rows[found]
+        return Suspects(found, points, are_members=True), np.zeros(len(batch.rows), dtype=bool)
 
 
-def search_region(
-    model: BlackBox,
-    region: Region,
-    batch: Batch,
-    budget: float,
-    realise: Realise = lambda owners, points: points,
-) -> Floats:
-    """The worst point that was found in each row's set. `realise` turns points into model inputs."""
-    search = _Search(model, region, batch, realise)
-    for number in range(round(_ROUNDS * budget)):
-        if search.found.all():
-            break
-        search.run_round(number)
-    return realise(np.arange(len(batch.rows)), search.worst)
+class _Rounds:
+    """Keeps each row's worst point so far, and the estimate of its harmful direction."""
 
-
-class _Search:
-    def __init__(self, model: BlackBox, region: Region, batch: Batch, realise: Realise) -> None:
-        self.model, self.region, self.batch, self.realise = model, region, batch, realise
+    def __init__(self, case: Case, sets: Parametrised, batch: Batch) -> None:
+        region, realise = sets.region, sets.realise
+        self.case, self.region, self.batch, self.realise = case, region, batch, realise
         everyone = np.arange(len(batch.rows))
         self.keys = subkeys(batch.keys, Stream.SEARCH)
         self.worst = region.project(batch.rows, batch.rows)
-        self.has_scores = model.scores(realise(everyone[:1], self.worst[:1])) is not None
+        first = realise(everyone[:1], self.worst[:1])
+        self.has_scores = case.event.nearness(case.model, first, batch.labels[:1]) is not None
         self.badness = self._badness(everyone, self.worst[:, None])[:, 0]
         if self.has_scores:
-            self.badness[model.wrong(realise(everyone, self.worst), batch.labels)] = np.inf
+            self.badness[case.fails(realise(everyone, self.worst), batch.labels)] = np.inf
         self.found = self.badness > 0
         self.direction: Floats = np.zeros(batch.rows.shape)
         self.scale = np.ones(len(everyone))
@@ -119,17 +121,14 @@ class _Search:
         return self.region.project(rows, points.reshape(rows.shape)).reshape(points.shape)
 
     def _badness(self, active: Ints, points: Floats) -> Floats:
-        """Positive where the model is wrong. With scores, it is how far the best rival leads the label."""
-        owners = np.repeat(active, points.shape[1])
+        """Positive where the event happens. With scores, it grows with the event's nearness."""
+        case, owners = self.case, np.repeat(active, points.shape[1])
         inputs, labels = self.realise(owners, points.reshape(len(owners), -1)), self.batch.labels[owners]
-        scores = self.model.scores(inputs) if self.has_scores else None
-        if scores is None:
-            return np.where(self.model.wrong(inputs, labels), 1.0, -1.0).reshape(points.shape[:2])
-        own = self.model.codes(labels)[:, None] == np.arange(scores.shape[1])
-        scores = np.clip(np.nan_to_num(scores), -1e100, 1e100)
-        lead = np.where(own, -1e100, scores).max(axis=1) - np.where(own, scores, -1e100).max(axis=1)
+        lead = case.event.nearness(case.model, inputs, labels) if self.has_scores else None
+        if lead is None:
+            return np.where(case.fails(inputs, labels), 1.0, -1.0).reshape(points.shape[:2])
         # Scores need not agree with the labels, so the labels have the last word on a point that looks wrong.
         suspects = np.flatnonzero(lead >= 0)
-        wrong = self.model.wrong(inputs[suspects], labels[suspects])
+        wrong = case.fails(inputs[suspects], labels[suspects])
         lead[suspects] = np.where(wrong, lead[suspects] + 1e-300, -1e-300 / (1 + lead[suspects]))
         return np.asarray(lead.reshape(points.shape[:2]))

@@ -1,4 +1,4 @@
-"""A complete branch and bound for the least margin of the label over one rival.
+"""A complete branch and bound for the least value of one margin.
 
 A node of the search is a box of cells. Its bound is the sum of each tree's least leaf that meets the box. If
 those leaves have a point in common, the bound is attained. If not, the box is split at the threshold on which
@@ -11,17 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from withstand.arrays import Floats, Ints
-from withstand.engine.forest.pruning import TREES, Cells, Live, matters
+from withstand.engine.provers.forest.pruning import TREES, Cells, Live, Margin, matters
 from withstand.kernels import Index, inlined, subroutine
 from withstand.models.geometry import Trees
+from withstand.rounding import ALLOWANCE
 
 # How a search ends. The point that it leaves is replayed on the source model, unless it is SAFE.
 SAFE, SAFE_IF_RIGHT, FOUND, OPEN = 0, 1, 2, 3
 
-_REACH = 1 + 1e-9  # a ball's edge, with room for rounding
+_REACH = 1 + ALLOWANCE  # a ball's edge, with room for rounding
 
 
-class Search(NamedTuple):
+class Branching(NamedTuple):
     """The search's state."""
 
     low: Ints  # the box: each column's first and last cell
@@ -40,13 +41,13 @@ class Search(NamedTuple):
     counters: Ints
 
 
-_TRAIL, _WORK = 0, 1  # the entries of Search.counters
+_TRAIL, _WORK = 0, 1  # the entries of Branching.counters
 
 
-def new_search(cells: Cells, live: Live) -> Search:
+def new_branching(cells: Cells, live: Live) -> Branching:
     """Room for any search on these cells. Each change to the box drops a cell, which bounds the trail."""
     most, width, trees = len(cells.column), len(live.lower), len(live.root)
-    return Search(
+    return Branching(
         low=np.empty(width, np.int32),
         high=np.empty(width, np.int32),
         home=np.empty(width, np.int32),
@@ -66,7 +67,7 @@ def new_search(cells: Cells, live: Live) -> Search:
 
 @subroutine
 def start_row(
-    cells: Cells, row: Floats, radii: Floats, scale: float, norm: float, work: int, search: Search
+    cells: Cells, row: Floats, radii: Floats, scale: float, norm: float, work: int, search: Branching
 ) -> None:
     """Find the row's own cells and, for a ball of finite norm, what it costs to reach the others."""
     search.counters[_WORK] = work
@@ -78,26 +79,26 @@ def start_row(
         if norm < np.inf:
             for cell in range(cells.start[column], cells.start[column + 1]):
                 edge = cells.last[cell] if cell < home else cells.first[cell]
-                search.cost[cell] = (
-                    0.0 if cell == home else (abs(edge - row[column]) / (radii[column] * scale)) ** norm
-                )
+                reach = radii[column] * scale
+                cost = (abs(edge - row[column]) / reach) ** norm if norm > 0 else 1 / reach
+                search.cost[cell] = 0.0 if cell == home else cost
 
 
 @subroutine
 def least_margin(
-    trees: Trees, cells: Cells, live: Live, label: int, rival: int, fixed: float, doubt: float, search: Search
+    trees: Trees, cells: Cells, live: Live, margin: Margin, fixed: float, error: float, search: Branching
 ) -> int:
-    """Search for a point where `fixed` plus the leaves' worth is at most 0.
+    """Branching for a point where `fixed` plus the leaves' parts is at most 0.
 
-    Within twice `doubt` of zero, only the source model can tell. One such combination of leaves is left to it.
+    Within twice the rounding `error` of zero, only the source model can tell. It is left one such set of leaves.
     """
     count = 0
     for tree in range(live.size[TREES]):
-        if matters(trees, live, tree, label, rival):
+        if matters(trees, live, tree, margin):
             search.tree[count] = live.root[tree]
             count += 1
     _reset_box(cells, search)
-    if _greedy(live, search, count, fixed) < -2 * doubt and _distance(search) <= 1:
+    if _greedy(live, search, count, fixed) < -2 * error and _distance(search) <= 1:
         _choose_point(search)
         return FOUND
     _reset_box(cells, search)
@@ -118,7 +119,7 @@ def least_margin(
                 waiting, fresh = waiting + 1, False
                 continue
             _choose_point(search)
-            if doubt == 0 or bound < -2 * doubt:
+            if error == 0 or bound < -2 * error:
                 return FOUND
             alone = outcome == SAFE
             for tree in range(count):
@@ -133,14 +134,14 @@ def least_margin(
 
 
 @subroutine
-def _reset_box(cells: Cells, search: Search) -> None:
+def _reset_box(cells: Cells, search: Branching) -> None:
     search.counters[_TRAIL] = 0
     for column in range(len(search.low)):
         search.low[column], search.high[column] = cells.start[column], cells.start[column + 1] - 1
 
 
 @inlined
-def _narrow(search: Search, column: Index, cell: Index, left: bool) -> None:
+def _narrow(search: Branching, column: Index, cell: Index, left: bool) -> None:
     """Keep the part of the box on one side of the threshold after `cell`, which must cut it."""
     length = search.counters[_TRAIL]
     search.trail[length, 0], search.trail[length, 1] = column, search.low[column]
@@ -153,7 +154,7 @@ def _narrow(search: Search, column: Index, cell: Index, left: bool) -> None:
 
 
 @subroutine
-def _undo(search: Search, length: int) -> None:
+def _undo(search: Branching, length: int) -> None:
     for step in range(search.counters[_TRAIL] - 1, length - 1, -1):
         column = search.trail[step, 0]
         search.low[column], search.high[column] = search.trail[step, 1], search.trail[step, 2]
@@ -161,7 +162,7 @@ def _undo(search: Search, length: int) -> None:
 
 
 @inlined
-def _rank_leaves(live: Live, search: Search, tree: int) -> None:
+def _rank_leaves(live: Live, search: Branching, tree: int) -> None:
     """Find a tree's least leaf in the box, and the gap to the next."""
     least = second = np.inf
     node, best, top, visits = np.uint32(search.tree[tree]), np.uint32(0), 0, 0
@@ -175,9 +176,9 @@ def _rank_leaves(live: Live, search: Search, tree: int) -> None:
             top += left & (cell < search.high[column])
             node = np.uint32(node + 1 if left else live.right[node])
             continue
-        worth = live.worth[node]
-        best = node if worth < least else best
-        least, second = min(least, worth), min(second, max(least, worth))
+        part = live.margin[node]
+        best = node if part < least else best
+        least, second = min(least, part), min(second, max(least, part))
         if top == 0:
             break
         top -= 1
@@ -187,7 +188,7 @@ def _rank_leaves(live: Live, search: Search, tree: int) -> None:
 
 
 @inlined
-def _meets_box(live: Live, search: Search, leaf: Index) -> bool:
+def _meets_box(live: Live, search: Branching, leaf: Index) -> bool:
     node, meets = leaf, True
     while live.parent[np.uint32(node)] >= 0:
         split = np.uint32(live.parent[np.uint32(node)])
@@ -198,7 +199,7 @@ def _meets_box(live: Live, search: Search, leaf: Index) -> bool:
 
 
 @inlined
-def _enter(live: Live, search: Search, leaf: Index) -> None:
+def _enter(live: Live, search: Branching, leaf: Index) -> None:
     """Shrink the box to its part in a leaf that meets it."""
     node = leaf
     while live.parent[node] >= 0:
@@ -210,17 +211,17 @@ def _enter(live: Live, search: Search, leaf: Index) -> None:
 
 
 @subroutine
-def _greedy(live: Live, search: Search, count: int, fixed: float) -> float:
+def _greedy(live: Live, search: Branching, count: int, fixed: float) -> float:
     """The margin where each tree in turn gets its least leaf. Most broken rows need no more."""
     for tree in range(count):
         _rank_leaves(live, search, tree)
         _enter(live, search, search.best[tree])
-        fixed += live.worth[search.best[tree]]
+        fixed += live.margin[search.best[tree]]
     return fixed
 
 
 @subroutine
-def _settle(live: Live, search: Search, count: int, fixed: float, fresh: bool) -> float:
+def _settle(live: Live, search: Branching, count: int, fixed: float, fresh: bool) -> float:
     """The box's bound, after entering the forced leaves. Unless `fresh`, the box has only shrunk since."""
     while True:
         if _distance(search) > _REACH:
@@ -229,7 +230,7 @@ def _settle(live: Live, search: Search, count: int, fixed: float, fresh: bool) -
         for tree in range(count):
             if fresh or (search.gap[tree] < np.inf and not _meets_box(live, search, search.best[tree])):
                 _rank_leaves(live, search, tree)
-            bound += live.worth[np.uint32(search.best[tree])]
+            bound += live.margin[np.uint32(search.best[tree])]
         search.counters[_WORK] -= 2 * count + len(search.low)
         if bound > 0:
             return bound
@@ -246,7 +247,7 @@ def _settle(live: Live, search: Search, count: int, fixed: float, fresh: bool) -
 
 
 @inlined
-def _note_needs(live: Live, search: Search, count: int) -> None:
+def _note_needs(live: Live, search: Branching, count: int) -> None:
     for tree in range(count):
         if search.gap[tree] == np.inf:  # its leaf covers the box
             continue
@@ -262,7 +263,7 @@ def _note_needs(live: Live, search: Search, count: int) -> None:
 
 
 @subroutine
-def _split(search: Search) -> tuple[int, bool]:
+def _split(search: Branching) -> tuple[int, bool]:
     """The threshold that costs most on both sides, or −1 if the leaves agree; and whether left is the cheaper.
 
     This clears the needs.
@@ -288,7 +289,7 @@ def _split(search: Search) -> tuple[int, bool]:
 
 
 @subroutine
-def _meet(live: Live, search: Search, count: int) -> tuple[int, bool]:
+def _meet(live: Live, search: Branching, count: int) -> tuple[int, bool]:
     """Enter the least leaves, which agree, and return −1. If that leaves the ball, return a split instead."""
     length = search.counters[_TRAIL]
     for tree in range(count):
@@ -308,12 +309,12 @@ def _meet(live: Live, search: Search, count: int) -> tuple[int, bool]:
 
 
 @inlined
-def _nearest(search: Search, column: int) -> int:
+def _nearest(search: Branching, column: int) -> int:
     return int(min(max(search.home[column], search.low[column]), search.high[column]))
 
 
 @inlined
-def _distance(search: Search) -> float:
+def _distance(search: Branching) -> float:
     total = 0.0
     for column in range(len(search.low)):
         total += search.cost[np.uint32(_nearest(search, column))]
@@ -321,6 +322,6 @@ def _distance(search: Search) -> float:
 
 
 @subroutine
-def _choose_point(search: Search) -> None:
+def _choose_point(search: Branching) -> None:
     for column in range(len(search.low)):
         search.chosen[column] = _nearest(search, column)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from withstand.arrays import Keys
-from withstand.engine.device import Space
+from withstand.engine.device import UnitSets
 
 RUNS = 4
 STEPS = 12  # in a run
@@ -24,7 +24,7 @@ Logits = Callable[[Tensor], Tensor]
 class GradientSearch:
     """Keeps each row's worst position so far, the best rival's lead there, and whether it ever met a slope."""
 
-    def __init__(self, logits: Logits, space: Space, labels: Tensor, keys: Keys) -> None:
+    def __init__(self, logits: Logits, space: UnitSets, labels: Tensor, keys: Keys) -> None:
         self._logits, self._space, self._labels, self._keys = logits, space, labels, keys
         self.positions = space.origins()
         with torch.no_grad():

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from withstand.arrays import Floats, Ints
-from withstand.engine.forest.pruning import TREES, Cells, Live, matters, weigh
+from withstand.engine.provers.forest.pruning import TREES, Cells, Live, RowSet, margin_of, matters, weigh
 from withstand.kernels import Index, inlined, subroutine
 from withstand.models.cores.trees import Layout
 from withstand.models.geometry import Trees
@@ -31,7 +31,7 @@ _OFFSET = 2**15  # numbers are stored signed, since processors compare those in 
 _LANE, _CELL, _LEFT, _RIGHT, _SLOT = range(5)
 _ON_STACK, _TOTAL = -1, -1
 
-# A draw's state, which each rival can only raise. The odd ones are set aside.
+# A draw's state, which each margin can only raise. The odd ones are set aside.
 _RIGHT_DRAW, _ASIDE, _WRONG, _UNOWNED = range(4)
 
 
@@ -44,9 +44,11 @@ class Lanes(NamedTuple):
     words: Any  # the same memory as uint64
     limit: Any  # int16, for each cell: a number below this lies in it or before it
     remainder: Floats  # the numbers that it and the cells before it are owed, beyond those they own
-    rivals: Ints  # those still in play: (class, first step, last step, surely wrong below, surely right from)
+    margins: (
+        Ints  # those still in play: (which, first step, last step, surely wrong below, surely right from)
+    )
     steps: Ints
-    leaves: Any  # int16 (steps, 2): the rounded worth of a step's children
+    leaves: Any  # int16 (steps, 2): the rounded values of a step's children
     stack: Any  # int16 (depth, LANES); the last row is the total
     state: Any  # int16, for each draw
     aside: Ints  # (lanes, LANES): the cells of the draws that were set aside
@@ -57,14 +59,14 @@ class Lanes(NamedTuple):
     counts: Ints
 
 
-_USED, _RIVALS, _WAITING, ERRORS, DOUBTFUL = range(5)  # the entries of Lanes.counts
+_USED, _MARGINS, _WAITING, ERRORS, DOUBTFUL = range(5)  # the entries of Lanes.counts
 
 
-def new_lanes(trees: Trees, layout: Layout, cells: Cells, live: Live) -> Lanes:
+def new_lanes(trees: Trees, layout: Layout, cells: Cells, live: Live, margins: int) -> Lanes:
     """Room to sample any live trees that fit in `live`."""
     width, most = len(live.lower), len(cells.column)
     lanes = max(1, int(np.count_nonzero(np.diff(layout.cut_start))))
-    steps = min((len(live.cell) // 2 + 1) * (len(layout.base) - 1), _MOST_STEPS)
+    steps = min((len(live.cell) // 2 + 1) * margins, _MOST_STEPS)
     depth = min(len(live.pending), 4096) // 2 + 2
     words = np.empty((lanes, LANES // 4), np.uint64)
     return Lanes(
@@ -74,7 +76,7 @@ def new_lanes(trees: Trees, layout: Layout, cells: Cells, live: Live) -> Lanes:
         words=words,
         limit=np.empty(most, np.int16),
         remainder=np.empty(most),
-        rivals=np.empty((len(layout.base), 5), np.int64),
+        margins=np.empty((margins, 5), np.int64),
         steps=np.empty((steps, 5), np.int32),
         leaves=np.empty((steps, 2), np.int16),
         stack=np.empty((depth, LANES), np.int16),
@@ -116,26 +118,26 @@ def start_sampling(rules: Rules, row: Floats, cells: Cells, live: Live, lanes: L
 
 
 @subroutine
-def add_rival(
-    trees: Trees, live: Live, label: int, rival: int, least: float, most: float, doubt: float, lanes: Lanes
+def add_margin(
+    trees: Trees, live: Live, row: RowSet, which: int, least: float, most: float, error: float, lanes: Lanes
 ) -> bool:
-    """Turn the trees into steps, for margins from `least` to `most` that may be short by up to `doubt`.
+    """Turn the trees into steps, for a margin from `least` to `most` that may be short by up to `error`.
 
-    `live.worth` must be that of this rival. False if the trees are too many or too deep.
+    `live.margin` must be that of this margin. False if the trees are too many or too deep.
     """
-    number = lanes.counts[_RIVALS]
-    step = first = lanes.rivals[number - 1, 2] if number else 0
+    number = lanes.counts[_MARGINS]
+    step = first = lanes.margins[number - 1, 2] if number else 0
     unit = max(most - least, 1e-300) / max(_NUMBERS - 1 - live.size[TREES], 1)
     under = over = total = 0.0  # how far the true margin can lie from the rounded one; the greatest sum
     for tree in range(live.size[TREES]):
-        if not matters(trees, live, tree, label, rival):
+        if not matters(trees, live, tree, margin_of(row, which)):
             continue
         root, end = live.root[tree], live.root[tree + 1]
         if step + (end - root) // 2 > len(lanes.steps):
             return False
         floor = np.inf
         for node in range(root, end):
-            floor = min(floor, live.worth[node] if live.cell[node] < 0 else np.inf)
+            floor = min(floor, live.margin[node] if live.cell[node] < 0 else np.inf)
         height, low, high, tallest = 0, 0.0, 0.0, 0.0
         for node in range(end - 1, root - 1, -1):
             if live.cell[node] < 0:
@@ -143,7 +145,7 @@ def add_rival(
             for side in range(2):
                 child = live.right[node] if side else node + 1
                 is_leaf = live.cell[child] < 0
-                units = (live.worth[child] - floor) / unit if is_leaf else 0.0
+                units = (live.margin[child] - floor) / unit if is_leaf else 0.0
                 rounded = np.floor(units + 0.5)
                 low, high, tallest = (
                     min(low, units - rounded),
@@ -163,10 +165,10 @@ def add_rival(
                 return False
         under, over, total = under + low, over + high, total + tallest
     zero = -least / unit
-    lanes.rivals[number, 0], lanes.rivals[number, 1], lanes.rivals[number, 2] = rival, first, step
-    lanes.rivals[number, 3] = int(min(max(np.ceil(zero - doubt / unit - over - 1e-3), 0.0), _NUMBERS - 1))
-    lanes.rivals[number, 4] = int(min(max(np.floor(zero - under + 1e-3) + 1, 0.0), _NUMBERS))
-    lanes.counts[_RIVALS] += 1
+    lanes.margins[number, 0], lanes.margins[number, 1], lanes.margins[number, 2] = which, first, step
+    lanes.margins[number, 3] = int(min(max(np.ceil(zero - error / unit - over - 1e-3), 0.0), _NUMBERS - 1))
+    lanes.margins[number, 4] = int(min(max(np.floor(zero - under + 1e-3) + 1, 0.0), _NUMBERS))
+    lanes.counts[_MARGINS] += 1
     return total < _NUMBERS - 1
 
 
@@ -176,7 +178,7 @@ def draw(
     layout: Layout,
     cells: Cells,
     live: Live,
-    label: int,
+    row: RowSet,
     key: Any,
     start: int,
     end: int,
@@ -186,16 +188,16 @@ def draw(
     for first in range(start, end, LANES):
         count = min(LANES, end - first)
         _fill_numbers(cells, key, first, count, lanes)
-        for number in range(lanes.counts[_RIVALS]):
+        for number in range(lanes.counts[_MARGINS]):
             _judge(number, count, lanes)
         errors, aside = _tally(lanes.state, count)
         lanes.counts[ERRORS] += errors
         if lanes.counts[_WAITING] + aside > LANES:
-            _decide_exactly(trees, layout, live, label, lanes)
+            _decide_exactly(trees, layout, live, row, lanes)
         if aside:
             _set_aside(cells, key, first, count, lanes)
     if lanes.counts[_WAITING]:
-        _decide_exactly(trees, layout, live, label, lanes)
+        _decide_exactly(trees, layout, live, row, lanes)
 
 
 @subroutine
@@ -218,10 +220,10 @@ def _judge(number: int, count: int, lanes: Lanes) -> None:
     total, state = lanes.stack[-1], lanes.state
     for index in range(count):
         total[index] = -_OFFSET
-    first, last = lanes.rivals[number, 1], lanes.rivals[number, 2]
+    first, last = lanes.margins[number, 1], lanes.margins[number, 2]
     _run(lanes.steps[first:last], lanes.leaves[first:last], lanes.limit, lanes.numbers, count, lanes.stack)
-    wrong_below = np.int16(lanes.rivals[number, 3] - _OFFSET)
-    unsure_below = np.int16(min(lanes.rivals[number, 4], _NUMBERS - 1) - _OFFSET)  # no total is that large
+    wrong_below = np.int16(lanes.margins[number, 3] - _OFFSET)
+    unsure_below = np.int16(min(lanes.margins[number, 4], _NUMBERS - 1) - _OFFSET)  # no total is that large
     for index in range(count):
         found = (
             _WRONG if total[index] < wrong_below else _ASIDE if total[index] < unsure_below else _RIGHT_DRAW
@@ -300,19 +302,19 @@ def _set_aside(cells: Cells, key: Any, first: int, count: int, lanes: Lanes) -> 
 
 
 @subroutine
-def _decide_exactly(trees: Trees, layout: Layout, live: Live, label: int, lanes: Lanes) -> None:
-    """Run the same steps on the waiting draws with unrounded leaves, less their doubts and then plus them."""
+def _decide_exactly(trees: Trees, layout: Layout, live: Live, row: RowSet, lanes: Lanes) -> None:
+    """Run the same steps on the waiting draws with unrounded leaves, less their rounding bounds and then plus them."""
     count, total, state = lanes.counts[_WAITING], lanes.exact_stack[-1], lanes.exact_state
     for index in range(count):
         state[index] = _RIGHT_DRAW
-    for number in range(lanes.counts[_RIVALS]):
-        rival, first, last = lanes.rivals[number, 0], lanes.rivals[number, 1], lanes.rivals[number, 2]
+    for number in range(lanes.counts[_MARGINS]):
+        which, first, last = lanes.margins[number, 0], lanes.margins[number, 1], lanes.margins[number, 2]
         steps, leaves = lanes.steps[first:last], lanes.exact_leaves[first:last]
-        for doubt, finding in ((-1.0, _ASIDE), (1.0, _WRONG)):
-            fixed = weigh(trees, layout, live, label, rival, doubt)[0]
+        for side, finding in ((-1.0, _ASIDE), (1.0, _WRONG)):
+            fixed = weigh(trees, layout, live, margin_of(row, which), side)[0]
             for step in range(len(steps)):
-                leaves[step, 0] = live.worth[max(steps[step, _LEFT], 0)]
-                leaves[step, 1] = live.worth[max(steps[step, _RIGHT], 0)]
+                leaves[step, 0] = live.margin[max(steps[step, _LEFT], 0)]
+                leaves[step, 1] = live.margin[max(steps[step, _RIGHT], 0)]
             for index in range(count):
                 total[index] = fixed
             _run(steps, leaves, lanes.exact_limit, lanes.aside, count, lanes.exact_stack)

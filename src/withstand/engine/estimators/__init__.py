@@ -1,0 +1,1 @@
+"""Ways to find a row's error mass."""

@@ -1,0 +1,66 @@
+"""The words in which a measure describes itself."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from withstand.perturbations.laws import Rules
+
+EXACT = "exact"
+UNCHANGED = "Nothing changes: every column is exact."
+
+
+class Description(NamedTuple):
+    """How a row is changed."""
+
+    summary: str
+    rules: Sequence[str] = ()  # for each column of a table, if each has a size of its own
+    independent: bool = False  # whether the columns change independently
+
+
+def number(value: float) -> str:
+    """A size or a reading, to six figures."""
+    return f"{value:.6g}"
+
+
+def some(texts: Sequence[str], most: int = 4, separator: str = "; ") -> str:
+    rest = [f"and {len(texts) - most:,} more"] if len(texts) > most else []
+    return separator.join([*texts[:most], *rest])
+
+
+def name_of(function: Any) -> str:
+    """What a user's own map is called."""
+    name = getattr(function, "__name__", type(function).__name__)
+    return "a function" if name == "<lambda>" else name
+
+
+def rule_texts(rules: Rules, distinct: bool = False) -> list[str]:
+    """The rule of each column but for its swaps, or each of those rules once."""
+    table = np.column_stack(
+        [rules.below, rules.above, rules.relative, rules.sigma, rules.step, rules.minimum, rules.maximum]
+    )
+    return [_rule(*sizes) for sizes in (np.unique(table, axis=0) if distinct else table).tolist()]
+
+
+def _rule(
+    below: float, above: float, relative: float, sigma: float, step: float, least: float, most: float
+) -> str:
+    if sigma:
+        parts = [f"Gaussian noise with standard deviation {number(sigma)}"]
+    else:
+        sides = [f"{number(size)} {side}" for size, side in ((below, "lower"), (above, "higher")) if size]
+        absolute = f"up to {' or '.join(sides)}"
+        sizes = [f"up to ±{number(above)}" if below == above else absolute] if below or above else []
+        sizes += [f"up to ±{number(100 * relative)}% of the reading"] if relative else []
+        parts = [" plus ".join(sizes) + ", uniformly"] if sizes else []
+    if step and parts:
+        parts.append(f"in steps of {number(step)}")
+    if math.isfinite(least) and math.isfinite(most):
+        parts.append(f"kept from {number(least)} to {number(most)}")
+    elif math.isfinite(least) or math.isfinite(most):
+        parts.append(
+            f"never below {number(least)}" if math.isfinite(least) else f"never above {number(most)}"
+        )
+    return ", ".join(parts) or EXACT
