@@ -6,11 +6,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
 import withstand as ws
-from withstand.learners.parts.descent import Descent
-from withstand.learners.parts.halfspaces import Bodies, Clouds, Scaling
+from withstand.learners.halfspaces.descent import Descent
+from withstand.learners.halfspaces.row_sets import Bodies, Clouds, Scaling
 from withstand.learners.parts.surrogate import Surrogate
 from withstand.learners.parts.threads import Threads
-from withstand.learners.parts.training import TrainingSet
+from withstand.learners.parts.training_set import TrainingSet
 from withstand.losses import Ramp, WorstCase
 from withstand.perturbations.base import bind
 

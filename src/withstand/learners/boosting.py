@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from withstand.errors import check_count, check_share
-from withstand.learners.parts.base import RobustClassifier
-from withstand.learners.parts.bins import Bins, binned_boxes, binned_points
-from withstand.learners.parts.box_boosting import boost_boxes
-from withstand.learners.parts.growth import Tree
-from withstand.learners.parts.point_boosting import boost_points
-from withstand.learners.parts.rounds import Plan
+from withstand.learners.parts.robust_classifier import RobustClassifier
 from withstand.learners.parts.threads import Threads
-from withstand.learners.parts.training import Progress, TrainingSet
+from withstand.learners.parts.training_set import Progress, TrainingSet
+from withstand.learners.trees.bins import Bins, binned_boxes, binned_points
+from withstand.learners.trees.boosting_plan import Plan
+from withstand.learners.trees.box_boosting import boost_boxes
+from withstand.learners.trees.growth import Tree
+from withstand.learners.trees.point_boosting import boost_points
 from withstand.losses import Loss
 from withstand.models.geometry import Ensemble, join_trees
 from withstand.perturbations.base import Perturbation

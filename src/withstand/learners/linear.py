@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from withstand.arrays import Floats
-from withstand.learners.parts.base import RobustClassifier, check_number
-from withstand.learners.parts.descent import Descent
-from withstand.learners.parts.halfspaces import Bodies, Clouds, Scaling, Sets
+from withstand.learners.halfspaces.descent import Descent
+from withstand.learners.halfspaces.row_sets import Bodies, Clouds, Scaling, Sets
+from withstand.learners.parts.robust_classifier import RobustClassifier, check_number
 from withstand.learners.parts.threads import Threads
-from withstand.learners.parts.training import Progress, TrainingSet
+from withstand.learners.parts.training_set import Progress, TrainingSet
 from withstand.losses import Loss
 from withstand.models.geometry import Linear
 from withstand.perturbations.base import Perturbation

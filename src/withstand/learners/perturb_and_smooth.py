@@ -6,8 +6,8 @@ import numpy as np
 
 from withstand.data.schema import Schema
 from withstand.errors import InputError, check_count
-from withstand.learners.parts.base import RobustClassifier, as_table, encode_labels
-from withstand.learners.parts.smoothed import SmoothedLearner, fitted, fresh_copy
+from withstand.learners.parts.robust_classifier import RobustClassifier, as_table, encode_labels
+from withstand.learners.parts.smoothed_learner import SmoothedLearner, fitted, fresh_copy
 from withstand.learners.tree import RobustTreeClassifier
 from withstand.perturbations.base import Perturbation
 from withstand.randomness import Stream, row_keys, seed_from

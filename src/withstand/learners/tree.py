@@ -8,12 +8,12 @@ import numpy as np
 
 from withstand.arrays import Floats, Ints
 from withstand.errors import check_count
-from withstand.learners.parts.base import RobustClassifier, check_number
-from withstand.learners.parts.bins import MISSING, Bins, Bytes, binned_boxes, binned_points
-from withstand.learners.parts.growth import MAX_DEPTH, Growth, Items, Tree, grow, reached_leaves
-from withstand.learners.parts.pruning import Labelling, Landings
+from withstand.learners.parts.robust_classifier import RobustClassifier, check_number
 from withstand.learners.parts.threads import Threads
-from withstand.learners.parts.training import Progress, TrainingSet
+from withstand.learners.parts.training_set import Progress, TrainingSet
+from withstand.learners.trees.bins import MISSING, Bins, Bytes, binned_boxes, binned_points
+from withstand.learners.trees.growth import MAX_DEPTH, Growth, Items, Tree, grow, reached_leaves
+from withstand.learners.trees.pruning import Labelling, Landings
 from withstand.losses import Loss
 from withstand.models.geometry import Ensemble, join_trees
 from withstand.perturbations.base import Perturbation

@@ -11,7 +11,7 @@ from withstand.errors import InputError, check_count
 from withstand.losses import Threshold, WorstCase
 from withstand.theory.base import Fit, HypothesisClass, Problem
 from withstand.theory.hypotheses import Interval
-from withstand.theory.search import Search, Sweep, centred
+from withstand.theory.interval_search import Search, Sweep, centred
 from withstand.theory.spreads import Spread, spreads
 
 MAX_ROWS = 200_000

@@ -1,1 +1,1 @@
-"""What the linear, tree and boosting learners are made of."""
+"""What the learners share: base classes, input checks, the training set and the surrogate loss."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from withstand.arrays import Floats
-from withstand.learners.parts.growth import Tree
+from withstand.learners.trees.growth import Tree
 
 _LONGEST_STEP = 3.0  # in logits: a Newton step on a nearly flat loss would go much too far
 

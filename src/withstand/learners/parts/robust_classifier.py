@@ -23,7 +23,7 @@ from withstand.data.inputs import Signature, in_fitted_order
 from withstand.errors import InputError, check_count
 from withstand.learners.parts.encoding import Encoding
 from withstand.learners.parts.threads import Threads
-from withstand.learners.parts.training import Progress, TrainingSet
+from withstand.learners.parts.training_set import Progress, TrainingSet
 from withstand.learners.scoring import checked_loss, row_losses
 from withstand.limits import MAX_CLASSES
 from withstand.losses import Loss, Ramp, WorstCase

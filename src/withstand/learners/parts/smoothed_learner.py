@@ -11,7 +11,7 @@ from withstand.arrays import Floats, Labels
 from withstand.data.inputs import Signature, in_fitted_order
 from withstand.data.schema import Schema
 from withstand.errors import InputError, first_line, listing
-from withstand.learners.parts.base import RobustClassifier, as_table
+from withstand.learners.parts.robust_classifier import RobustClassifier, as_table
 from withstand.losses import WorstCase
 from withstand.models.black_box import BlackBox
 from withstand.models.importers.registry import plain_signature

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from withstand.arrays import Floats, Ints
 from withstand.kernels import inlined, kernel
-from withstand.learners.parts.bins import MISSING, Bytes
+from withstand.learners.trees.bins import MISSING, Bytes
 
 
 class Node(NamedTuple):

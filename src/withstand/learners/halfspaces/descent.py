@@ -6,10 +6,10 @@ import numpy as np
 from scipy.optimize import minimize
 
 from withstand.arrays import Floats
-from withstand.learners.parts.halfspaces import Sets
-from withstand.learners.parts.separation import separate
+from withstand.learners.halfspaces.row_sets import Sets
+from withstand.learners.halfspaces.separation import separate
 from withstand.learners.parts.surrogate import Surrogate
-from withstand.learners.parts.training import Progress, TrainingSet
+from withstand.learners.parts.training_set import Progress, TrainingSet
 from withstand.losses import WorstCase
 
 _SURROGATE_WEIGHT = 4.0  # gives a unit step about the slope of the logistic loss

@@ -12,7 +12,7 @@ import numpy as np
 
 from withstand.arrays import Floats, Ints
 from withstand.learners.parts.threads import Threads
-from withstand.learners.parts.training import TrainingSet
+from withstand.learners.parts.training_set import TrainingSet
 from withstand.losses import WorstCase
 from withstand.models.geometry import Linear
 from withstand.perturbations.ball import NormBall, vector_norms

@@ -13,10 +13,10 @@ from scipy.special import softmax
 
 from withstand.arrays import Floats, Ints
 from withstand.kernels import kernel
-from withstand.learners.parts.bins import Bins, Bytes
-from withstand.learners.parts.growth import Growth, Items, Tree, grow, reached_leaves, worst_of
-from withstand.learners.parts.rounds import Plan, feature_share
-from withstand.learners.parts.training import TrainingSet
+from withstand.learners.parts.training_set import TrainingSet
+from withstand.learners.trees.bins import Bins, Bytes
+from withstand.learners.trees.boosting_plan import Plan, feature_share
+from withstand.learners.trees.growth import Growth, Items, Tree, grow, reached_leaves, worst_of
 
 _WARM_UP = 0.3  # of the rounds, in which the loss turns from the logistic to the sigmoid
 _REFITS = 8

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.optimize import linprog, nnls
 
 from withstand.arrays import Floats, Ints
-from withstand.learners.parts.halfspaces import Bodies, Sets
+from withstand.learners.halfspaces.row_sets import Bodies, Sets
 
 _STEPS = 2000
 _VALUES = 5_000_000  # in the constraints that one step adds

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from withstand.arrays import Floats, Ints
 from withstand.kernels import kernel
 from withstand.learners.parts.threads import Threads
-from withstand.learners.parts.training import TrainingSet
+from withstand.learners.parts.training_set import TrainingSet
 
 Bytes = NDArray[np.uint8]
 

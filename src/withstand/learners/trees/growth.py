@@ -10,9 +10,9 @@ import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints
 from withstand.kernels import allocating_kernel, inlined, kernel
-from withstand.learners.parts import splits
-from withstand.learners.parts.bins import MISSING, Bins, Bytes
-from withstand.learners.parts.splits import Node, Split
+from withstand.learners.trees import splits
+from withstand.learners.trees.bins import MISSING, Bins, Bytes
+from withstand.learners.trees.splits import Node, Split
 from withstand.randomness import subkey, uniform
 
 MAX_DEPTH = 64

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from withstand.learners.parts import point_boosting
-from withstand.learners.parts.bins import MISSING, Bins
-from withstand.learners.parts.growth import Growth, Items, Tree, grow, reached_leaves
 from withstand.learners.parts.threads import Threads
+from withstand.learners.trees import point_boosting
+from withstand.learners.trees.bins import MISSING, Bins
+from withstand.learners.trees.growth import Growth, Items, Tree, grow, reached_leaves
 from withstand.models.geometry import Ensemble, join_trees
 
 

@@ -13,12 +13,12 @@ from scipy.special import logit
 
 from withstand.arrays import Floats, Ints
 from withstand.kernels import inlined, kernel
-from withstand.learners.parts.bins import MISSING, Bins, Bytes
-from withstand.learners.parts.growth import Growth, Items, Tree, grow
-from withstand.learners.parts.rounds import Plan, feature_share
 from withstand.learners.parts.surrogate import Surrogate
 from withstand.learners.parts.threads import Threads
-from withstand.learners.parts.training import TrainingSet
+from withstand.learners.parts.training_set import TrainingSet
+from withstand.learners.trees.bins import MISSING, Bins, Bytes
+from withstand.learners.trees.boosting_plan import Plan, feature_share
+from withstand.learners.trees.growth import Growth, Items, Tree, grow
 
 Singles = NDArray[np.float32]
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from withstand.arrays import Floats, Ints
-from withstand.learners.parts.growth import Tree
-from withstand.learners.parts.training import TrainingSet, sums_by
+from withstand.learners.parts.training_set import TrainingSet, sums_by
+from withstand.learners.trees.growth import Tree
 from withstand.losses import WorstCase
 
 _PASSES = 8

@@ -1,0 +1,1 @@
+"""Fitting halfspaces: by descent on a surrogate, or by separating the rows' sets."""

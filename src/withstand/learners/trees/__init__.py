@@ -1,0 +1,1 @@
+"""Growing, boosting and pruning trees on binned points and boxes."""
