@@ -62,3 +62,8 @@ def test_a_warp_is_covered_in_its_parameters():
 def test_refusals(arguments, cause):
     with pytest.raises(ws.InputError, match=cause):
         cover(**arguments)
+
+
+@pytest.mark.parametrize("name", ["FixedWarp", "Shift"])
+def test_pickles_find_the_maps_of_a_cover_at_their_first_path(name):
+    assert pickle.loads(f"cwithstand.perturbations.cover\n{name}\n.".encode()).__name__ == name

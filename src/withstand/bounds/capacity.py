@@ -7,7 +7,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -149,28 +148,27 @@ def of(model: Any, X: Any = None) -> Capacity:
     Trees are counted by the size that they reached. The data chose that size, so the result has a `penalty`.
     Give the training rows `X` if they have missing values, or if the model does not tell its columns.
     """
-    view, has_missing = _imported(model, X)
-    dimension, classes = view.schema.width, max(len(view.classes), 2)
-    if view.kind == "halfspaces":  # an imputed column adds a weight on being missing
-        return halfspaces(dimension * (2 if has_missing else 1), classes)
-    nodes = view.ensemble.trees
-    return _grown(dimension, max(len(nodes.roots), 1), int(np.count_nonzero(nodes.feature >= 0)), classes)
-
-
-def _imported(model: Any, X: Any) -> tuple[Any, bool]:
-    """The engine's view of a model. It lies above this package, so it is loaded only here."""
+    # These load numba and the importers, which a sample-size plan has no use for.
+    from withstand.models.cores.linear import Halfspaces
+    from withstand.models.cores.trees import Forest
+    from withstand.models.importing import as_model
     from withstand.perturbations.base import bind
     from withstand.perturbations.box import Box
 
     if X is None and not hasattr(model, "n_features_in_"):
         raise InputError("the model is not fitted, or does not tell its columns: give some rows X")
     measure, rows = bind(Box(0.0), np.zeros((1, model.n_features_in_)) if X is None else X)
-    view = import_module("withstand.models.importing").as_model(model, measure, rows)
-    if view.kind not in ("forest", "halfspaces"):
+    view = as_model(model, measure, rows)
+    if not isinstance(view, Forest | Halfspaces):
         raise InputError(f"the capacity of {view.name} is unknown: {view.reason or 'it shows no geometry'}")
     if view.tables or measure.schema.categories:
         raise InputError("capacity is counted for numeric columns only: encode categories in advance")
-    return view, bool(np.isnan(rows).any())
+    assert view.classes is not None
+    dimension, classes = view.schema.width, max(len(view.classes), 2)
+    if isinstance(view, Halfspaces):  # an imputed column adds a weight on being missing
+        return halfspaces(dimension * (2 if np.isnan(rows).any() else 1), classes)
+    nodes = view.ensemble.trees
+    return _grown(dimension, max(len(nodes.roots), 1), int(np.count_nonzero(nodes.feature >= 0)), classes)
 
 
 def _grown(dimension: int, count: int, splits: int, classes: int) -> Capacity:

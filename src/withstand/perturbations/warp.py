@@ -14,6 +14,7 @@ from withstand.perturbations.ball import Ball
 from withstand.perturbations.base import Measure, Parametrised, Perturbation, Region, check_size
 from withstand.perturbations.box import Box, Gaussian
 from withstand.perturbations.finite import Finite, call_map
+from withstand.perturbations.grids import fixed_warps, growth_and_spacing
 from withstand.perturbations.images import PARAMETER_COUNTS, ImageWarp
 from withstand.perturbations.wording import Description, name_of
 
@@ -84,9 +85,9 @@ class Warp(Perturbation):
         >>> len(Warp.image(rotation=10).cover(gamma=1.0).functions)
         4
         """
-        from withstand.perturbations.cover import cover  # which imports this module
-
-        return cover(self, spacing=spacing, gamma=gamma)
+        growth, share = growth_and_spacing(spacing, gamma)
+        grown = self if gamma is None else self.scaled(growth)
+        return Finite(fixed_warps(grown.function, grown._parameters(), share))
 
     def _parameters(self) -> Region:
         sizes = self.over.get_params()
