@@ -2,11 +2,6 @@
 
 import math
 import sys
-from contextlib import suppress
-from numbers import Real
-from typing import Any
-
-from withstand.errors import InputError
 
 LN2 = math.log(2)
 _LOG_LARGEST = math.log(sys.float_info.max)
@@ -46,11 +41,3 @@ def scientific(log_value: float, digits: int = 3) -> str:
     exponent, fraction = divmod(log_value / math.log(10), 1)
     mantissa, carry = f"{10**fraction:.{digits - 1}e}".split("e")
     return f"{float(mantissa):g}e{int(exponent) + int(carry):+d}"
-
-
-def check_positive(name: str, value: Any, *, zero: bool = False) -> float:
-    """`value` as a finite float above 0; `zero` admits 0."""
-    with suppress(OverflowError):
-        if isinstance(value, Real) and (0 < float(value) < math.inf or (zero and value == 0)):
-            return float(value)
-    raise InputError(f"{name} must be a finite number {'of at least' if zero else 'above'} 0, not {value!r}")

@@ -6,6 +6,7 @@ ln(1/ρ) and not with 1/ρ². Nothing is really drawn. docs/bounds.md has the pr
 
 import math
 import sys
+from functools import partial
 
 from scipy.optimize import brentq
 
@@ -41,16 +42,17 @@ def prerm(vc: int | Capacity, rho: float, rho_star: float, sharp: bool = True) -
             f"rho_star must be below rho, but {rho_star} is not below {rho}: at rho itself no proper learner "
             "has a guarantee"
         )
-    words = (
+    guarantee = partial(
+        minimiser_guarantee,
         f"PRERM at ρ* = {rho_star:g}",
-        "RST 5.2" + " sharper" * sharp,
+        "RST 5.2 sharper" if sharp else "RST 5.2",
         f"the learner's risk at ρ = {rho:g} is at most the best risk at ρ* = {rho_star:g} plus the excess",
-        (exact_minimiser(f"Threshold({rho_star:g})"),),
+        exact_minimiser(f"Threshold({rho_star:g})"),
+        capacity=as_capacity(vc),
     )
     if sharp:
-        draws = imaginary_draws(LN2 - 2 * math.log(gap))
-        return minimiser_guarantee(words, as_capacity(vc), log_maps=draws, slack=2)
-    return minimiser_guarantee(words, as_capacity(vc), log_factor=-math.log(gap))
+        return guarantee(log_maps=imaginary_draws(LN2 - 2 * math.log(gap)), slack=2)
+    return guarantee(log_factor=-math.log(gap))
 
 
 def rerm(vc: int | Capacity, rho: float, sharp: bool = True, realizable: bool = False) -> Guarantee:
@@ -63,7 +65,7 @@ def rerm(vc: int | Capacity, rho: float, sharp: bool = True, realizable: bool = 
     (117250, True)
     """
     capacity, log_rate = as_capacity(vc), -math.log(check_share("rho", rho))
-    source = "RST 5.3" + " sharper" * sharp
+    source = "RST 5.3 sharper" if sharp else "RST 5.3"
     if realizable and not sharp:
         raise InputError("the realizable form of rerm exists only with sharp=True")
     if realizable:
@@ -77,30 +79,32 @@ def rerm(vc: int | Capacity, rho: float, sharp: bool = True, realizable: bool = 
             ),
             _size=imaginary_draws(log_rate),
         )
-    words = (
+    guarantee = partial(
+        minimiser_guarantee,
         "RERM",
         source,
         f"the learner's risk at ρ = {rho:g} is at most the best worst-case risk plus the excess",
-        (exact_minimiser("the worst-case loss"), _ONE_MEASURE),
+        exact_minimiser("the worst-case loss"),
+        _ONE_MEASURE,
+        capacity=capacity,
     )
     if sharp:
-        return minimiser_guarantee(words, capacity, log_maps=imaginary_draws(log_rate), slack=1)
-    return minimiser_guarantee(words, capacity, log_factor=log_rate)
+        return guarantee(log_maps=imaginary_draws(log_rate), slack=1)
+    return guarantee(log_factor=log_rate)
 
 
 def finite_maps(vc: int | Capacity, maps: int) -> Guarantee:
     """With K maps, ERM on the worst-case loss or on any ρ-loss has excess a(n, K) + 2b(δ)."""
     log_maps = math.log(check_count("the number of maps", maps))
-    words = (
+    return minimiser_guarantee(
         "ERM, finitely many maps",
         "RST §5.3",
         "the learner's risk is at most the best model's plus the excess",
-        (
-            exact_minimiser("the worst-case loss, or a ρ-loss,"),
-            f"The perturbation has at most {maps:,} maps.",
-        ),
+        exact_minimiser("the worst-case loss, or a ρ-loss,"),
+        f"The perturbation has at most {maps:,} maps.",
+        capacity=as_capacity(vc),
+        log_maps=lambda rows: log_maps,
     )
-    return minimiser_guarantee(words, as_capacity(vc), log_maps=lambda rows: log_maps)
 
 
 def tolerant_rerm(
@@ -130,18 +134,17 @@ def tolerant_rerm(
         )
     else:
         raise InputError("tolerant_rerm takes either cover_size, or both dimension and gamma")
-    words = (
+    return minimiser_guarantee(
         "Tolerant RERM",
         "RST 5.4",
         "the learner's worst-case risk on the smaller set is at most the best on the larger plus the excess",
-        (
-            exact_minimiser(
-                "the worst-case loss on the larger set" + (", or on that cover," if cover_size else "")
-            ),
-            nice,
+        exact_minimiser(
+            f"the worst-case loss on the larger set{', or on that cover,' if cover_size else ''}"
         ),
+        nice,
+        capacity=as_capacity(vc),
+        log_maps=lambda rows: log_cover,
     )
-    return minimiser_guarantee(words, as_capacity(vc), log_maps=lambda rows: log_cover)
 
 
 def rho_for_rows(
@@ -156,7 +159,8 @@ def rho_for_rows(
     """
     capacity, n = as_capacity(vc), check_count("n", n, most=10**18)
     confidence = capacity.penalty - math.log(check_share("delta", delta))
-    room = check_share("excess", excess, one=True) - 2 * exp(log_hoeffding(n, confidence)) - sharp / n
+    slack = 1 / n if sharp else 0.0
+    room = check_share("excess", excess, one=True) - 2 * exp(log_hoeffding(n, confidence)) - slack
     log_rho = 0.0
     if room > exp(log_massart(capacity, n)):
         log_rho = _log_sharp_rho(capacity, n, room) if sharp else log_massart(capacity, n) - math.log(room)

@@ -6,10 +6,11 @@ import numpy as np
 
 from withstand.arrays import Floats
 from withstand.bounds.capacity import Capacity
+from withstand.bounds.checks import check_loss
 from withstand.bounds.guarantee import Guarantee
 from withstand.bounds.logs import LN2, log_sum
 from withstand.bounds.terms import exact_minimiser, log_hoeffding
-from withstand.bounds.uniform import check_loss, uniform_convergence
+from withstand.bounds.uniform import uniform_convergence
 from withstand.errors import InputError
 from withstand.losses import Loss, Ramp, Threshold, WorstCase
 

@@ -45,9 +45,11 @@ def exact_minimiser(loss: str) -> str:
 
 
 def minimiser_guarantee(
-    words: tuple[str, str, str, tuple[str, ...]],
+    name: str,
+    source: str,
+    claim: str,
+    *assumptions: str,
     capacity: Capacity,
-    *,
     log_factor: float = 0.0,
     log_maps: Size = lambda rows: 0.0,
     slack: int = 0,
@@ -62,7 +64,6 @@ def minimiser_guarantee(
             log(slack) - math.log(n),
         )
 
-    name, source, claim, assumptions = words
     return Guarantee(
         name,
         source,

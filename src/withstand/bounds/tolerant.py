@@ -7,9 +7,10 @@ The attack set U, the smoothing set W and the reference set V are balls of radiu
 import math
 
 from withstand.bounds.capacity import Capacity, as_capacity
+from withstand.bounds.checks import check_positive
 from withstand.bounds.covers import log_volume_ratio
 from withstand.bounds.guarantee import IN_ADVANCE, INDEPENDENT, Guarantee
-from withstand.bounds.logs import LN2, check_positive, log, log_sum
+from withstand.bounds.logs import LN2, log, log_sum
 from withstand.bounds.relaxed import imaginary_draws
 from withstand.bounds.terms import basics, exact_minimiser, log_consistent, log_hoeffding, minimiser_guarantee
 from withstand.errors import check_count
@@ -33,7 +34,7 @@ def perturb_and_smooth(vc: int | Capacity, dimension: float, gamma: float, sharp
     log_factor = math.log(2 if sharp else 3) + log_volume_ratio(dimension, gamma)
     return Guarantee(
         "Perturb-and-smooth",
-        "APU 10" + " sharper" * sharp,
+        "APU 10 sharper" if sharp else "APU 10",
         _RISK,
         (
             f"Each row is replaced by one uniform draw from its ball of radius {1 + gamma:g}r.",
@@ -49,13 +50,16 @@ def perturb_and_smooth(vc: int | Capacity, dimension: float, gamma: float, sharp
 def rerm_and_smooth(vc: int | Capacity, dimension: float, gamma: float) -> Guarantee:
     """Minimise the worst case on V, then smooth: the excess is a(n, K) + 2b(δ) + 1/n, for K = ⌈2κ·ln n⌉."""
     draws = imaginary_draws(LN2 + log_volume_ratio(dimension, gamma))
-    words = (
+    return minimiser_guarantee(
         "RERM-and-smooth",
         "RST 5.3, APU 11",
         _competition(gamma),
-        (exact_minimiser(f"the worst-case loss at radius {1 + gamma:g}r"), _EXACT_VOTE),
+        exact_minimiser(f"the worst-case loss at radius {1 + gamma:g}r"),
+        _EXACT_VOTE,
+        capacity=as_capacity(vc),
+        log_maps=draws,
+        slack=1,
     )
-    return minimiser_guarantee(words, as_capacity(vc), log_maps=draws, slack=1)
 
 
 def compression(vc: int | Capacity, dimension: float, gamma: float, realizable: bool = False) -> Guarantee:

@@ -3,8 +3,9 @@
 import math
 
 from withstand.bounds.capacity import Capacity, as_capacity
+from withstand.bounds.checks import check_loss, check_positive
 from withstand.bounds.guarantee import IN_ADVANCE, INDEPENDENT, Guarantee
-from withstand.bounds.logs import LN2, check_positive, log, log_sum
+from withstand.bounds.logs import LN2, log, log_sum
 from withstand.bounds.terms import basics, exact_minimiser, log_hoeffding, log_massart, minimiser_guarantee
 from withstand.errors import InputError, check_count
 from withstand.losses import Loss
@@ -65,13 +66,15 @@ def lipschitz_erm(vc: int | Capacity, loss: Loss) -> Guarantee:
     >>> lipschitz_erm(3, Squared()).rows_needed(0.1)
     660331
     """
-    words = (
+    return minimiser_guarantee(
         f"ERM on {loss!r}",
         "RST 4.2",
         "the learner's risk is at most the best model's plus the excess",
-        (exact_minimiser(repr(loss)),),
+        exact_minimiser(repr(loss)),
+        capacity=as_capacity(vc),
+        log_factor=_log_slope(loss),
+        span=loss.range,
     )
-    return minimiser_guarantee(words, as_capacity(vc), log_factor=_log_slope(loss), span=loss.range)
 
 
 def finite_class(size: int) -> Guarantee:
@@ -85,13 +88,6 @@ def finite_class(size: int) -> Guarantee:
         _excess=lambda n, confidence, _: LN2 + log_hoeffding(n, confidence + log_size),
         _deviation=lambda n, confidence, _: log_hoeffding(n, confidence + log_size),
     )
-
-
-def check_loss(loss: object) -> Loss:
-    """Refuse what is not one of `ws.losses`."""
-    if not isinstance(loss, Loss):
-        raise InputError(f"the loss must be one of ws.losses, such as Ramp(0.01), not {loss!r}")
-    return loss
 
 
 def _log_slope(loss: Loss) -> float:

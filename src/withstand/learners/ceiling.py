@@ -48,6 +48,7 @@ def forced_errors(measure: Measure, rows: Floats, labels: Ints) -> int | None:
     if isinstance(measure, Family):
         matched = _matched(_shared_images(measure, rows, labels), len(rows))
     elif isinstance(measure, Independent | NormBall) and measure.bounded:
+        # Not any `Region`: sets of another shape may be apart although their hulls meet.
         matched = _match_neighbours(measure, rows, labels)
     else:
         return None

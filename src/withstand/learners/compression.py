@@ -20,7 +20,8 @@ from withstand.engine.evidence import Batch
 from withstand.errors import InputError, check_count, check_share
 from withstand.learners.compression_boosting import Booster, Inflated, Member
 from withstand.learners.linear import RobustLinearClassifier
-from withstand.learners.parts.robust_classifier import RobustClassifier, as_table, encode_labels
+from withstand.learners.parts.input_checks import as_table, encode_labels
+from withstand.learners.parts.robust_classifier import RobustClassifier
 from withstand.learners.parts.smoothed_learner import SmoothedLearner, fitted, fresh_copy
 from withstand.limits import MAX_DRAWS
 from withstand.models.importing import as_model

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from withstand.arrays import Floats
+from withstand.bounds.checks import check_positive
 from withstand.learners.halfspaces.descent import Descent
 from withstand.learners.halfspaces.row_sets import Bodies, Clouds, Scaling, Sets
-from withstand.learners.parts.robust_classifier import RobustClassifier, check_number
+from withstand.learners.parts.robust_classifier import RobustClassifier
 from withstand.learners.parts.threads import Threads
 from withstand.learners.parts.training_set import Progress, TrainingSet
 from withstand.losses import Loss
@@ -73,7 +74,7 @@ class RobustLinearClassifier(RobustClassifier):
         return bias[1:] - bias[:1] if len(bias) == 2 else bias
 
     def _fit_core(self, data: TrainingSet, threads: Threads, progress: Progress) -> Linear:
-        ridge = 1 / check_number("C", self.C, zero=False)
+        ridge = 1 / check_positive("C", self.C)
         chances = data.chances(self.draws, _MEMORY // (4 * data.width + 16 * data.classes), _MOST_DRAWS)
         data.encoding.fill = _means(data)
         if np.count_nonzero(data.class_shares) == 1:

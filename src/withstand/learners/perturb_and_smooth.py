@@ -6,7 +6,8 @@ import numpy as np
 
 from withstand.data.schema import Schema
 from withstand.errors import InputError, check_count
-from withstand.learners.parts.robust_classifier import RobustClassifier, as_table, encode_labels
+from withstand.learners.parts.input_checks import as_table, encode_labels
+from withstand.learners.parts.robust_classifier import RobustClassifier
 from withstand.learners.parts.smoothed_learner import SmoothedLearner, fitted, fresh_copy
 from withstand.learners.tree import RobustTreeClassifier
 from withstand.perturbations.base import Perturbation

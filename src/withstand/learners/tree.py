@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from withstand.arrays import Floats, Ints
+from withstand.bounds.checks import check_positive
 from withstand.errors import check_count
-from withstand.learners.parts.robust_classifier import RobustClassifier, check_number
+from withstand.learners.parts.robust_classifier import RobustClassifier
 from withstand.learners.parts.threads import Threads
 from withstand.learners.parts.training_set import Progress, TrainingSet
 from withstand.learners.trees.bins import MISSING, Bins, Bytes, binned_boxes, binned_points
@@ -72,7 +73,7 @@ class RobustTreeClassifier(RobustClassifier):
     def _fit_core(self, data: TrainingSet, threads: Threads, progress: Progress) -> Ensemble:
         depth = MAX_DEPTH if self.max_depth is None else self.max_depth
         growth = Growth(check_count("max_depth", depth, most=MAX_DEPTH), ridge=1e-6)
-        pruning = check_number("pruning", self.pruning)
+        pruning = check_positive("pruning", self.pruning, zero=True)
         chances = data.chances(self.draws, _MEMORY // (data.width + 64), _MOST_DRAWS)
         if data.by_hull or data.is_still:
             bins, low, high = binned_boxes(data, MISSING, threads)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from withstand.arrays import Bools, Floats, Labels
-from withstand.bounds.uniform import check_loss
+from withstand.bounds.checks import check_loss
 from withstand.data.containers import label_array
 from withstand.errors import InputError, listing
 from withstand.losses import Average, Exponential, Hinge, Loss, Ramp, Squared, Threshold, WorstCase

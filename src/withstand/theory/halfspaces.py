@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, linprog, milp
 
 from withstand.arrays import Bools, Floats
-from withstand.bounds.logs import check_positive
+from withstand.bounds.checks import check_positive
 from withstand.errors import InputError, check_count
 from withstand.perturbations.finite import Family
 from withstand.perturbations.independent import Independent

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from withstand.arrays import Bools, Ints
-from withstand.bounds.logs import check_positive
+from withstand.bounds.checks import check_positive
 from withstand.errors import InputError, check_count
 from withstand.perturbations.base import bind
 from withstand.perturbations.finite import Family, Finite

@@ -4,7 +4,6 @@ Every loss here falls for a positive row, and rises for a negative one, as the i
 """
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -20,24 +19,6 @@ MAX_CUTS = 4_000_000
 _NUDGE = 1e-9  # of an error mass: a cut this far to each side of ρ does not depend on rounding
 
 
-class Spread(Protocol):
-    """The rows along one column."""
-
-    @property
-    def size(self) -> int:
-        """The numbers that one interval's losses take to compute."""
-
-    @property
-    def curved(self) -> bool:
-        """Whether the least loss can lie between cuts. The loss is then convex there."""
-
-    def losses(self, lower: Floats, upper: Floats) -> Floats:
-        """Each row's loss. The ends broadcast to (intervals, rows)."""
-
-    def cuts(self, two_sided: bool) -> Floats:
-        """Sorted points among which the best interval has its ends, for any weights on the rows."""
-
-
 @dataclass(eq=False)
 class Spans:
     """Each row is spread evenly from `start` to `end`."""
@@ -50,13 +31,16 @@ class Spans:
 
     @property
     def size(self) -> int:
+        """The numbers that one interval's losses take to compute."""
         return len(self.start)
 
     @property
     def curved(self) -> bool:
+        """Whether the least loss can lie between cuts. The loss is then convex there."""
         return isinstance(self.loss, Squared | Exponential)
 
     def losses(self, lower: Floats, upper: Floats) -> Floats:
+        """Each row's loss. The ends broadcast to (intervals, rows)."""
         if isinstance(self.loss, WorstCase):
             escapes = (self.start <= lower) | (self.end > upper)
             enters = (self.end > lower) & (self.start <= upper) & (lower < upper)
@@ -66,7 +50,9 @@ class Spans:
         return self.loss._value(np.where(self.positive, np.minimum(below + (1 - up_to), 1.0), inside))
 
     def cuts(self, two_sided: bool) -> Floats:
-        """A row's loss bends or jumps where an end passes one of its ends or quantiles. It also does so
+        """Sorted points among which the best interval has its ends, for any weights on the rows.
+
+        A row's loss bends or jumps where an end passes one of its ends or quantiles. It also does so
         where an interval inside the row reaches a certain length, which puts the other end at that distance.
         """
         levels = self._levels()[:, None]
@@ -86,9 +72,9 @@ class Spans:
     def _levels(self) -> Floats:
         if isinstance(self.loss, Threshold):
             return np.clip(self.loss.rho + np.array([-_NUDGE, 0.0, _NUDGE]), 0, 1)
-        return np.array(
-            [self.loss.rho_star, self.loss.rho] if isinstance(self.loss, Ramp) else [], np.float64
-        )
+        if isinstance(self.loss, Ramp):
+            return np.array([self.loss.rho_star, self.loss.rho], np.float64)
+        return np.empty(0)
 
     def _share_up_to(self, limit: Floats) -> Floats:
         share = (np.clip(limit, self.start, self.end) - self.start) / np.where(self.width > 0, self.width, 1)
@@ -97,7 +83,7 @@ class Spans:
 
 @dataclass(eq=False)
 class Atoms:
-    """Each row lands on one of its `points`, with the same `chances` for every row."""
+    """Each row lands on one of its `points`, with the same `chances` for every row. See `Spans`."""
 
     points: Floats
     chances: Floats
@@ -120,6 +106,9 @@ class Atoms:
     def cuts(self, two_sided: bool) -> Floats:
         ends = np.concatenate([self.points, np.nextafter(self.points, -np.inf)], axis=None)
         return np.concatenate([[-np.inf], np.unique(ends), [np.inf]])
+
+
+Spread = Spans | Atoms  # the rows along one column
 
 
 def spreads(problem: Problem, positive: Bools, columns: list[int], two_sided: bool) -> list[Spread]:

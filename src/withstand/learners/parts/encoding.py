@@ -49,7 +49,7 @@ class Encoding:
         levels, categories = self.levels.copy(), {}
         for column, known in self.categories.items():
             own = np.flatnonzero((self.columns == column) & (self.levels >= 0))
-            categories[column] = [_plain(known[int(level)]) for level in self.levels[own]]
+            categories[column] = [_as_builtin(known[int(level)]) for level in self.levels[own]]
             levels[own] = np.arange(len(own))
         return type(self)(self.shape, self.names, categories, self.columns, levels, self.fill)
 
@@ -103,5 +103,5 @@ def _levels(codes: Floats, weights: Floats) -> list[float]:
     return seen.tolist() or [np.nan]
 
 
-def _plain(value: Any) -> Any:
+def _as_builtin(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value

@@ -1,31 +1,32 @@
-"""What the three robust learners share: their checks, their predictions and their geometry."""
+"""What the three robust learners share: the steps of a fit, their predictions and their geometry."""
 
-import math
 from abc import abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_array, column_or_1d
+from sklearn.utils import Tags
 from sklearn.utils.class_weight import compute_sample_weight
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from withstand.arrays import Floats, Ints, Labels
-from withstand.data.containers import from_sparse, label_array, unpack
+from withstand.arrays import Floats, Labels
+from withstand.bounds.checks import check_positive
+from withstand.data.containers import label_array
 from withstand.data.inputs import Signature, in_fitted_order
-from withstand.errors import InputError, check_count
+from withstand.errors import InputError
 from withstand.learners.parts.encoding import Encoding
+from withstand.learners.parts.input_checks import (
+    as_input_error,
+    as_table,
+    check_width,
+    encode_labels,
+    remember_columns,
+)
 from withstand.learners.parts.threads import Threads
 from withstand.learners.parts.training_set import Progress, TrainingSet
 from withstand.learners.scoring import checked_loss, row_losses
-from withstand.limits import MAX_CLASSES
 from withstand.losses import Loss, Ramp, WorstCase
 from withstand.models.geometry import Ensemble, Geometry, Linear, winners
 from withstand.models.importers.registry import plain_signature
@@ -65,10 +66,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         with Threads(self.n_jobs) as threads:
             self.core_ = self._fit_core(data, threads, report)
         self.classes_, self.encoding_ = classes, data.encoding.compact()
-        self.n_features_in_ = measure.schema.shape[0]
-        self.__dict__.pop("feature_names_in_", None)
-        if measure.schema.names and all(isinstance(name, str) for name in measure.schema.names):
-            self.feature_names_in_ = np.array(measure.schema.names, dtype=object)
+        remember_columns(self, measure.schema)
         report(1.0)
         return self
 
@@ -128,11 +126,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self)
         X = as_table(X)
-        if isinstance(X, np.ndarray) and X.shape[1] != self.n_features_in_:
-            raise InputError(
-                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input"
-            )
+        check_width(self, X)
         return self.core_.scores(self.encoding_.transform(X))
 
     def _loss(self) -> Loss:
@@ -143,7 +137,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
 
     def _training_set(self, X: Any) -> Perturbation:
         """The perturbation that is trained on: the user's, grown by 1 + γ, or a cover of that."""
-        gamma = check_number("gamma", self.gamma)
+        gamma = check_positive("gamma", self.gamma, zero=True)
         perturbation = self._perturbation()
         if self.cover:
             return cover(perturbation, X, gamma=gamma)
@@ -152,7 +146,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         return perturbation
 
     def _weights(self, labels: Labels, sample_weight: Any) -> Floats:
-        with _as_input_error("the weights"):
+        with as_input_error("the weights"):
             weights = np.ones(len(labels)) if sample_weight is None else np.array(sample_weight, np.float64)
             if weights.shape != labels.shape:
                 raise ValueError(f"there are {len(labels):,} rows, but they have shape {weights.shape}")
@@ -165,47 +159,3 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
             raise InputError("the weights must be finite, not negative, and not all zero")
         return weights
-
-
-def check_number(name: str, value: Any, *, zero: bool = True) -> float:
-    """`value` as a finite float above 0, or at 0 if `zero` admits that."""
-    if not (isinstance(value, Real) and 0 <= float(value) < math.inf and (zero or value != 0)):
-        raise InputError(f"{name} must be a number {'of at least' if zero else 'above'} 0, not {value!r}")
-    return float(value)
-
-
-@contextmanager
-def _as_input_error(subject: str) -> Iterator[None]:
-    """Turn scikit-learn's refusal into one of ours: one line, without the array that it may quote."""
-    try:
-        yield
-    except ValueError as error:
-        lines = [line for line in str(error).splitlines() if line[:1].isupper()] or str(error).splitlines()
-        raise InputError(f"{subject} cannot be used: {' '.join(lines)}") from error
-
-
-def as_table(X: Any) -> Any:
-    """A frame as it is, and anything else as an array, by scikit-learn's rules."""
-    if hasattr(X, "columns"):
-        return X
-    if sparse.issparse(X):
-        return from_sparse(unpack(X)[1], 0.0)
-    if isinstance(X, list | tuple) and len(X) and isinstance(X[0], list | tuple):
-        mixed = any(isinstance(value, str | None) for row in X for value in row)
-        X = np.array(X, dtype=object) if mixed else X
-    with _as_input_error("the data"):
-        return check_array(X, dtype=None, ensure_all_finite=False, allow_nd=True)
-
-
-def encode_labels(y: Any, count: int) -> tuple[Labels, Ints]:
-    with _as_input_error("the labels"):
-        y = column_or_1d(y, warn=True)
-    y = label_array(y, count)
-    with _as_input_error("the labels"):
-        try:
-            classes, labels = np.unique(y, return_inverse=True)
-        except TypeError:
-            raise ValueError("They mix text and numbers.") from None
-        check_count("the number of classes", len(classes), most=MAX_CLASSES)
-        check_classification_targets(classes[:20] if classes.dtype.kind != "f" else y)
-    return classes, labels.astype(np.int64)

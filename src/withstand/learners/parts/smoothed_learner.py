@@ -11,7 +11,8 @@ from withstand.arrays import Floats, Labels
 from withstand.data.inputs import Signature, in_fitted_order
 from withstand.data.schema import Schema
 from withstand.errors import InputError, first_line, listing
-from withstand.learners.parts.robust_classifier import RobustClassifier, as_table
+from withstand.learners.parts.input_checks import as_table, check_width, remember_columns
+from withstand.learners.parts.robust_classifier import RobustClassifier
 from withstand.losses import WorstCase
 from withstand.models.black_box import BlackBox
 from withstand.models.importers.registry import plain_signature
@@ -37,11 +38,7 @@ class SmoothedLearner(Smoothing):
         check_is_fitted(self)
         is_plain = type(X) is np.ndarray and X.ndim > 1 and X.size and X.dtype.kind == "f"
         X = X if is_plain else as_table(super()._table(X))
-        if isinstance(X, np.ndarray) and X.shape[1] != self.n_features_in_:
-            raise InputError(
-                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input"
-            )
+        check_width(self, X)
         return in_fitted_order(self, X)
 
     def _as_model(self, measure: Measure, rows: Floats) -> BlackBox:
@@ -61,20 +58,16 @@ class SmoothedLearner(Smoothing):
         One of our own learners remembers just that. Another library's model may read a column otherwise.
         """
         signature, base = plain_signature(self), self._base_model()
-        return (
-            replace(signature, inputs=base.encoding_.inputs())
-            if isinstance(base, RobustClassifier)
-            else signature
-        )
+        if isinstance(base, RobustClassifier):
+            return replace(signature, inputs=base.encoding_.inputs())
+        return signature
 
     def _training_schema(self, X: Any) -> Schema:
         return Schema.of(X, named=self._named()).in_doubles()
 
     def _remember_columns(self, schema: Schema) -> None:
-        self.n_features_in_, self._importer = schema.shape[0], Importer()
-        self.__dict__.pop("feature_names_in_", None)
-        if schema.names and all(isinstance(name, str) for name in schema.names):
-            self.feature_names_in_ = np.array(schema.names, dtype=object)
+        remember_columns(self, schema)
+        self._importer = Importer()
 
     def _grown(self) -> Perturbation:
         """The reference set V."""
@@ -87,10 +80,9 @@ def fresh_copy(learner: Any, seed: int, worst_case_on: Perturbation | None = Non
         raise InputError(f"the learner must be an object with fit and predict, not {learner!r}")
     learner = clone(learner, safe=False)
     for name, value in (learner.get_params() if hasattr(learner, "get_params") else {}).items():
-        *path, last = name.split("__")
-        if last == "random_state" and value is None:
+        if name.split("__")[-1] == "random_state" and value is None:
             learner.set_params(**{name: seed % 2**31})
-        elif last == "perturbation" and not path and worst_case_on is not None:
+        elif name == "perturbation" and worst_case_on is not None:
             wanted = {"perturbation": worst_case_on, "loss": WorstCase(), "gamma": 0.0, "cover": False}
             learner.set_params(**{key: wanted[key] for key in wanted.keys() & learner.get_params().keys()})
     return learner

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from numbers import Integral
 from typing import Any, Self
 
 from joblib import effective_n_jobs
 
-from withstand.errors import InputError
+from withstand.errors import check_jobs
 
 _LEAST_WORK = 100_000  # values that are worth a thread
 
@@ -16,8 +15,7 @@ class Threads:
     """A context that runs independent pieces of work. Results must not depend on how they are cut."""
 
     def __init__(self, n_jobs: int | None = 1) -> None:
-        if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-            raise InputError(f"n_jobs must be a whole number other than 0, not {n_jobs!r}")
+        check_jobs(n_jobs)
         self.count = int(effective_n_jobs(n_jobs))
         self._pool = ThreadPoolExecutor(self.count)
 
@@ -28,8 +26,10 @@ class Threads:
         self._pool.shutdown(cancel_futures=True)
 
     def each(self, work: Callable[[slice], Any], parts: Iterable[slice]) -> None:
+        """Do the work on every part, and wait for it."""
         pieces = list(parts)
-        list((self._pool.map if min(self.count, len(pieces)) > 1 else map)(work, pieces))
+        run = self._pool.map if self.count > 1 and len(pieces) > 1 else map
+        list(run(work, pieces))
 
     def over(self, work: Callable[[slice], Any], size: int, cost: int) -> None:
         """Share out `size` things, each of which has `cost` values."""

@@ -11,8 +11,7 @@ from withstand.errors import InputError, check_count
 from withstand.learners.parts.encoding import Encoding
 from withstand.learners.parts.surrogate import fineness
 from withstand.losses import Loss, WorstCase
-from withstand.perturbations.ball import NormBall
-from withstand.perturbations.base import Measure
+from withstand.perturbations.base import Measure, Region
 from withstand.perturbations.finite import Family
 from withstand.perturbations.independent import Independent
 from withstand.randomness import Stream, content_keys, subkeys
@@ -76,8 +75,7 @@ class TrainingSet:
     @property
     def by_hull(self) -> bool:
         """Whether the loss is the worst case over sets whose shape is known."""
-        known = isinstance(self.measure, Independent | NormBall) and not self.is_still
-        return known and isinstance(self.loss, WorstCase)
+        return isinstance(self.loss, WorstCase) and isinstance(self.measure, Region) and not self.is_still
 
     def chances(self, draws: int | None, room: int, most: int) -> Floats:
         """The chance of each of a row's points: its draws, or the maps of a family where that is better.

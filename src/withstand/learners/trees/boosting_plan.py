@@ -33,6 +33,6 @@ class Plan(NamedTuple):
         return values
 
 
-def feature_share(share: float, width: int) -> float:
-    """The chance that a node considers an input, raised so that it sees about three."""
-    return max(share, min(3 / width, 1.0))
+def feature_share(width: int) -> float:
+    """The chance that a node considers an input: a half, raised so that it sees about three."""
+    return max(0.5, min(3 / width, 1.0))

@@ -41,7 +41,7 @@ def boost_boxes(data: TrainingSet, bins: Bins, low: Bytes, high: Bytes, plan: Pl
     leads = plan.base - plan.base[data.labels, None]
     rows = float(data.weights.sum())
     least_gain = min(15 / math.sqrt(rows), rows / 80)
-    growth = Growth(plan.depth, min(6.0, rows / 20), least_gain, 1e-3, feature_share(0.5, data.width))
+    growth = Growth(plan.depth, min(6.0, rows / 20), least_gain, 1e-3, feature_share(data.width))
     for index in range(plan.rounds):
         probabilities = softmax(leads, axis=1)
         logistic = max(1 - index / plan.rounds / _WARM_UP, 0.0)

@@ -72,11 +72,6 @@ def grow(items: Items, bins: Bins, growth: Growth, key: int = 0) -> Tree:
     return Tree._make(array[:used].copy() for array in tree)
 
 
-def reached_leaves(tree: Tree, low: Bytes, high: Bytes) -> tuple[Ints, Ints]:
-    """The leaves that each box reaches: those of box i are `leaves[starts[i]:starts[i + 1]]`."""
-    return _reached_leaves(tree, low, high)
-
-
 @inlined
 def _reach(tree: Tree, low: Bytes, high: Bytes, item: int, stack: Ints, found: Ints) -> int:
     """Write the leaves that a box reaches into `found`, and count them."""
@@ -101,7 +96,8 @@ def _reach(tree: Tree, low: Bytes, high: Bytes, item: int, stack: Ints, found: I
 
 
 @allocating_kernel
-def _reached_leaves(tree: Tree, low: Bytes, high: Bytes) -> tuple[Ints, Ints]:
+def reached_leaves(tree: Tree, low: Bytes, high: Bytes) -> tuple[Ints, Ints]:
+    """The leaves that each box reaches: those of box i are `leaves[starts[i]:starts[i + 1]]`."""
     stack, starts = np.empty(MAX_DEPTH + 1, np.int64), np.zeros(low.shape[1] + 1, np.int64)
     leaves = np.empty(2 * low.shape[1] + len(tree.left), np.int64)
     item = 0

@@ -60,7 +60,7 @@ def boost_points(
         steep = (1 - share) * _steepness(points, surrogate, data.weights)
         items = _sample(points, share * data.weights, steep, size, plan.outputs, random.random())
         ridge = float(np.clip(_RIDGE * mass.mean(), 0.01, 1.0))
-        growth = Growth(plan.depth, ridge, 0.0, 1e-3, feature_share(0.5, data.width))
+        growth = Growth(plan.depth, ridge, 0.0, 1e-3, feature_share(data.width))
         tree = plan.step(grow(items, bins, growth, int(random.integers(2**63))))
         _add(points, tree, plan.by_class(tree), threads)
         yield tree
