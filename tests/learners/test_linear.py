@@ -7,7 +7,7 @@ from sklearn.preprocessing import scale
 
 import withstand as ws
 from withstand.learners.halfspaces.descent import Descent
-from withstand.learners.halfspaces.row_sets import Bodies, Clouds, Scaling
+from withstand.learners.halfspaces.row_sets import ConvexSets, PointSets, Scaling
 from withstand.learners.parts.surrogate import Surrogate
 from withstand.learners.parts.threads import Threads
 from withstand.learners.parts.training_set import TrainingSet
@@ -94,9 +94,9 @@ def test_gradients_match_finite_differences(perturbation, smooth):
     data = TrainingSet.of(measure, WorstCase(), rows, y, np.linspace(1, 2, 30), 0)
     count = 1 if measure.bounded else 5
     sets = (
-        Bodies.of(data, Scaling.of(data))
+        ConvexSets.of(data, Scaling.of(data))
         if measure.bounded
-        else Clouds.of(data, Scaling.of(data), 5, Threads())
+        else PointSets.of(data, Scaling.of(data), 5, Threads())
     )
     descent = Descent(data, sets, np.full(count, 1 / count), 0.0)
     surrogate = Surrogate.of(Ramp(0.3), count, 1.0) if smooth else None

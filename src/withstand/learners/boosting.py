@@ -11,7 +11,7 @@ from withstand.learners.parts.robust_classifier import RobustClassifier
 from withstand.learners.parts.threads import Threads
 from withstand.learners.parts.training_set import Progress, TrainingSet
 from withstand.learners.trees.bins import Bins, binned_boxes, binned_points
-from withstand.learners.trees.boosting_plan import Plan
+from withstand.learners.trees.boosting_plan import BoostingPlan
 from withstand.learners.trees.box_boosting import boost_boxes
 from withstand.learners.trees.growth import Tree
 from withstand.learners.trees.point_boosting import boost_points
@@ -72,7 +72,9 @@ class RobustBoostingClassifier(RobustClassifier):
         plan = self._plan(data)
         bins, trees = self._boost(data, plan, threads)
         base, kept = plan.base.copy(), []
-        for done, tree in enumerate(trees if np.count_nonzero(data.class_shares) > 1 else (), 1):
+        if np.count_nonzero(data.class_shares) == 1:  # one class needs no trees
+            trees = iter(())
+        for done, tree in enumerate(trees, 1):
             if len(tree.left) > 1:
                 kept.append(tree)
             else:
@@ -81,20 +83,20 @@ class RobustBoostingClassifier(RobustClassifier):
         fields = [tree.fields(bins) for tree in kept or [Tree.leaves(1, plan.outputs)]]
         return Ensemble(join_trees(fields, data.classes - plan.outputs), base)
 
-    def _plan(self, data: TrainingSet) -> Plan:
+    def _plan(self, data: TrainingSet) -> BoostingPlan:
         depth = min(4 + math.ceil(math.log2(data.classes)), 8)
-        rate = 0.8 if data.by_hull else 0.3
+        rate = self.learning_rate
+        if rate is None:
+            rate = 0.8 if data.by_hull else 0.3
         log_shares = np.log(np.maximum(data.class_shares, 1e-12))
-        return Plan(
+        return BoostingPlan(
             log_shares - log_shares[0],
             check_count("n_estimators", self.n_estimators),
-            check_share(
-                "learning_rate", rate if self.learning_rate is None else self.learning_rate, one=True
-            ),
+            check_share("learning_rate", rate, one=True),
             check_count("max_depth", depth if self.max_depth is None else self.max_depth, most=12),
         )
 
-    def _boost(self, data: TrainingSet, plan: Plan, threads: Threads) -> tuple[Bins, Iterator[Tree]]:
+    def _boost(self, data: TrainingSet, plan: BoostingPlan, threads: Threads) -> tuple[Bins, Iterator[Tree]]:
         most_bins = min(max(len(data) // 8, 64), 255)
         chances = data.chances(self.draws, _MEMORY // (data.width + 4 * data.classes), _MOST_DRAWS)
         if data.by_hull:

@@ -84,7 +84,7 @@ def _shared_images(family: Family, rows: Floats, labels: Ints) -> Ints:
     return np.concatenate(found).astype(np.int32)
 
 
-class _Sets(NamedTuple):
+class _Hulls(NamedTuple):
     """Each row's hull. A missing value is at infinity, where it meets only another."""
 
     lower: Floats
@@ -106,7 +106,7 @@ def _match_neighbours(measure: Independent | NormBall, rows: Floats, labels: Int
         size = max(_COMPARISONS // max(len(free), 1), 64)
         degree = min(max(_EDGES // len(rows), 2), 256)
         for block in _blocks(lower, upper, free, size, attempt):
-            sets = _Sets(lower[block], upper[block], labels[block].astype(np.int64), radii, norm)
+            sets = _Hulls(lower[block], upper[block], labels[block].astype(np.int64), radii, norm)
             found = np.empty((len(block) * degree, 2), dtype=np.int64)
             pairs = block[found[: _find_pairs(sets, degree, found)]]
             edges = np.concatenate([edges, pairs[_grids_meet(measure, rows, pairs)].astype(np.int32)])
@@ -147,7 +147,7 @@ def _grids_meet(measure: Measure, rows: Floats, pairs: Ints) -> Bools:
 
 
 @inlined
-def _meet(sets: _Sets, first: int, second: int) -> bool:
+def _meet(sets: _Hulls, first: int, second: int) -> bool:
     length = 0.0
     for column in range(len(sets.radii)):
         low, other_low = sets.lower[first, column], sets.lower[second, column]
@@ -165,7 +165,7 @@ def _meet(sets: _Sets, first: int, second: int) -> bool:
 
 
 @kernel
-def _find_pairs(sets: _Sets, degree: int, found: Ints) -> int:
+def _find_pairs(sets: _Hulls, degree: int, found: Ints) -> int:
     """Up to `degree` partners for each row. Each row starts its search elsewhere, to spread the edges."""
     count, size = 0, len(sets.labels)
     for row in range(size):

@@ -7,7 +7,7 @@ import numpy as np
 from withstand.arrays import Floats
 from withstand.bounds.checks import check_positive
 from withstand.learners.halfspaces.descent import Descent
-from withstand.learners.halfspaces.row_sets import Bodies, Clouds, Scaling, Sets
+from withstand.learners.halfspaces.row_sets import ConvexSets, PointSets, RowSets, Scaling
 from withstand.learners.parts.robust_classifier import RobustClassifier
 from withstand.learners.parts.threads import Threads
 from withstand.learners.parts.training_set import Progress, TrainingSet
@@ -80,11 +80,11 @@ class RobustLinearClassifier(RobustClassifier):
         if np.count_nonzero(data.class_shares) == 1:
             return Linear(np.zeros((data.classes, data.width)), data.class_shares)
         scaling = Scaling.of(data)
-        sets: Sets
+        sets: RowSets
         if data.by_hull:
-            sets, chances = Bodies.of(data, scaling), np.ones(1)
+            sets, chances = ConvexSets.of(data, scaling), np.ones(1)
         else:
-            sets = Clouds.of(data, scaling, len(chances), threads)
+            sets = PointSets.of(data, scaling, len(chances), threads)
         weights = Descent(data, sets, chances, ridge).fit(progress)
         return scaling.model(weights - weights[0] if data.classes == 2 else weights)
 

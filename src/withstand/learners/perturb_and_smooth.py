@@ -72,9 +72,8 @@ class PerturbAndSmoothClassifier(SmoothedLearner):
             draws, labels = self._draws(schema, X, seed), np.repeat(classes[codes], copies)
             self.estimator_ = fitted(fresh_copy(learner, seed), draws, labels, **fit_params)
         elif isinstance(learner, RobustClassifier):
-            self.estimator_ = fitted(
-                fresh_copy(learner, seed, self._grown()), X, classes[codes], **fit_params
-            )
+            robust = fresh_copy(learner, seed, self._grown())
+            self.estimator_ = fitted(robust, X, classes[codes], **fit_params)
         else:
             raise InputError(
                 f"rerm needs a robust learner such as RobustTreeClassifier(), not a {type(learner).__name__}"

@@ -13,8 +13,8 @@ from withstand.learners.parts.robust_classifier import RobustClassifier
 from withstand.learners.parts.threads import Threads
 from withstand.learners.parts.training_set import Progress, TrainingSet
 from withstand.learners.trees.bins import MISSING, Bins, Bytes, binned_boxes, binned_points
-from withstand.learners.trees.growth import MAX_DEPTH, Growth, Items, Tree, grow, reached_leaves
-from withstand.learners.trees.pruning import Labelling, Landings
+from withstand.learners.trees.growth import MAX_DEPTH, GrowthLimits, Items, Tree, grow, reached_leaves
+from withstand.learners.trees.pruning import Labelling, LeafMasses
 from withstand.losses import Loss
 from withstand.models.geometry import Ensemble, join_trees
 from withstand.perturbations.base import Perturbation
@@ -72,10 +72,10 @@ class RobustTreeClassifier(RobustClassifier):
 
     def _fit_core(self, data: TrainingSet, threads: Threads, progress: Progress) -> Ensemble:
         depth = MAX_DEPTH if self.max_depth is None else self.max_depth
-        growth = Growth(check_count("max_depth", depth, most=MAX_DEPTH), ridge=1e-6)
+        growth = GrowthLimits(check_count("max_depth", depth, most=MAX_DEPTH), ridge=1e-6)
         pruning = check_positive("pruning", self.pruning, zero=True)
         chances = data.chances(self.draws, _MEMORY // (data.width + 64), _MOST_DRAWS)
-        if data.by_hull or data.is_still:
+        if data.by_hull or data.nothing_moves:
             bins, low, high = binned_boxes(data, MISSING, threads)
             candidates = _from_boxes(data, bins, low, high, growth)
         else:
@@ -93,29 +93,31 @@ def _best(candidates: Iterator[Labelling], pruning: float) -> Labelling:
     for labelling in labellings:
         labelling.improve(0.0)
     price = pruning * math.sqrt(max(min(labelling.total_loss for labelling in labellings), 0.0))
-    for labelling in labellings if price else ():
-        labelling.improve(price)
+    if price > 0:
+        for labelling in labellings:
+            labelling.improve(price)
     return min(labellings, key=lambda labelling: labelling.total_loss + price * labelling.splits())
 
 
 def _items(data: TrainingSet, low: Bytes, high: Bytes, labels: Ints, weights: Floats) -> Items:
     """Least squares on the classes' indicators, which is Gini's criterion."""
-    indicators = labels[:, None] == np.arange(int(data.classes == 2), data.classes)
-    pull = weights[:, None] * (indicators - 1 / max(data.classes, 2))
-    return Items(low, high, pull, np.repeat(weights[:, None], pull.shape[1], axis=1), low is not high)
+    first = 1 if data.classes == 2 else 0  # of two classes, only the second has a value
+    indicators = labels[:, None] == np.arange(first, data.classes)
+    residual = weights[:, None] * (indicators - 1 / max(data.classes, 2))
+    return Items(low, high, residual, np.repeat(weights[:, None], residual.shape[1], axis=1), low is not high)
 
 
 def _from_boxes(
-    data: TrainingSet, bins: Bins, low: Bytes, high: Bytes, growth: Growth
+    data: TrainingSet, bins: Bins, low: Bytes, high: Bytes, growth: GrowthLimits
 ) -> Iterator[Labelling]:
     tree = grow(_items(data, low, high, data.labels, data.weights), bins, growth)
     starts, leaves = reached_leaves(tree, low, high)
     rows = np.repeat(np.arange(len(data)), np.diff(starts))
-    yield Labelling(tree, Landings(rows, leaves, np.ones(len(rows))), data)
+    yield Labelling(tree, LeafMasses(rows, leaves, np.ones(len(rows))), data)
 
 
 def _from_points(
-    data: TrainingSet, bins: Bins, binned: Bytes, chances: Floats, growth: Growth
+    data: TrainingSet, bins: Bins, binned: Bytes, chances: Floats, growth: GrowthLimits
 ) -> Iterator[Labelling]:
     """Trees grown on boxes that hold more and less of each row's points, and one on the points themselves."""
     count = len(chances)
@@ -133,15 +135,15 @@ def _from_points(
     batches.append(_items(data, points, points, np.repeat(data.labels, len(some)), weights))
     for items in batches:
         tree = grow(items, bins, growth)
-        yield Labelling(tree, _landings(tree, binned, chances), data)
+        yield Labelling(tree, _leaf_masses(tree, binned, chances), data)
 
 
-def _landings(tree: Tree, binned: Bytes, chances: Floats) -> Landings:
-    homes = reached_leaves(tree, binned, binned)[1].reshape(-1, len(chances))
-    homes += len(tree.left) * np.arange(len(homes))[:, None]
-    order = np.argsort(homes, axis=1, kind="stable")
-    cells = np.take_along_axis(homes, order, axis=1).ravel()
+def _leaf_masses(tree: Tree, binned: Bytes, chances: Floats) -> LeafMasses:
+    keys = reached_leaves(tree, binned, binned)[1].reshape(-1, len(chances))
+    # One key for each pair of a row and a leaf.
+    keys += len(tree.left) * np.arange(len(keys))[:, None]
+    order = np.argsort(keys, axis=1, kind="stable")
+    cells = np.take_along_axis(keys, order, axis=1).ravel()
     firsts = np.flatnonzero(np.diff(cells, prepend=-1))
-    return Landings(
-        *np.divmod(cells[firsts], len(tree.left)), np.add.reduceat(chances[order].ravel(), firsts)
-    )
+    rows, leaves = np.divmod(cells[firsts], len(tree.left))
+    return LeafMasses(rows, leaves, np.add.reduceat(chances[order].ravel(), firsts))

@@ -46,6 +46,5 @@ def share_band(
     margin = math.sqrt(math.log(2 / delta) / (2 * len(lower)))
     shown = np.searchsorted(np.sort(upper), levels, side="right") / len(lower)
     possible = np.searchsorted(np.sort(lower), levels, side="right") / len(lower)
-    return np.clip((shown - margin - alpha) / (1 - alpha), 0, 1), np.clip(
-        (possible + margin) / (1 - alpha), 0, 1
-    )
+    least, most = (shown - margin - alpha) / (1 - alpha), (possible + margin) / (1 - alpha)
+    return np.clip(least, 0, 1), np.clip(most, 0, 1)

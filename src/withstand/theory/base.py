@@ -15,7 +15,7 @@ from withstand.perturbations.base import Measure, Perturbation, bind
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class LearningTask:
     """A labelled sample, a perturbation and a loss. `X` is the user's, and `rows` are its encoding."""
 
     X: Any
@@ -74,10 +74,10 @@ class HypothesisClass(ABC):
     """The base of all classes that the exact learners search."""
 
     @abstractmethod
-    def _minimise(self, problem: Problem) -> Fit:
+    def _minimise(self, task: LearningTask) -> Fit:
         """A member with the least mean loss."""
 
-    def _suprema(self, problem: Problem, signs: Floats) -> Floats:
+    def _suprema(self, task: LearningTask, signs: Floats) -> Floats:
         """For each vector of signs, the most that a member's signed losses sum to."""
         raise InputError(f"the Rademacher complexity of {self!r} is not computed: use a FiniteClass of them")
 

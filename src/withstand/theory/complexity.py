@@ -12,7 +12,7 @@ from withstand.errors import check_count, check_share
 from withstand.losses import Loss
 from withstand.perturbations.base import Perturbation
 from withstand.randomness import seed_from
-from withstand.theory.base import HypothesisClass, Problem, check_class
+from withstand.theory.base import HypothesisClass, LearningTask, check_class
 
 MAX_SIGNS = 100_000_000  # rows times draws
 _SAMPLING_SHARE = 0.1  # of δ
@@ -56,15 +56,14 @@ class Complexity:
 
     def _guarantee(self, delta: float) -> tuple[Guarantee, float]:
         sampling = check_share("delta", delta) * _SAMPLING_SHARE
-        return rademacher(
-            self.value + self._error(sampling), self.loss
-        ), delta if self.exact else delta - sampling
+        rest = delta if self.exact else delta - sampling
+        return rademacher(self.value + self._error(sampling), self.loss), rest
 
     def _error(self, alpha: float) -> float:
+        if self.exact:
+            return 0.0
         least, most = self.loss.range
-        return (
-            0.0 if self.exact else (most - least) * math.sqrt(-math.log(alpha) / (2 * self.rows * self.draws))
-        )
+        return (most - least) * math.sqrt(-math.log(alpha) / (2 * self.rows * self.draws))
 
 
 def rademacher_complexity(
@@ -78,14 +77,14 @@ def rademacher_complexity(
     random_state: Any = 0,
 ) -> Complexity:
     """The empirical Rademacher complexity of the class's losses on the rows. It is exact if 2ⁿ ≤ `draws`."""
-    problem, confidence = Problem.of(X, y, perturbation, loss), check_share("confidence", confidence)
-    rows = len(problem.rows)
-    exact = rows < check_count("draws", draws, most=max(1, MAX_SIGNS // rows)).bit_length()
+    task, confidence = LearningTask.of(X, y, perturbation, loss), check_share("confidence", confidence)
+    rows = len(task.rows)
+    exact = check_count("draws", draws, most=max(1, MAX_SIGNS // rows)) >= 2**rows
     if exact:
         bits = (np.arange(2**rows)[:, None] >> np.arange(rows)) & 1
     else:
         bits = np.random.default_rng(seed_from(random_state)).integers(2, size=(draws, rows), dtype=np.int8)
     signs = 2.0 * bits - 1
     # Centring the losses leaves the mean as it is, and halves what one sign can change.
-    suprema = check_class(hypotheses)._suprema(problem, signs) - np.mean(loss.range) * signs.sum(axis=1)
+    suprema = check_class(hypotheses)._suprema(task, signs) - np.mean(loss.range) * signs.sum(axis=1)
     return Complexity(max(float(suprema.mean()) / rows, 0.0), exact, rows, len(signs), confidence, loss)

@@ -24,7 +24,7 @@ from withstand.losses import Loss, Threshold
 from withstand.perturbations.base import Perturbation
 from withstand.perturbations.box import Box
 from withstand.randomness import seed_from
-from withstand.theory.base import Fit, Problem
+from withstand.theory.base import Fit, LearningTask
 from withstand.theory.finite import MAX_MODELS, FiniteClass, exact_losses
 from withstand.theory.slots import Slots
 
@@ -33,6 +33,7 @@ MAX_BLOCKS = 5
 _SPACING = 3
 
 Marks = tuple[int, ...]
+Layout = tuple[Fraction, tuple[Fraction, Fraction], set[int]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +54,10 @@ class Distribution:
 
     def risk(self, model: Any, loss: Loss | None = None) -> float:
         """A model's exact risk, at ρ unless another `loss` is given."""
-        problem = Problem.of(self.X, self.y, self.perturbation, Threshold(self.rho) if loss is None else loss)
-        return float(exact_losses(model, problem).mean())
+        task = LearningTask.of(
+            self.X, self.y, self.perturbation, Threshold(self.rho) if loss is None else loss
+        )
+        return float(exact_losses(model, task).mean())
 
 
 class Construction(FiniteClass):
@@ -86,10 +89,10 @@ class Construction(FiniteClass):
     def _all_marks(self) -> Iterator[Marks]: ...
 
     @abstractmethod
-    def _layout(self, marks: Marks) -> tuple[Fraction, tuple[Fraction, Fraction], set[int]]:
+    def _layout(self, marks: Marks) -> Layout:
         """The end of the shared stretch, the hypothesis's slot, and the centres that have that slot."""
 
-    def _even_layout(self, number: int, marks: Marks) -> tuple[Fraction, tuple[Fraction, Fraction], set[int]]:
+    def _even_layout(self, number: int, marks: Marks) -> Layout:
         """Equal slots, with ρ in the middle of the two masses so that sampling can tell them apart too."""
         width = (1 - Fraction(self.rho)) / self.size
         shared = max(Fraction(), Fraction(self.rho) - width / 2)
@@ -121,7 +124,7 @@ class ShatteredLoss(Construction):
     def _all_marks(self) -> Iterator[Marks]:
         return (marks for count in range(self.m + 1) for marks in combinations(range(self.m), count))
 
-    def _layout(self, marks: Marks) -> tuple[Fraction, tuple[Fraction, Fraction], set[int]]:
+    def _layout(self, marks: Marks) -> Layout:
         return self._even_layout(sum(2**mark for mark in marks), marks)
 
 
@@ -160,20 +163,20 @@ class ProperFailure(Construction):
     def _all_marks(self) -> Iterator[Marks]:
         return combinations(range(3 * self.m), self.m)
 
-    def _layout(self, marks: Marks) -> tuple[Fraction, tuple[Fraction, Fraction], set[int]]:
+    def _layout(self, marks: Marks) -> Layout:
         if len(marks) != self.m:
             raise InputError(f"a hypothesis of {self!r} marks {self.m} centres, not {len(marks)}")
         return self._even_layout(_rank(marks), marks)
 
-    def _minimise(self, problem: Problem) -> Fit:
+    def _minimise(self, task: LearningTask) -> Fit:
         """On its own centres all marks cost the same, so the least seen are best, and no list is needed."""
-        values = problem.rows[:, 0]
-        own = problem.perturbation == self.perturbation and np.isin(values, self.X).all()
-        if not (own and problem.built_in and np.all(problem.y == 1)):
-            return super()._minimise(problem)
+        values = task.rows[:, 0]
+        own = task.perturbation == self.perturbation and np.isin(values, self.X).all()
+        if not (own and task.built_in and np.all(task.y == 1)):
+            return super()._minimise(task)
         counts = np.bincount((values // _SPACING).astype(np.intp), minlength=len(self.X))
         model = self.hypothesis(np.argsort(counts, kind="stable")[: self.m].tolist())
-        return Fit(model, exact_losses(model, problem))
+        return Fit(model, exact_losses(model, task))
 
 
 class Unlearnable(Construction):
@@ -198,7 +201,7 @@ class Unlearnable(Construction):
     def _all_marks(self) -> Iterator[Marks]:
         return (marks for m in range(1, self.blocks + 1) for marks in combinations(_block(m), m))
 
-    def _layout(self, marks: Marks) -> tuple[Fraction, tuple[Fraction, Fraction], set[int]]:
+    def _layout(self, marks: Marks) -> Layout:
         m = len(marks)
         if not (m and set(marks) <= set(_block(m))):
             raise InputError("a hypothesis marks m centres of block m, whose positions start at 3m(m − 1)/2")

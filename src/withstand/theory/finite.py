@@ -12,7 +12,7 @@ from withstand.errors import InputError, check_count
 from withstand.losses import Loss
 from withstand.models.importing import black_box
 from withstand.perturbations.base import Perturbation
-from withstand.theory.base import Fit, HypothesisClass, Problem
+from withstand.theory.base import Fit, HypothesisClass, LearningTask
 
 MAX_MODELS = 100_000
 MAX_TABLE = 200_000_000  # models times rows
@@ -45,38 +45,38 @@ class FiniteClass(HypothesisClass):
 
     def losses(self, X: Any, y: Any, perturbation: Perturbation, loss: Loss) -> Floats:
         """The exact loss of each row under each model, with shape (models, rows)."""
-        return self._table(Problem.of(X, y, perturbation, loss))
+        return self._table(LearningTask.of(X, y, perturbation, loss))
 
     def __repr__(self) -> str:
         return f"<FiniteClass of {len(self.models):,} models>"
 
-    def _table(self, problem: Problem) -> Floats:
-        self._check_size(len(problem.rows))
-        return np.array([exact_losses(model, problem) for model in self.models])
+    def _table(self, task: LearningTask) -> Floats:
+        self._check_size(len(task.rows))
+        return np.array([exact_losses(model, task) for model in self.models])
 
-    def _minimise(self, problem: Problem) -> Fit:
-        fits = (Fit(model, exact_losses(model, problem)) for model in self.models)
+    def _minimise(self, task: LearningTask) -> Fit:
+        fits = (Fit(model, exact_losses(model, task)) for model in self.models)
         return min(fits, key=lambda fit: fit.training_loss)
 
-    def _suprema(self, problem: Problem, signs: Floats) -> Floats:
-        table = self._table(problem)
+    def _suprema(self, task: LearningTask, signs: Floats) -> Floats:
+        table = self._table(task)
         return np.array([(table @ each).max() for each in signs])
 
     def _check_size(self, rows: int) -> None:
         check_count("the number of models times that of rows", len(self.models) * rows, most=MAX_TABLE)
 
 
-def exact_losses(model: Any, problem: Problem) -> Floats:
+def exact_losses(model: Any, task: LearningTask) -> Floats:
     """Each row's loss under one model, or an error if the engine cannot give it exactly."""
-    if problem.worst_case:
-        found = verify(model, problem.X, problem.y, problem.perturbation)
+    if task.worst_case:
+        found = verify(model, task.X, task.y, task.perturbation)
         if np.isin(found.verdict, ["proved", "broken"]).all():
             return (found.verdict == "broken").astype(np.float64)
         summary = found.model
     else:
-        mass = error_mass(model, problem.X, problem.y, problem.perturbation, draws=1)
+        mass = error_mass(model, task.X, task.y, task.perturbation, draws=1)
         if mass.exact.all() and np.all(mass.upper - mass.lower < 1e-9):
-            return problem.loss(mass.value)
+            return task.loss(mass.value)
         summary = mass.model
     raise InputError(
         f"the losses of {summary}, are not exactly known under this perturbation: use a Finite family, "

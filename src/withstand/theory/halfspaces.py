@@ -16,7 +16,7 @@ from withstand.bounds.checks import check_positive
 from withstand.errors import InputError, check_count
 from withstand.perturbations.finite import Family
 from withstand.perturbations.independent import Independent
-from withstand.theory.base import Fit, HypothesisClass, Problem
+from withstand.theory.base import Fit, HypothesisClass, LearningTask
 from withstand.theory.hypotheses import Halfspace
 from withstand.theory.spreads import all_images
 
@@ -37,11 +37,11 @@ class Halfspaces(HypothesisClass):
     labels: tuple[Any, Any] | None = None
     seconds: float = 60.0
 
-    def _minimise(self, problem: Problem) -> Fit:
-        labels, positive = problem.binary(self.labels)
+    def _minimise(self, task: LearningTask) -> Fit:
+        labels, positive = task.binary(self.labels)
         check_count("the number of rows for an exact halfspace", len(positive), most=MAX_ROWS)
-        lower, upper = _boxes(problem)
-        centre, scale = _standard(problem.rows)
+        lower, upper = _boxes(task)
+        centre, scale = _standard(task.rows)
         scores = _least_scores((lower - centre) / scale, (upper - centre) / scale, positive)
         kept = _largest_feasible(scores, check_positive("seconds", self.seconds))
         signed = np.subtract(*_widest_margin(scores[kept]).reshape(2, -1))
@@ -56,13 +56,13 @@ class Halfspaces(HypothesisClass):
         return Fit(model, wrong.astype(np.float64))
 
 
-def _boxes(problem: Problem) -> tuple[Floats, Floats]:
+def _boxes(task: LearningTask) -> tuple[Floats, Floats]:
     """The corners of the boxes that make up each row's set, with shape (rows, boxes, columns)."""
-    if problem.worst_case and isinstance(problem.measure, Family):
-        images = all_images(problem.measure, problem.rows)
+    if task.worst_case and isinstance(task.measure, Family):
+        images = all_images(task.measure, task.rows)
         return images, images
-    if problem.worst_case and isinstance(problem.measure, Independent):
-        lower, upper = problem.measure.hull(problem.rows)
+    if task.worst_case and isinstance(task.measure, Independent):
+        lower, upper = task.measure.hull(task.rows)
         return lower[:, None], upper[:, None]
     raise InputError(
         "exact halfspaces are for the worst case over a Box or a Finite family: "

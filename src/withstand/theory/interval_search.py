@@ -22,17 +22,14 @@ class Sweep:
     def __init__(self, spread: Spread, lowers: Floats, uppers: Floats) -> None:
         self._ends = np.column_stack(np.broadcast_arrays(lowers, uppers))
         self._first, self._last = (spread.losses(ends[:1], ends[1:]) for ends in self._ends[[0, -1]])
-        before, self._change = (
-            np.zeros(len(self._first), np.intp),
-            np.full(len(self._first), len(self._ends) - 1),
-        )
+        # A binary search, for all rows at once, for the first ends at which each row's loss has changed.
+        before = np.zeros(len(self._first), np.intp)
+        self._change = np.full(len(self._first), len(self._ends) - 1)
         while np.any(self._change - before > 1):
             middle = (before + self._change) // 2
             unchanged = spread.losses(*self._ends[middle].T) == self._first
-            before, self._change = (
-                np.where(unchanged, middle, before),
-                np.where(unchanged, self._change, middle),
-            )
+            before = np.where(unchanged, middle, before)
+            self._change = np.where(unchanged, self._change, middle)
 
     def run(self, weights: Floats) -> tuple[float, Floats]:
         """The least weighted loss, and its (a, b)."""
@@ -41,7 +38,7 @@ class Sweep:
 
 
 @dataclass(eq=False)
-class Search:
+class BranchAndBound:
     """Finds the interval with the least weighted loss, or none if none beats `best`."""
 
     spread: Spread
@@ -115,11 +112,9 @@ def centred(spread: Spread, ends: Floats, choices: tuple[Floats, Floats]) -> Flo
             return np.array_equal(spread.losses(moved[:1], moved[1:]), losses)
 
         place = int(np.searchsorted(cuts, ends[side]))
-        stretch = cuts[
-            bisect_left(cuts, True, hi=place, key=same) : bisect_left(
-                cuts, True, lo=place, key=lambda cut: not same(cut)
-            )
-        ]
+        start = bisect_left(cuts, True, hi=place, key=same)
+        stop = bisect_left(cuts, True, lo=place, key=lambda cut: not same(cut))
+        stretch = cuts[start:stop]
         if len(stretch):
             middle = stretch[0] if np.isinf(stretch[0]) else stretch[0] / 2 + stretch[-1] / 2
             ends[side] = middle if same(middle) else ends[side]

@@ -9,12 +9,12 @@ from withstand.bounds.checks import check_positive
 from withstand.losses import Loss, Threshold, WorstCase
 from withstand.perturbations.base import Perturbation, bind
 from withstand.perturbations.cover import cover
-from withstand.theory.base import Fit, HypothesisClass, Problem, check_class
+from withstand.theory.base import Fit, HypothesisClass, LearningTask, check_class
 
 
 def erm(hypotheses: HypothesisClass, X: Any, y: Any, perturbation: Perturbation, loss: Loss) -> Fit:
     """The member with the least mean `loss` on the rows. For a Lipschitz loss, see `bounds.lipschitz_erm`."""
-    return check_class(hypotheses)._minimise(Problem.of(X, y, perturbation, loss))
+    return check_class(hypotheses)._minimise(LearningTask.of(X, y, perturbation, loss))
 
 
 def prerm(hypotheses: HypothesisClass, X: Any, y: Any, perturbation: Perturbation, rho_star: float) -> Fit:
@@ -42,9 +42,8 @@ def tolerant_rerm(
     """
     growth = 1 + check_positive("gamma", gamma)
     bind(perturbation, X)  # refuses what is no perturbation, before it is scaled
-    return rerm(
-        hypotheses, X, y, cover(perturbation, X, gamma=gamma) if on_cover else perturbation.scaled(growth)
-    )
+    grown = cover(perturbation, X, gamma=gamma) if on_cover else perturbation.scaled(growth)
+    return rerm(hypotheses, X, y, grown)
 
 
 def largest_realizable(hypotheses: HypothesisClass, X: Any, y: Any, perturbation: Perturbation) -> Ints:

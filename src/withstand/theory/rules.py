@@ -9,9 +9,9 @@ import numpy as np
 from withstand.arrays import Bools, Floats
 from withstand.errors import InputError, check_count
 from withstand.losses import Threshold, WorstCase
-from withstand.theory.base import Fit, HypothesisClass, Problem
+from withstand.theory.base import Fit, HypothesisClass, LearningTask
 from withstand.theory.hypotheses import Interval
-from withstand.theory.interval_search import Search, Sweep, centred
+from withstand.theory.interval_search import BranchAndBound, Sweep, centred
 from withstand.theory.spreads import Spread, spreads
 
 MAX_ROWS = 200_000
@@ -20,7 +20,7 @@ MAX_ROWS_TWO_SIDED = 5_000
 Choices = tuple[Floats, Floats]  # the sorted candidates for each end
 
 
-class Option(NamedTuple):
+class Direction(NamedTuple):
     """One column and direction to search."""
 
     column: int
@@ -36,38 +36,36 @@ class Rules(HypothesisClass):
     _two_sided = False
 
     @abstractmethod
-    def _columns(self, problem: Problem) -> list[int]: ...
+    def _columns(self, task: LearningTask) -> list[int]: ...
 
     @abstractmethod
     def _choices(self, cuts: Floats) -> list[Choices]: ...
 
-    def _minimise(self, problem: Problem) -> Fit:
-        labels, positive = problem.binary(self.labels)
-        _, ends, (column, spread, choices, _) = _best(
-            self._options(problem, positive), positive, np.ones(len(positive))
-        )
-        lower, upper = centred(spread, ends, choices)
-        model = Interval(float(lower), float(upper), column, labels)
-        return Fit(model, spread.losses(np.array([lower]), np.array([upper])))
+    def _minimise(self, task: LearningTask) -> Fit:
+        labels, positive = task.binary(self.labels)
+        _, ends, direction = _best(self._directions(task, positive), positive, np.ones(len(positive)))
+        lower, upper = centred(direction.spread, ends, direction.choices)
+        model = Interval(float(lower), float(upper), direction.column, labels)
+        return Fit(model, direction.spread.losses(np.array([lower]), np.array([upper])))
 
-    def _suprema(self, problem: Problem, signs: Floats) -> Floats:
-        positive = problem.binary(self.labels)[1]
-        options = self._options(problem, positive)
-        if any(option.spread.curved for option in options):
+    def _suprema(self, task: LearningTask, signs: Floats) -> Floats:
+        positive = task.binary(self.labels)[1]
+        directions = self._directions(task, positive)
+        if any(direction.spread.curved for direction in directions):
             raise InputError(
-                f"the Rademacher complexity of {problem.loss!r} is computed for a FiniteClass only: "
+                f"the Rademacher complexity of {task.loss!r} is computed for a FiniteClass only: "
                 "it is at most 2L times that of Average()"
             )
-        return np.array([-_best(options, positive, -weights)[0] for weights in signs])
+        return np.array([-_best(directions, positive, -weights)[0] for weights in signs])
 
-    def _options(self, problem: Problem, positive: Bools) -> list[Option]:
-        columns = self._columns(problem)
+    def _directions(self, task: LearningTask, positive: Bools) -> list[Direction]:
+        columns = self._columns(task)
         most = MAX_ROWS_TWO_SIDED if self._two_sided else MAX_ROWS
         check_count(f"the number of rows for exact {type(self).__name__}", len(positive), most=most)
-        along = spreads(problem, positive, columns, self._two_sided)
-        sweeps = isinstance(problem.loss, Threshold | WorstCase) and not self._two_sided
+        along = spreads(task, positive, columns, self._two_sided)
+        sweeps = isinstance(task.loss, Threshold | WorstCase) and not self._two_sided
         return [
-            Option(column, spread, choices, Sweep(spread, *choices) if sweeps else None)
+            Direction(column, spread, choices, Sweep(spread, *choices) if sweeps else None)
             for column, spread in zip(columns, along, strict=True)
             for choices in self._choices(spread.cuts(self._two_sided))
         ]
@@ -84,11 +82,12 @@ class Thresholds(Rules):
     both_directions: bool = False
     labels: tuple[Any, Any] | None = None
 
-    def _columns(self, problem: Problem) -> list[int]:
-        return [_position(problem, self.column)]
+    def _columns(self, task: LearningTask) -> list[int]:
+        return [_position(task, self.column)]
 
     def _choices(self, cuts: Floats) -> list[Choices]:
-        return _half_lines(cuts)[: 1 + self.both_directions]
+        above, below = _half_lines(cuts)
+        return [above, below] if self.both_directions else [above]
 
 
 @dataclass(frozen=True)
@@ -99,8 +98,8 @@ class Intervals(Rules):
     labels: tuple[Any, Any] | None = None
     _two_sided = True
 
-    def _columns(self, problem: Problem) -> list[int]:
-        return [_position(problem, self.column)]
+    def _columns(self, task: LearningTask) -> list[int]:
+        return [_position(task, self.column)]
 
     def _choices(self, cuts: Floats) -> list[Choices]:
         return [(cuts, cuts)]
@@ -112,8 +111,8 @@ class Stumps(Rules):
 
     labels: tuple[Any, Any] | None = None
 
-    def _columns(self, problem: Problem) -> list[int]:
-        return list(range(problem.rows.shape[1]))
+    def _columns(self, task: LearningTask) -> list[int]:
+        return list(range(task.rows.shape[1]))
 
     def _choices(self, cuts: Floats) -> list[Choices]:
         return _half_lines(cuts)
@@ -123,23 +122,23 @@ def _half_lines(cuts: Floats) -> list[Choices]:
     return [(cuts, np.array([np.inf])), (np.array([-np.inf]), cuts)]
 
 
-def _position(problem: Problem, column: Any) -> int:
-    width = problem.rows.shape[1]
+def _position(task: LearningTask, column: Any) -> int:
+    width = task.rows.shape[1]
     if isinstance(column, int | np.integer):
         return check_count("the column's position", column, least=0, most=width - 1)
-    return problem.measure.schema.position(column)
+    return task.measure.schema.position(column)
 
 
-def _best(options: list[Option], positive: Bools, weights: Floats) -> tuple[float, Floats, Option]:
-    """The least weighted loss over all options. Each search has the best so far to prune with."""
+def _best(directions: list[Direction], positive: Bools, weights: Floats) -> tuple[float, Floats, Direction]:
+    """The least weighted loss over all directions. Each search has the best so far to prune with."""
     best, found = np.inf, []
-    for option in options:
-        if option.sweep is None:
-            search = Search(option.spread, weights, positive == (weights > 0), best)
-            ends, total = search.run(*option.choices), search.best
+    for direction in directions:
+        if direction.sweep is None:
+            search = BranchAndBound(direction.spread, weights, positive == (weights > 0), best)
+            ends, total = search.run(*direction.choices), search.best
         else:
-            total, ends = option.sweep.run(weights)
+            total, ends = direction.sweep.run(weights)
         if ends is not None and total < best:
             best = total
-            found.append((total, ends, option))
+            found.append((total, ends, direction))
     return found[-1]

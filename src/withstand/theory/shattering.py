@@ -34,12 +34,7 @@ def largest_shattered(table: ArrayLike) -> Ints:
     """The positions of a largest set of columns on which the hypotheses take every pattern."""
     patterns = np.unique(_binary(table), axis=0)
     distinct = np.sort(np.unique(patterns ^ patterns[0], axis=1, return_index=True)[1])
-    search = _Search(
-        {
-            int(point): int.from_bytes(np.packbits(patterns[:, point], bitorder="little"), "little")
-            for point in distinct
-        }
-    )
+    search = _ShatteredSetSearch({int(point): _as_bits(patterns[:, point]) for point in distinct})
     search.extend([], [2 ** len(patterns) - 1], list(search.ones))
     return np.array(search.best, dtype=np.intp)
 
@@ -50,10 +45,10 @@ def vc_dimension(table: ArrayLike) -> int:
 
 
 @dataclass
-class _Search:
+class _ShatteredSetSearch:
     """Depth-first search. Sets of hypotheses are bits, and `cells` has one set for each pattern so far."""
 
-    ones: dict[int, int]
+    ones: dict[int, int]  # for each point, the hypotheses that give it the first value
     best: list[int] = field(default_factory=list)
     steps: int = 0
 
@@ -65,7 +60,7 @@ class _Search:
             return
         self._spend(len(cells) * len(candidates))
         splitting = [
-            point for point in candidates if all(0 != cell & self.ones[point] != cell for cell in cells)
+            point for point in candidates if all(0 < (cell & self.ones[point]) < cell for cell in cells)
         ]
         for index, point in enumerate(splitting):
             if len(chosen) + min(room, len(splitting) - index) <= len(self.best):
@@ -81,6 +76,10 @@ class _Search:
                 f"the VC dimension is at least {len(self.best)}, and the search passed its limit of "
                 f"{MAX_STEPS:,} steps: use fewer points"
             )
+
+
+def _as_bits(mask: Bools) -> int:
+    return int.from_bytes(np.packbits(mask, bitorder="little"), "little")
 
 
 def _binary(table: ArrayLike) -> Bools:

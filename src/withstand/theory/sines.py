@@ -11,7 +11,7 @@ from withstand.bounds.checks import check_positive
 from withstand.errors import InputError, check_count, check_share
 from withstand.perturbations.box import Box
 from withstand.perturbations.warp import Warp
-from withstand.theory.base import Fit, HypothesisClass, Problem
+from withstand.theory.base import Fit, HypothesisClass, LearningTask
 from withstand.theory.finite import MAX_MODELS, FiniteClass
 from withstand.theory.solving import OnLine, times_gain
 
@@ -84,14 +84,14 @@ class Sines(HypothesisClass):
         frequencies = np.geomspace(slowest, fastest, count)
         return FiniteClass(Sine(float(frequency)) for frequency in [0, *frequencies, *-frequencies])
 
-    def _minimise(self, problem: Problem) -> Fit:
-        return self._representatives(problem)._minimise(problem)
+    def _minimise(self, task: LearningTask) -> Fit:
+        return self._representatives(task)._minimise(task)
 
-    def _suprema(self, problem: Problem, signs: Floats) -> Floats:
-        return self._representatives(problem)._suprema(problem, signs)
+    def _suprema(self, task: LearningTask, signs: Floats) -> Floats:
+        return self._representatives(task)._suprema(task, signs)
 
-    def _representatives(self, problem: Problem) -> FiniteClass:
-        if problem.perturbation != self.perturbation:
+    def _representatives(self, task: LearningTask) -> FiniteClass:
+        if task.perturbation != self.perturbation:
             raise InputError(
                 "all sines are searched only under Sines().perturbation: under a Box, use their cover"
             )

@@ -13,7 +13,7 @@ from withstand.losses import Exponential, Loss, Ramp, Squared, Threshold, WorstC
 from withstand.perturbations.base import Measure, Region
 from withstand.perturbations.finite import Family
 from withstand.perturbations.independent import Independent
-from withstand.theory.base import Problem
+from withstand.theory.base import LearningTask
 
 MAX_CUTS = 4_000_000
 _NUDGE = 1e-9  # of an error mass: a cut this far to each side of ρ does not depend on rounding
@@ -111,18 +111,18 @@ class Atoms:
 Spread = Spans | Atoms  # the rows along one column
 
 
-def spreads(problem: Problem, positive: Bools, columns: list[int], two_sided: bool) -> list[Spread]:
+def spreads(task: LearningTask, positive: Bools, columns: list[int], two_sided: bool) -> list[Spread]:
     """The rows along each of the columns."""
-    measure, loss = problem.measure, problem.loss
-    if not problem.built_in:
+    measure, loss = task.measure, task.loss
+    if not task.built_in:
         raise InputError("the exact search takes the built-in losses: for your own, use a FiniteClass")
     if isinstance(measure, Family):
-        images = all_images(measure, problem.rows)
+        images = all_images(measure, task.rows)
         return [Atoms(images[:, :, column].copy(), measure.weights, positive, loss) for column in columns]
     if not isinstance(measure, Region):
         raise InputError("the exact search takes a Box, a Ball or a Finite family: for a Warp, use its cover")
-    start, end = (side.T.copy() for side in measure.hull(problem.rows))
-    return [_spans(problem, positive, column, start[column], end[column], two_sided) for column in columns]
+    start, end = (side.T.copy() for side in measure.hull(task.rows))
+    return [_spans(task, positive, column, start[column], end[column], two_sided) for column in columns]
 
 
 def all_images(family: Family, rows: Floats) -> Floats:
@@ -148,16 +148,16 @@ def _has_gaps(measure: Measure, column: int) -> bool:
 
 
 def _spans(
-    problem: Problem, positive: Bools, column: int, start: Floats, end: Floats, two_sided: bool
+    task: LearningTask, positive: Bools, column: int, start: Floats, end: Floats, two_sided: bool
 ) -> Spans:
     """One column's spans, once it is known that they are all that the loss depends on."""
-    measure = problem.measure
-    if problem.worst_case and not (two_sided and _has_gaps(measure, column)):
-        return Spans(start, end, end - start, positive, problem.loss)
+    measure = task.measure
+    if task.worst_case and not (two_sided and _has_gaps(measure, column)):
+        return Spans(start, end, end - start, positive, task.loss)
     if isinstance(measure, Independent) and is_even(measure, column):
         rules = measure.rules
-        relative = 2 * rules.relative[column] * np.abs(problem.rows[:, column])
-        return Spans(start, end, rules.below[column] + rules.above[column] + relative, positive, problem.loss)
+        relative = 2 * rules.relative[column] * np.abs(task.rows[:, column])
+        return Spans(start, end, rules.below[column] + rules.above[column] + relative, positive, task.loss)
     raise InputError(
         "the exact search needs each value to be uniform on an interval here: use a Box with no bounds, "
         "a Finite family, or a FiniteClass"

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import logit
 
-from withstand.learners.parts.surrogate import Surrogate, fineness
+from withstand.learners.parts.surrogate import Surrogate, draws_multiple
 from withstand.losses import Average, Exponential, Lipschitz, Ramp, Squared, Threshold, WorstCase
 
 
@@ -24,4 +24,4 @@ def test_a_loss_that_falls_has_a_negative_slope():
 def test_smaller_masses_get_more_draws():
     flat = Lipschitz(np.zeros_like, 0)
     losses = [flat, Average(), Ramp(0.01), Ramp(0.003), Threshold(0), WorstCase()]
-    assert [fineness(loss) for loss in losses] == [1, 1, 1, 3, 8, 8]
+    assert [draws_multiple(loss) for loss in losses] == [1, 1, 1, 3, 8, 8]

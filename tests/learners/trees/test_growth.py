@@ -7,7 +7,7 @@ from scipy.special import softmax
 from withstand.learners.parts.threads import Threads
 from withstand.learners.trees import point_boosting
 from withstand.learners.trees.bins import MISSING, Bins
-from withstand.learners.trees.growth import Growth, Items, Tree, grow, reached_leaves
+from withstand.learners.trees.growth import GrowthLimits, Items, Tree, grow, reached_leaves
 from withstand.models.geometry import Ensemble, join_trees
 
 
@@ -20,11 +20,11 @@ def binned(bins, values):
 def problem(seed, radius, rows=80):
     random = np.random.default_rng(seed)
     X = random.random((rows, 3))
-    pull = (X[:, :1] + X[:, 1:2] - 1 + 0.3 * random.normal(size=(rows, 1))) * random.choice([-1, 1])
+    residual = (X[:, :1] + X[:, 1:2] - 1 + 0.3 * random.normal(size=(rows, 1))) * random.choice([-1, 1])
     X[random.random(X.shape) < 0.1] = np.nan
     bins = Bins.of(np.vstack([X - radius, X + radius]), 40)
     low, high = binned(bins, X - radius), binned(bins, X + radius)
-    return X, bins, Items(low, high, pull, random.uniform(0.5, 1, (rows, 1)), radius > 0)
+    return X, bins, Items(low, high, residual, random.uniform(0.5, 1, (rows, 1)), radius > 0)
 
 
 def test_bins_are_those_of_a_sorted_search():
@@ -41,22 +41,22 @@ def test_bins_are_those_of_a_sorted_search():
 @pytest.mark.parametrize("seed", range(5))
 def test_a_stump_is_the_best_of_all_splits(seed, radius):
     _, bins, items = problem(seed, radius)
-    pull, curvature = items.pull[:, 0], items.curvature[:, 0]
+    residual, curvature = items.residual[:, 0], items.curvature[:, 0]
     best, expected = -1, None
     for low, high, count in zip(items.low, items.high, bins.counts, strict=True):
         for limit, missing_left, order in np.ndindex(count, 2, 2):
-            harmed_on_left = pull < 0 if order else pull > 0
+            harmed_on_left = residual < 0 if order else residual > 0
             left = np.where(low == MISSING, missing_left, np.where(harmed_on_left, low, high) <= limit) == 1
-            values = [pull[side].sum() / (curvature[side].sum() + 1) for side in (left, ~left)]
-            merit = values[0] * pull[left].sum() + values[1] * pull[~left].sum()
-            if (values[0] > values[1]) == order and merit > best:
-                best, expected = merit, values
-    assert grow(items, bins, Growth(1, 1.0)).value[1:, 0] == pytest.approx(expected)
+            values = [residual[side].sum() / (curvature[side].sum() + 1) for side in (left, ~left)]
+            score = values[0] * residual[left].sum() + values[1] * residual[~left].sum()
+            if (values[0] > values[1]) == order and score > best:
+                best, expected = score, values
+    assert grow(items, bins, GrowthLimits(1, 1.0)).value[1:, 0] == pytest.approx(expected)
 
 
 def test_a_box_reaches_the_leaves_that_its_points_do():
     X, bins, items = problem(0, 0.1)
-    tree = grow(items, bins, Growth(5, 0.1))
+    tree = grow(items, bins, GrowthLimits(5, 0.1))
     numbered = tree._replace(value=np.arange(len(tree.left), dtype=float)[:, None])
     model = Ensemble(join_trees([numbered.fields(bins)], 0), np.zeros(1))
     starts, leaves = reached_leaves(tree, items.low, items.high)
@@ -74,7 +74,7 @@ def test_a_box_reaches_the_leaves_that_its_points_do():
 def test_points_keep_the_models_probabilities_and_their_sample_is_unbiased():
     X, bins, items = problem(0, 0.0, rows=600)
     random = np.random.default_rng(0)
-    tree = grow(items, bins, Growth(4, 0.1))
+    tree = grow(items, bins, GrowthLimits(4, 0.1))
     tree = tree._replace(value=random.normal(size=(len(tree.left), 3)))
     labels, chances = random.integers(3, size=60), random.dirichlet(np.ones(10))
     state = np.ones((3, 600), np.float32), np.empty(60), np.empty(60)
@@ -90,5 +90,7 @@ def test_points_keep_the_models_probabilities_and_their_sample_is_unbiased():
     plain, steep = random.random(60), random.normal(size=60)
     total = ((plain[:, None] + steep[:, None] * right) * chances).ravel() @ (own - expected)
     phases = (np.arange(500) + 0.5) / 500
-    sums = [point_boosting._sample(points, plain, steep, 200, 3, phase).pull.sum(axis=0) for phase in phases]
+    sums = [
+        point_boosting._sample(points, plain, steep, 200, 3, phase).residual.sum(axis=0) for phase in phases
+    ]
     assert np.mean(sums, axis=0) == pytest.approx(total, abs=0.02)

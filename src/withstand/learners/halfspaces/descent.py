@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from withstand.arrays import Floats
-from withstand.learners.halfspaces.row_sets import Sets
+from withstand.learners.halfspaces.row_sets import RowSets
 from withstand.learners.halfspaces.separation import separate
 from withstand.learners.parts.surrogate import Surrogate
 from withstand.learners.parts.training_set import Progress, TrainingSet
@@ -20,7 +20,7 @@ _SOFTNESS = (0.01, 0.001)  # of the corners of a norm, in turn
 @dataclass(eq=False)
 class Descent:
     data: TrainingSet
-    sets: Sets
+    sets: RowSets
     chances: Floats  # of each row's points
     ridge: float
 
@@ -32,13 +32,13 @@ class Descent:
             separating = separate(self.sets, convex)
             if separating is not None:
                 return separating
-        elif self.data.is_still:
+        elif self.data.nothing_moves:
             return convex
         surrogate = Surrogate.of(self.data.loss, len(self.chances), 1.0)
         candidates = [convex]
         for done, weights in enumerate([convex, *self._stumps()], 1):
             candidates.append(weights)
-            for softness in _SOFTNESS[: 1 + self.data.by_hull]:
+            for softness in _SOFTNESS if self.data.by_hull else _SOFTNESS[:1]:
                 weights = self._descend(weights, surrogate, softness)
                 candidates.append(weights)
             progress(0.2 + 0.4 * done)
@@ -74,12 +74,14 @@ class Descent:
             weights = flat.reshape(start.shape)
             leads, gradient = self.sets.leads(weights, softness)
             losses, slopes = self._row_losses(leads, surrogate)
-            pulled = self.ridge * weights
-            pulled[:, -1] = 0
-            value = self.data.weights @ losses + np.vdot(pulled, weights) / 2
-            return value / total, (gradient(slopes) + pulled).ravel() / total
+            shrinkage = self.ridge * weights
+            shrinkage[:, -1] = 0
+            value = self.data.weights @ losses + np.vdot(shrinkage, weights) / 2
+            return value / total, (gradient(slopes) + shrinkage).ravel() / total
 
-        options = {"maxiter": 300, "ftol": 1e-10} if self.data.is_still else {"maxiter": 60, "ftol": 1e-6}
+        options = (
+            {"maxiter": 300, "ftol": 1e-10} if self.data.nothing_moves else {"maxiter": 60, "ftol": 1e-6}
+        )
         found = minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", options=options)
         return np.asarray(found.x.reshape(start.shape))
 

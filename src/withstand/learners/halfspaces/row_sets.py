@@ -51,7 +51,7 @@ def _root_mean_square(values: Floats, weights: Floats | None) -> Floats:
     return np.asarray(largest * np.sqrt(np.average((values / largest) ** 2, axis=0, weights=weights)))
 
 
-class Sets(ABC):
+class RowSets(ABC):
     labels: Ints
 
     @abstractmethod
@@ -77,7 +77,7 @@ class Sets(ABC):
 
 
 @dataclass(eq=False)
-class Clouds(Sets):
+class PointSets(RowSets):
     """Finitely many points for each row."""
 
     labels: Ints
@@ -86,7 +86,7 @@ class Clouds(Sets):
     @classmethod
     def of(cls, data: TrainingSet, scaling: Scaling, count: int, threads: Threads) -> Self:
         """Single precision is enough for draws, but not to separate with a thin margin."""
-        dtype = np.float64 if data.is_still or isinstance(data.loss, WorstCase) else np.float32
+        dtype = np.float64 if data.nothing_moves or isinstance(data.loss, WorstCase) else np.float32
         points = np.empty((len(data), count, data.width + 1), dtype=dtype)
 
         def fill(part: slice) -> None:
@@ -119,7 +119,7 @@ class Clouds(Sets):
 
 
 @dataclass(eq=False)
-class Bodies(Sets):
+class ConvexSets(RowSets):
     """A box or a ball around each row. A rival's lead is its greatest: that at the centre plus a dual norm."""
 
     labels: Ints
@@ -142,17 +142,17 @@ class Bodies(Sets):
         for label in range(len(weights)):
             rows = np.flatnonzero(self.labels == label)
             directions = weights - weights[label]
-            reach, pulled = self._reach(self.radii[rows], directions, softness)
+            reach, reach_gradient = self._reach(self.radii[rows], directions, softness)
             leads[:, rows, 0] = directions @ self.centres[rows].T + reach
             leads[label, rows] = 0
-            groups.append((rows, pulled))
+            groups.append((rows, reach_gradient))
 
         def gradient(slopes: Floats) -> Floats:
             total = np.zeros_like(weights)
-            for label, (rows, pulled) in enumerate(groups):
+            for label, (rows, reach_gradient) in enumerate(groups):
                 own = slopes[:, rows, 0]
                 own[label] = 0
-                change = own @ self.centres[rows] + pulled(own)
+                change = own @ self.centres[rows] + reach_gradient(own)
                 total += change
                 total[label] -= change.sum(axis=0)
             return total
@@ -166,11 +166,13 @@ class Bodies(Sets):
         if self.dual == 1:
             return sizes @ radii.T, lambda slopes: (slopes @ radii) * signs
         # The rows of a ball differ only in which values are missing, so its norm is a sum over a mask.
-        moving, pulls = (radii > 0).astype(np.float64), sizes * radii.max(axis=0, initial=0)
+        moving, stretches = (radii > 0).astype(np.float64), sizes * radii.max(axis=0, initial=0)
         if not softness:
-            return np.array([vector_norms(moving * pull, self.dual) for pull in pulls]), np.zeros_like
-        exponent, largest = min(self.dual, 32), pulls.max(axis=1, keepdims=True) + 1e-300
-        powers = (pulls / largest) ** exponent
+            return np.array(
+                [vector_norms(moving * stretch, self.dual) for stretch in stretches]
+            ), np.zeros_like
+        exponent, largest = min(self.dual, 32), stretches.max(axis=1, keepdims=True) + 1e-300
+        powers = (stretches / largest) ** exponent
         sums = powers @ moving.T + 1e-300
         reach = largest * sums ** (1 / exponent)
         return reach, lambda slopes: ((slopes * reach / sums) @ moving) * powers * signs / (sizes + 1e-300)
@@ -183,7 +185,6 @@ class Bodies(Sets):
             if self.dual == np.inf:
                 shape *= np.arange(sizes.shape[1]) == sizes.argmax(axis=1, keepdims=True)
             else:
-                shape = (sizes / np.maximum(vector_norms(sizes, self.dual), 1e-300)[:, None]) ** (
-                    self.dual - 1
-                )
+                norms = np.maximum(vector_norms(sizes, self.dual), 1e-300)
+                shape = (sizes / norms[:, None]) ** (self.dual - 1)
         return self.centres[rows] + np.sign(directions) * shape * radii

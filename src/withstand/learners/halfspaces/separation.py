@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.optimize import linprog, nnls
 
 from withstand.arrays import Floats, Ints
-from withstand.learners.halfspaces.row_sets import Bodies, Sets
+from withstand.learners.halfspaces.row_sets import ConvexSets, RowSets
 
 _STEPS = 2000
 _VALUES = 5_000_000  # in the constraints that one step adds
@@ -19,14 +19,14 @@ _WORK = 5e10  # multiplications in least-distance problems, roughly
 _MARGIN = 1e-3  # that counts as separating, in logits
 
 
-def separate(sets: Sets, start: Floats) -> Floats | None:
+def separate(sets: RowSets, start: Floats) -> Floats | None:
     """Weights with a positive margin on every set, or None if there are none or the budget runs out.
 
     `start` is kept if it has such a margin.
     """
     if sets.rival_leads(start).max() < -_MARGIN:
         return start
-    if isinstance(sets, Bodies) and sets.dual == 1:
+    if isinstance(sets, ConvexSets) and sets.dual == 1:
         return _by_programs(sets, start)
     return _by_cuts(sets, start)
 
@@ -37,7 +37,7 @@ def _worst_pairs(leads: Floats, above: float, size: int) -> Ints:
     return worst[leads.ravel()[worst] > above]
 
 
-def _by_programs(boxes: Bodies, start: Floats) -> Floats | None:
+def _by_programs(boxes: ConvexSets, start: Floats) -> Floats | None:
     leads = boxes.rival_leads(start)[..., 0]
     chosen = _worst_pairs(leads, -np.inf, start.size)
     while True:
@@ -52,7 +52,7 @@ def _by_programs(boxes: Bodies, start: Floats) -> Floats | None:
         chosen = np.append(chosen, fresh)
 
 
-def _program(boxes: Bodies, rivals: Ints, rows: Ints, classes: int) -> Floats | None:
+def _program(boxes: ConvexSets, rivals: Ints, rows: Ints, classes: int) -> Floats | None:
     """The weights whose differences between classes have the least ℓ1 norm, with a margin of 1 over the rivals.
 
     Each difference is u − v with u, v ≥ 0, so that u + v bounds its size. That between two classes other than
@@ -90,7 +90,7 @@ def _program(boxes: Bodies, rivals: Ints, rows: Ints, classes: int) -> Floats | 
     return np.vstack([np.zeros(width), halves[:, 0] - halves[:, 1]])
 
 
-def _by_cuts(sets: Sets, start: Floats) -> Floats | None:
+def _by_cuts(sets: RowSets, start: Floats) -> Floats | None:
     weights, found = start, None
     cuts, idle = np.empty((0, start.size)), np.empty(0, dtype=np.int64)
     work = 0.0
@@ -111,7 +111,7 @@ def _by_cuts(sets: Sets, start: Floats) -> Floats | None:
     return found
 
 
-def _cuts(sets: Sets, weights: Floats, leads: Floats, above: float) -> Floats:
+def _cuts(sets: RowSets, weights: Floats, leads: Floats, above: float) -> Floats:
     """A constraint `cut @ weights.ravel() ≥ 1` for each of the worst pairs of a row and a rival."""
     rivals, rows = np.unravel_index(_worst_pairs(leads, above, weights.size), leads.shape)
     own = sets.labels[rows]
@@ -127,10 +127,9 @@ def _least_norm(cuts: Floats) -> Floats | None:
     That finds the constraints that bind. Solving those alone keeps its precision when the margin is thin.
     """
     system = np.vstack([cuts.T, np.ones(len(cuts))])
+    target = np.append(np.zeros(cuts.shape[1]), 1.0)
     try:
-        multipliers, residual = nnls(
-            system, np.eye(1, len(system), len(system) - 1)[0], maxiter=30 * len(cuts)
-        )
+        multipliers, residual = nnls(system, target, maxiter=30 * len(cuts))
     except RuntimeError:
         return None
     if residual < 1e-11:

@@ -38,7 +38,7 @@ class Surrogate(NamedTuple):
         return values, slopes
 
 
-def fineness(loss: Loss) -> int:
+def draws_multiple(loss: Loss) -> int:
     """How many times more draws than `Ramp(0.01)` it takes to see the masses at which a loss changes, up to 8."""
     places, heights = _steps(loss)
     middle = places[np.cumsum(np.abs(heights)) >= 0.5][:1]

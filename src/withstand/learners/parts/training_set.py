@@ -9,7 +9,7 @@ import numpy as np
 from withstand.arrays import Floats, Ints, Keys
 from withstand.errors import InputError, check_count
 from withstand.learners.parts.encoding import Encoding
-from withstand.learners.parts.surrogate import fineness
+from withstand.learners.parts.surrogate import draws_multiple
 from withstand.losses import Loss, WorstCase
 from withstand.perturbations.base import Measure, Region
 from withstand.perturbations.finite import Family
@@ -68,14 +68,16 @@ class TrainingSet:
         return sums_by(self.labels, self.weights, self.classes) / self.weights.sum()
 
     @property
-    def is_still(self) -> bool:
+    def nothing_moves(self) -> bool:
         """Whether no value can move."""
         return isinstance(self.measure, Independent) and not self.measure.moving.any()
 
     @property
     def by_hull(self) -> bool:
         """Whether the loss is the worst case over sets whose shape is known."""
-        return isinstance(self.loss, WorstCase) and isinstance(self.measure, Region) and not self.is_still
+        return (
+            isinstance(self.loss, WorstCase) and isinstance(self.measure, Region) and not self.nothing_moves
+        )
 
     def chances(self, draws: int | None, room: int, most: int) -> Floats:
         """The chance of each of a row's points: its draws, or the maps of a family where that is better.
@@ -83,7 +85,7 @@ class TrainingSet:
         Unless the user has set `draws`, a row gets its part of `room` points, but at least 8, and at most
         `most`, or a multiple of that for a loss that turns on very small masses.
         """
-        count = min(max(room // len(self), 8), most * fineness(self.loss))
+        count = min(max(room // len(self), 8), most * draws_multiple(self.loss))
         limit = MAX_TRAINING_VALUES // (len(self) * (self.width + self.classes))
         if draws is not None:
             count = check_count("draws", draws, most=limit)
@@ -93,7 +95,7 @@ class TrainingSet:
                 count = check_count("the number of maps", maps, most=limit)
             elif maps <= count:
                 return self.measure.weights
-        return np.ones(1) if self.is_still else np.full(count, 1 / count)
+        return np.ones(1) if self.nothing_moves else np.full(count, 1 / count)
 
     def points(self, part: slice, count: int) -> Floats:
         """The inputs at the `count` points that `chances` describes, with shape (rows, count, inputs)."""

@@ -68,9 +68,8 @@ def _edges(ordered: Floats, most: int) -> Floats:
     """Midpoints of gaps between sorted values. A gap that rounding could close gets no edge."""
     gaps = np.flatnonzero(np.diff(ordered) > 1e-13 * np.abs(ordered[1:]))
     if len(gaps) >= most:
-        gaps = gaps[
-            np.union1d(_even(gaps, len(ordered), most - most // 8), _widest(gaps, ordered, most // 8))
-        ]
+        wide = most // 8
+        gaps = gaps[np.union1d(_even(gaps, len(ordered), most - wide), _widest(gaps, ordered, wide))]
     return np.asarray(ordered[gaps] / 2 + ordered[gaps + 1] / 2)
 
 
@@ -82,8 +81,8 @@ def _even(gaps: Ints, size: int, bins: int) -> Ints:
 
 def _widest(gaps: Ints, ordered: Floats, count: int) -> Ints:
     """Wide gaps with many values on both sides: the safest thresholds, which quantiles would pass over."""
-    worth = (ordered[gaps + 1] - ordered[gaps]) * np.minimum(gaps + 1, len(ordered) - gaps - 1)
-    return np.argsort(-worth, kind="stable")[:count]
+    scores = (ordered[gaps + 1] - ordered[gaps]) * np.minimum(gaps + 1, len(ordered) - gaps - 1)
+    return np.argsort(-scores, kind="stable")[:count]
 
 
 @kernel

@@ -10,7 +10,7 @@ from withstand.learners.trees.growth import Tree
 _LONGEST_STEP = 3.0  # in logits: a Newton step on a nearly flat loss would go much too far
 
 
-class Plan(NamedTuple):
+class BoostingPlan(NamedTuple):
     base: Floats  # each class's score before the first tree
     rounds: int
     rate: float

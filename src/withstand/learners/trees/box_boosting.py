@@ -15,25 +15,25 @@ from withstand.arrays import Floats, Ints
 from withstand.kernels import kernel
 from withstand.learners.parts.training_set import TrainingSet
 from withstand.learners.trees.bins import Bins, Bytes
-from withstand.learners.trees.boosting_plan import Plan, feature_share
-from withstand.learners.trees.growth import Growth, Items, Tree, grow, reached_leaves, worst_of
+from withstand.learners.trees.boosting_plan import BoostingPlan, feature_share
+from withstand.learners.trees.growth import GrowthLimits, Items, Tree, grow, reached_leaves, worst_of
 
 _WARM_UP = 0.3  # of the rounds, in which the loss turns from the logistic to the sigmoid
 _REFITS = 8
-_DETOUR_EVERY = 3  # rounds, while no split gains enough
+_RETRY_EVERY = 3  # rounds: while no split gains enough, a tree is also grown on the boxes' middles
 
 
 class _Fitted(NamedTuple):
     tree: Tree
     starts: Ints  # and `leaves`: as `reached_leaves` gives them
     leaves: Ints
-    merit: float
+    score: float
 
 
-def boost_boxes(data: TrainingSet, bins: Bins, low: Bytes, high: Bytes, plan: Plan) -> Iterator[Tree]:
+def boost_boxes(data: TrainingSet, bins: Bins, low: Bytes, high: Bytes, plan: BoostingPlan) -> Iterator[Tree]:
     """The trees, one by one.
 
-    A split that fits noise is dear here, since every box that straddles it may be lost. So the fewer the rows,
+    A split that fits noise costs much here, since every box that straddles it may be lost. So the fewer the rows,
     the more it must gain, up to what a handful of rows can still show.
     """
     random = np.random.default_rng(data.seed)
@@ -41,32 +41,32 @@ def boost_boxes(data: TrainingSet, bins: Bins, low: Bytes, high: Bytes, plan: Pl
     leads = plan.base - plan.base[data.labels, None]
     rows = float(data.weights.sum())
     least_gain = min(15 / math.sqrt(rows), rows / 80)
-    growth = Growth(plan.depth, min(6.0, rows / 20), least_gain, 1e-3, feature_share(data.width))
+    growth = GrowthLimits(plan.depth, min(6.0, rows / 20), least_gain, 1e-3, feature_share(data.width))
     for index in range(plan.rounds):
         probabilities = softmax(leads, axis=1)
         logistic = max(1 - index / plan.rounds / _WARM_UP, 0.0)
         weights = (data.weights * (logistic + (1 - logistic) * 2 * probabilities[own]))[:, None]
-        pull = weights * (own - probabilities)[:, -plan.outputs :]
+        residual = weights * (own - probabilities)[:, -plan.outputs :]
         curvature = weights * (probabilities * (1 - probabilities))[:, -plan.outputs :] + 1e-12
-        items = Items(low, high, pull, curvature, True)
+        items = Items(low, high, residual, curvature, True)
         key = int(random.integers(2**63))
         fitted = _refitted(grow(items, bins, growth, key), items, growth)
-        if len(fitted.tree.left) == 1 and index % _DETOUR_EVERY == 0:
-            detour = _refitted(grow(_centres(items), bins, growth, key), items, growth)
-            fitted = max(fitted, detour, key=lambda each: each.merit - least_gain * len(each.tree.left))
+        if len(fitted.tree.left) == 1 and index % _RETRY_EVERY == 0:
+            retry = _refitted(grow(_middles(items), bins, growth, key), items, growth)
+            fitted = max(fitted, retry, key=lambda each: each.score - least_gain * len(each.tree.left))
         tree = plan.step(fitted.tree)
         _add_leads(fitted.starts, fitted.leaves, plan.by_class(tree), data.labels, leads)
         yield tree
 
 
-def _centres(items: Items) -> Items:
+def _middles(items: Items) -> Items:
     """The boxes' middles. Where classes interlock, a first split only loses the boxes that straddle it, and no
     tree would start. One grown on the middles may pay as a whole."""
     middles = items.low + (items.high - items.low) // 2
     return items._replace(low=middles, high=middles, boxes=False)
 
 
-def _refitted(tree: Tree, items: Items, growth: Growth) -> _Fitted:
+def _refitted(tree: Tree, items: Items, growth: GrowthLimits) -> _Fitted:
     """All leaf values fitted together.
 
     The values decide each box's worst leaf, and those decide the values. Alternating would oscillate, so the
@@ -74,25 +74,26 @@ def _refitted(tree: Tree, items: Items, growth: Growth) -> _Fitted:
     """
     starts, leaves = reached_leaves(tree, items.low, items.high)
     values, sums = tree.value, np.zeros((2, *tree.value.shape))
-    for count in range(1, 1 + (_REFITS if len(tree.left) > 1 else 1)):
+    refits = _REFITS if len(tree.left) > 1 else 1
+    for count in range(1, refits + 1):
         share = 2 / (count + 1)
         sums *= 1 - share
         _sum_at_worst(items, starts, leaves, values, share, sums)
         values = sums[0] / (sums[1] + growth.ridge)
     sums *= 0
     _sum_at_worst(items, starts, leaves, values, 1.0, sums)
-    merit = np.sum(2 * sums[0] * values - (sums[1] + growth.ridge) * values**2)
-    return _Fitted(tree._replace(value=values), starts, leaves, float(merit))
+    score = np.sum(2 * sums[0] * values - (sums[1] + growth.ridge) * values**2)
+    return _Fitted(tree._replace(value=values), starts, leaves, float(score))
 
 
 @kernel
 def _sum_at_worst(
     items: Items, starts: Ints, leaves: Ints, values: Floats, share: float, sums: Floats
 ) -> None:
-    for item in range(len(items.pull)):
-        leaf = worst_of(leaves[starts[item] : starts[item + 1]], values, items.pull[item])
+    for item in range(len(items.residual)):
+        leaf = worst_of(leaves[starts[item] : starts[item + 1]], values, items.residual[item])
         for output in range(values.shape[1]):
-            sums[0, leaf, output] += share * items.pull[item, output]
+            sums[0, leaf, output] += share * items.residual[item, output]
             sums[1, leaf, output] += share * items.curvature[item, output]
 
 

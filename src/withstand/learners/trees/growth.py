@@ -12,23 +12,23 @@ from withstand.arrays import Bools, Floats, Ints
 from withstand.kernels import allocating_kernel, inlined, kernel
 from withstand.learners.trees import splits
 from withstand.learners.trees.bins import MISSING, Bins, Bytes
-from withstand.learners.trees.splits import Node, Split
+from withstand.learners.trees.splits import NodeSums, Split
 from withstand.randomness import subkey, uniform
 
 MAX_DEPTH = 64
 
 
 class Items(NamedTuple):
-    """What a tree is fitted to. A positive pull asks for a higher value."""
+    """What a tree is fitted to. A positive residual asks for a higher value."""
 
     low: Bytes  # (inputs, items)
     high: Bytes  # the same array, for points
-    pull: Floats  # (items, outputs): the negative gradient
+    residual: Floats  # (items, outputs): the negative gradient
     curvature: Floats  # (items, outputs)
     boxes: bool
 
 
-class Growth(NamedTuple):
+class GrowthLimits(NamedTuple):
     depth: int
     ridge: float  # λ
     least_gain: float = 0.0
@@ -64,9 +64,9 @@ class Tree(NamedTuple):
         }
 
 
-def grow(items: Items, bins: Bins, growth: Growth, key: int = 0) -> Tree:
+def grow(items: Items, bins: Bins, growth: GrowthLimits, key: int = 0) -> Tree:
     """A tree that lowers the items' loss, to second order."""
-    count, outputs = items.pull.shape
+    count, outputs = items.residual.shape
     tree = Tree.leaves(min(2 ** (growth.depth + 1), 4 * count + 1), outputs)
     used = _grow(items, bins.counts, growth, np.uint64(key), tree)
     return Tree._make(array[:used].copy() for array in tree)
@@ -118,65 +118,69 @@ def _list_leaves(tree: Tree, low: Bytes, high: Bytes, item: int, stack: Ints, st
 
 
 @inlined
-def worst_of(leaves: Ints, values: Floats, pull: Floats) -> int:
+def worst_of(leaves: Ints, values: Floats, residual: Floats) -> int:
     """The leaf that does least for an item."""
     worst, least = leaves[0], np.inf
     if len(leaves) > 1:
         for leaf in leaves:
             benefit = 0.0
-            for output in range(len(pull)):
-                benefit += pull[output] * values[leaf, output]
+            for output in range(len(residual)):
+                benefit += residual[output] * values[leaf, output]
             worst = leaf if benefit < least else worst
             least = min(least, benefit)
     return int(worst)
 
 
 @kernel
-def _send_to_worst(tree: Tree, items: Items, stack: Ints, found: Ints, homes: Ints) -> None:
-    for item in range(len(homes)):
+def _send_to_worst(tree: Tree, items: Items, stack: Ints, found: Ints, nodes: Ints) -> None:
+    for item in range(len(nodes)):
         if items.boxes:
             count = _reach(tree, items.low, items.high, item, stack, found)
-            homes[item] = worst_of(found[:count], tree.value, items.pull[item])
-        elif tree.feature[homes[item]] >= 0:
-            node = homes[item]
+            nodes[item] = worst_of(found[:count], tree.value, items.residual[item])
+        elif tree.feature[nodes[item]] >= 0:
+            node = nodes[item]
             value = items.low[tree.feature[node], item]
             goes_left = (value <= tree.bin[node]) | ((value == MISSING) & tree.missing_left[node])
-            homes[item] = tree.left[node] + 1 - goes_left
+            nodes[item] = tree.left[node] + 1 - goes_left
 
 
 @kernel
-def _group(homes: Ints, starts: Ints, members: Ints) -> None:
+def _group(nodes: Ints, starts: Ints, members: Ints) -> None:
     """Sort the items by node, so that node k has `members[starts[k]:starts[k + 1]]`."""
     for node in range(len(starts)):
         starts[node] = 0
-    for node in homes:
+    for node in nodes:
         starts[node] += 1
     for node in range(1, len(starts)):
         starts[node] += starts[node - 1]
-    for item in range(len(homes) - 1, -1, -1):
-        starts[homes[item]] -= 1
-        members[starts[homes[item]]] = item
+    for item in range(len(nodes) - 1, -1, -1):
+        starts[nodes[item]] -= 1
+        members[starts[nodes[item]]] = item
 
 
 @kernel
-def _load(node: Node, items: Items, members: Ints) -> None:
+def _load(node: NodeSums, items: Items, members: Ints) -> None:
     """Gather the members' sums, and their total."""
     for part in range(len(node.total)):
         node.total[part] = 0.0
     for place in range(len(members)):
-        for output in range(items.pull.shape[1]):
-            pull, curvature = items.pull[members[place], output], items.curvature[members[place], output]
+        for output in range(items.residual.shape[1]):
+            residual, curvature = (
+                items.residual[members[place], output],
+                items.curvature[members[place], output],
+            )
             at = 2 * output
-            if node.boxes:
-                at = 4 * output + 2 * (pull < 0)
+            if node.boxes:  # of the output's two pairs of sums, the sign picks one, and the other is zero
+                at = 4 * output + 2 * (residual < 0)
                 node.sums[place, at ^ 2] = node.sums[place, (at ^ 2) + 1] = 0.0
-            node.sums[place, at], node.sums[place, at + 1] = pull, curvature
-            node.total[at] += pull
+            node.sums[place, at], node.sums[place, at + 1] = residual, curvature
+            node.total[at] += residual
             node.total[at + 1] += curvature
 
 
 @kernel
 def _find_span(tree: Tree, parents: Ints, child: int, counts: Ints, span: Ints) -> None:
+    """For each input, the first and the last bin that can reach a node."""
     for feature in range(len(counts)):
         span[0, feature], span[1, feature] = 0, counts[feature] - 1
     while child > 0:
@@ -190,17 +194,19 @@ def _find_span(tree: Tree, parents: Ints, child: int, counts: Ints, span: Ints) 
 
 
 @inlined
-def _fill_histograms(node: Node, items: Items, feature: int, count: int, members: Ints) -> None:
+def _fill_histograms(node: NodeSums, items: Items, feature: int, count: int, members: Ints) -> None:
     for end in range(2 if items.boxes else 1):
         splits.fill_histogram(node, end, (items.high if end else items.low)[feature], count, members)
 
 
 @kernel
-def _best_split(node: Node, items: Items, counts: Ints, members: Ints, growth: Growth, key: Any) -> Split:
-    merit = growth.least_gain + 1e-12
+def _best_split(
+    node: NodeSums, items: Items, counts: Ints, members: Ints, growth: GrowthLimits, key: Any
+) -> Split:
+    score = growth.least_gain + 1e-12
     for output in range(splits.outputs(node)):
-        merit += splits.whole_leaf(node, output)[0]
-    best = Split(merit, -1, -1, False)
+        score += splits.whole_leaf(node, output)[0]
+    best = Split(score, -1, -1, False)
     for feature in range(len(counts)):
         if uniform(key, feature) < growth.feature_share:
             _fill_histograms(node, items, feature, counts[feature], members)
@@ -211,24 +217,25 @@ def _best_split(node: Node, items: Items, counts: Ints, members: Ints, growth: G
 
 
 @allocating_kernel
-def _grow(items: Items, counts: Ints, growth: Growth, key: Any, tree: Tree) -> int:
-    size, width = len(items.pull), items.pull.shape[1] * (4 if items.boxes else 2)
+def _grow(items: Items, counts: Ints, growth: GrowthLimits, key: Any, tree: Tree) -> int:
+    size, width = len(items.residual), items.residual.shape[1] * (4 if items.boxes else 2)
     space = np.empty((size, width)), np.empty((2, MISSING + 1, width)), np.empty(width), np.empty((2, width))
-    node = Node(
+    node = NodeSums(
         *space, np.empty((2, len(counts)), np.int64), items.boxes, growth.ridge, growth.least_curvature
     )
-    homes, members = np.zeros(size, np.int64), np.empty(size, np.uint32)
+    nodes, members = np.zeros(size, np.int64), np.empty(size, np.uint32)
     starts, stack = np.empty(len(tree.left) + 1, np.int64), np.empty(MAX_DEPTH + 1, np.int64)
     parents, first, used = np.zeros_like(tree.left), 0, 1
     for _ in range(growth.depth):
-        _send_to_worst(tree, items, stack, starts, homes)
-        _group(homes, starts[: used + 1], members)
+        _send_to_worst(tree, items, stack, starts, nodes)
+        _group(nodes, starts[: used + 1], members)
         level, first = range(first, used), used
         for parent in level:
             own = members[starts[parent] : starts[parent + 1]]
             _load(node, items, own)
-            for output in range(splits.outputs(node) if parent == 0 else 0):
-                tree.value[0, output] = splits.whole_leaf(node, output)[1]
+            if parent == 0:
+                for output in range(splits.outputs(node)):
+                    tree.value[0, output] = splits.whole_leaf(node, output)[1]
             if len(own) < 2 or used + 2 > len(tree.left):
                 continue
             _find_span(tree, parents, parent, counts, node.span)

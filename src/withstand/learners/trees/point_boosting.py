@@ -17,8 +17,8 @@ from withstand.learners.parts.surrogate import Surrogate
 from withstand.learners.parts.threads import Threads
 from withstand.learners.parts.training_set import TrainingSet
 from withstand.learners.trees.bins import MISSING, Bins, Bytes
-from withstand.learners.trees.boosting_plan import Plan, feature_share
-from withstand.learners.trees.growth import Growth, Items, Tree, grow
+from withstand.learners.trees.boosting_plan import BoostingPlan, feature_share
+from withstand.learners.trees.growth import GrowthLimits, Items, Tree, grow
 
 Singles = NDArray[np.float32]
 
@@ -43,7 +43,7 @@ class Points(NamedTuple):
 
 
 def boost_points(
-    data: TrainingSet, bins: Bins, binned: Bytes, chances: Floats, plan: Plan, threads: Threads
+    data: TrainingSet, bins: Bins, binned: Bytes, chances: Floats, plan: BoostingPlan, threads: Threads
 ) -> Iterator[Tree]:
     """The trees, one by one."""
     random = np.random.default_rng(data.seed)
@@ -56,11 +56,11 @@ def boost_points(
         done = index / plan.rounds
         if index % 10 == 0:
             surrogate = Surrogate.of(data.loss, len(chances), _WIDTHS[0] + (_WIDTHS[1] - _WIDTHS[0]) * done)
-        share = 1.0 if data.is_still else max(_LOGISTIC_SHARE, 1 - done / _WARM_UP)
+        share = 1.0 if data.nothing_moves else max(_LOGISTIC_SHARE, 1 - done / _WARM_UP)
         steep = (1 - share) * _steepness(points, surrogate, data.weights)
         items = _sample(points, share * data.weights, steep, size, plan.outputs, random.random())
         ridge = float(np.clip(_RIDGE * mass.mean(), 0.01, 1.0))
-        growth = Growth(plan.depth, ridge, 0.0, 1e-3, feature_share(data.width))
+        growth = GrowthLimits(plan.depth, ridge, 0.0, 1e-3, feature_share(data.width))
         tree = plan.step(grow(items, bins, growth, int(random.integers(2**63))))
         _add(points, tree, plan.by_class(tree), threads)
         yield tree
@@ -81,8 +81,8 @@ def _add(points: Points, tree: Tree, values: Floats, threads: Threads) -> None:
 
     def update(part: slice) -> None:
         block = max(2048 // count, 1) * count
-        homes, totals = np.empty(block, dtype=np.uint16), np.empty(block, dtype=np.float32)
-        _update(points, tree, factors, part.start, part.stop, homes, totals)
+        leaves, totals = np.empty(block, dtype=np.uint16), np.empty(block, dtype=np.float32)
+        _update(points, tree, factors, part.start, part.stop, leaves, totals)
 
     threads.over(update, len(points.labels), count)
 
@@ -97,7 +97,7 @@ class _Weights(NamedTuple):
 
 class _Sample(NamedTuple):
     points: Ints
-    pull: Floats
+    residual: Floats
     curvature: Floats
 
 
@@ -108,38 +108,39 @@ def _sample(points: Points, plain: Floats, steep: Floats, size: int, outputs: in
     sample = _Sample(np.empty(room, dtype=np.int64), np.empty((room, outputs)), np.empty((room, outputs)))
     count = _pick(points, weights, max(weights.amounts.sum() / size, 1e-12), phase, sample)
     bins = np.take(points.bins, sample.points[:count], axis=1)
-    return Items(bins, bins, sample.pull[:count], sample.curvature[:count], False)
+    return Items(bins, bins, sample.residual[:count], sample.curvature[:count], False)
 
 
 @kernel
-def _find_homes(tree: Tree, bins: Bytes, start: int, homes: Any) -> None:
+def _find_leaves(tree: Tree, bins: Bytes, start: int, leaves: Any) -> None:
     """The leaf of each of a run of points. A pass for each node lets the compiler use vector instructions."""
-    for place in range(len(homes)):
-        homes[place] = 0
+    for place in range(len(leaves)):
+        leaves[place] = 0
     for node in range(len(tree.left)):
         if tree.feature[node] >= 0:
-            values = bins[tree.feature[node], start : start + len(homes)]
+            values = bins[tree.feature[node], start : start + len(leaves)]
             own, left, limit = np.uint16(node), np.uint16(tree.left[node]), np.uint8(tree.bin[node])
             last = np.uint8(MISSING - tree.missing_left[node])
-            for place in range(len(homes)):
+            for place in range(len(leaves)):
                 child = np.uint16(left + ((values[place] > limit) & (values[place] <= last)))
-                homes[place] = child if homes[place] == own else homes[place]
+                leaves[place] = child if leaves[place] == own else leaves[place]
 
 
 @kernel
-def _rescale(probabilities: Singles, factors: Singles, start: int, homes: Any, totals: Singles) -> None:
+def _rescale(probabilities: Singles, factors: Singles, start: int, leaves: Any, totals: Singles) -> None:
     """Multiply a run of points' probabilities by their leaves' factors, and make them sum to 1 again."""
-    for place in range(len(homes)):
+    for place in range(len(leaves)):
         totals[place] = 0
     for label in range(len(probabilities)):
-        own, factor = probabilities[label, start : start + len(homes)], factors[label]
-        for place in range(len(homes) if label or len(probabilities) > 2 else 0):
-            own[place] *= factor[homes[place]]
-        for place in range(len(homes)):
+        own, factor = probabilities[label, start : start + len(leaves)], factors[label]
+        if label > 0 or len(probabilities) > 2:  # of two classes, the first has a factor of 1
+            for place in range(len(leaves)):
+                own[place] *= factor[leaves[place]]
+        for place in range(len(leaves)):
             totals[place] += own[place]
     for label in range(len(probabilities)):
-        own = probabilities[label, start : start + len(homes)]
-        for place in range(len(homes)):
+        own = probabilities[label, start : start + len(leaves)]
+        for place in range(len(leaves)):
             own[place] = max(own[place] / totals[place], np.float32(1e-20))
 
 
@@ -158,13 +159,13 @@ def _sum_row(points: Points, row: int) -> None:
 
 @kernel
 def _update(
-    points: Points, tree: Tree, factors: Singles, first: int, end: int, homes: Any, totals: Singles
+    points: Points, tree: Tree, factors: Singles, first: int, end: int, leaves: Any, totals: Singles
 ) -> None:
     count = len(points.chances)
-    for block in range(first, end, len(homes) // count):
-        rows = min(len(homes) // count, end - block)
-        _find_homes(tree, points.bins, block * count, homes[: rows * count])
-        _rescale(points.probabilities, factors, block * count, homes[: rows * count], totals)
+    for block in range(first, end, len(leaves) // count):
+        rows = min(len(leaves) // count, end - block)
+        _find_leaves(tree, points.bins, block * count, leaves[: rows * count])
+        _rescale(points.probabilities, factors, block * count, leaves[: rows * count], totals)
         for row in range(block, block + rows):
             _sum_row(points, row)
 
@@ -172,10 +173,10 @@ def _update(
 @inlined
 def _record(points: Points, row: int, point: int, weight: float, sample: _Sample, place: int) -> None:
     sample.points[place] = point
-    skipped = len(points.probabilities) - sample.pull.shape[1]
-    for output in range(sample.pull.shape[1]):
+    skipped = len(points.probabilities) - sample.residual.shape[1]
+    for output in range(sample.residual.shape[1]):
         probability = points.probabilities[skipped + output, point]
-        sample.pull[place, output] = weight * ((skipped + output == points.labels[row]) - probability)
+        sample.residual[place, output] = weight * ((skipped + output == points.labels[row]) - probability)
         sample.curvature[place, output] = abs(weight) * probability * (1 - probability) + 1e-12
 
 
@@ -187,7 +188,10 @@ def _pick(points: Points, weights: _Weights, step: float, phase: float, sample: 
         right = points.probabilities[points.labels[row], row * len(chances) :]
         plain, steep = weights.plain[row], weights.steep[row]
         whole, passed = weights.amounts[row], 0.0
-        for point in range(len(chances) if mark < whole else 0):
+        if mark >= whole:  # no mark falls on this row
+            mark -= whole
+            continue
+        for point in range(len(chances)):
             amount = chances[point] * (plain + abs(steep) * right[point]) * (1 - right[point])
             passed += amount
             if passed > mark and amount > 0 and count < len(sample.points):

@@ -13,7 +13,7 @@ from withstand.losses import WorstCase
 _PASSES = 8
 
 
-class Landings(NamedTuple):
+class LeafMasses(NamedTuple):
     """Where the rows' sets fall: a row puts `mass` in a leaf. A box puts 1 in each leaf that it reaches."""
 
     rows: Ints
@@ -28,15 +28,15 @@ class Labelling:
     split that parts two classes.
     """
 
-    def __init__(self, tree: Tree, landings: Landings, data: TrainingSet) -> None:
+    def __init__(self, tree: Tree, leaf_masses: LeafMasses, data: TrainingSet) -> None:
         self.tree, self.data = tree, data
         self.loss = _loss_of_mass(data)
         order, self.spans = _leaf_order(tree)
         ranks = np.zeros(len(tree.left), dtype=np.int64)
         ranks[order] = np.arange(len(order))
-        by_leaf = np.argsort(ranks[landings.leaves].astype(np.min_scalar_type(len(order))), kind="stable")
-        self.rows, self.mass = landings.rows[by_leaf], landings.mass[by_leaf]
-        self.ranks = ranks[landings.leaves[by_leaf]]
+        by_leaf = np.argsort(ranks[leaf_masses.leaves].astype(np.min_scalar_type(len(order))), kind="stable")
+        self.rows, self.mass = leaf_masses.rows[by_leaf], leaf_masses.mass[by_leaf]
+        self.ranks = ranks[leaf_masses.leaves[by_leaf]]
         self.entries = np.searchsorted(self.ranks, self.spans)
         self.truth = data.labels[self.rows]
         cells = self.ranks * data.classes + self.truth
@@ -51,7 +51,7 @@ class Labelling:
 
     def splits(self, node: int = 0) -> int:
         """How many splits under a node part two classes."""
-        if self._is_plain(node):
+        if self._has_one_class(node):
             return 0
         return 1 + self.splits(self.tree.left[node]) + self.splits(self.tree.left[node] + 1)
 
@@ -65,7 +65,7 @@ class Labelling:
         """The tree without the splits that part no classes. Its values are probabilities."""
         nodes, left = [0], []
         for node in nodes:
-            left.append(-1 if self._is_plain(node) else len(nodes))
+            left.append(-1 if self._has_one_class(node) else len(nodes))
             if left[-1] >= 0:
                 nodes += [self.tree.left[node], self.tree.left[node] + 1]
         tree = Tree._make(array[nodes] for array in self.tree)
@@ -75,7 +75,7 @@ class Labelling:
             value=np.array([self._probabilities(node) for node in nodes]),
         )
 
-    def _is_plain(self, node: int) -> bool:
+    def _has_one_class(self, node: int) -> bool:
         classes = self.classes[slice(*self.spans[node])]
         return bool((classes == classes[0]).all())
 

@@ -1,9 +1,9 @@
 """The best split of a node, from histograms of its items' lower and upper bins.
 
-An item has a gradient and a curvature for each output, and a leaf with sums G and H has the value G/(H + λ) and
-the merit G²/(H + λ). An item whose box straddles a threshold counts on the side that is worse for it. That
+An item has a residual and a curvature for each output, and a leaf with sums G and H has the value G/(H + λ) and
+the score G²/(H + λ). An item whose box straddles a threshold counts on the side that is worse for it. That
 depends only on which side has the higher value, so both orders are tried, and sums are kept apart for the items
-that pull a value up and those that pull it down.
+with a positive residual and those with a negative one.
 """
 
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from withstand.kernels import inlined, kernel
 from withstand.learners.trees.bins import MISSING, Bytes
 
 
-class Node(NamedTuple):
+class NodeSums(NamedTuple):
     """Space for the work on one node. Sums are (G, H) for each output, or (G+, H+, G−, H−) for boxes."""
 
     sums: Floats  # (items, width): each item's own, in the order of the node's members
@@ -27,14 +27,14 @@ class Node(NamedTuple):
 
 
 class Split(NamedTuple):
-    merit: float
+    score: float
     feature: int
     bin: int
     missing_left: bool
 
 
 @kernel
-def fill_histogram(node: Node, end: int, bins: Bytes, count: int, members: Ints) -> None:
+def fill_histogram(node: NodeSums, end: int, bins: Bytes, count: int, members: Ints) -> None:
     histogram, sums = node.histograms[end], node.sums
     for index in range(count + 1):
         for part in range(histogram.shape[1]):
@@ -57,35 +57,35 @@ def fill_histogram(node: Node, end: int, bins: Bytes, count: int, members: Ints)
 
 
 @inlined
-def _two_leaves(node: Node, output: int) -> tuple[float, float, float]:
-    """The merit of one output under the split that `node.sides` holds, and its left and right values."""
+def _two_leaves(node: NodeSums, output: int) -> tuple[float, float, float]:
+    """The score of one output under the split that `node.sides` holds, and its left and right values."""
     total, may, must = node.total, node.sides[0], node.sides[1]
     if not node.boxes:
         at = 2 * output
         return _leaves(node, may[at], may[at + 1], total[at], total[at + 1])
     at = 4 * output
-    pull, curvature = total[at] + total[at + 2], total[at + 1] + total[at + 3]
-    higher = _leaves(node, must[at] + may[at + 2], must[at + 1] + may[at + 3], pull, curvature)
+    residual, curvature = total[at] + total[at + 2], total[at + 1] + total[at + 3]
+    higher = _leaves(node, must[at] + may[at + 2], must[at + 1] + may[at + 3], residual, curvature)
     if higher[1] > higher[2]:
         return higher
-    lower = _leaves(node, may[at] + must[at + 2], may[at + 1] + must[at + 3], pull, curvature)
+    lower = _leaves(node, may[at] + must[at + 2], may[at + 1] + must[at + 3], residual, curvature)
     if lower[1] < lower[2]:
         return lower
-    value = pull / (curvature + node.ridge)
-    return pull * value, value, value
+    value = residual / (curvature + node.ridge)
+    return residual * value, value, value
 
 
 @inlined
 def _leaves(
-    node: Node, left_pull: float, left_curvature: float, pull: float, curvature: float
+    node: NodeSums, left_residual: float, left_curvature: float, residual: float, curvature: float
 ) -> tuple[float, float, float]:
-    left = left_pull / (left_curvature + node.ridge)
-    right = (pull - left_pull) / (max(curvature - left_curvature, 0.0) + node.ridge)
-    return left_pull * left + (pull - left_pull) * right, left, right
+    left = left_residual / (left_curvature + node.ridge)
+    right = (residual - left_residual) / (max(curvature - left_curvature, 0.0) + node.ridge)
+    return left_residual * left + (residual - left_residual) * right, left, right
 
 
 @inlined
-def outputs(node: Node) -> int:
+def outputs(node: NodeSums) -> int:
     return len(node.total) // (4 if node.boxes else 2)
 
 
@@ -98,23 +98,23 @@ def curvature_of(sums: Floats) -> float:
 
 
 @inlined
-def whole_leaf(node: Node, output: int) -> tuple[float, float]:
-    """The merit and the value of one output if the node is not split."""
+def whole_leaf(node: NodeSums, output: int) -> tuple[float, float]:
+    """The score and the value of one output if the node is not split."""
     at = (4 if node.boxes else 2) * output
-    pull, curvature = node.total[at], node.total[at + 1]
+    residual, curvature = node.total[at], node.total[at + 1]
     if node.boxes:
-        pull, curvature = pull + node.total[at + 2], curvature + node.total[at + 3]
-    return pull * pull / (curvature + node.ridge), pull / (curvature + node.ridge)
+        residual, curvature = residual + node.total[at + 2], curvature + node.total[at + 3]
+    return residual * residual / (curvature + node.ridge), residual / (curvature + node.ridge)
 
 
 @inlined
-def _start_left(node: Node, missing_left: bool) -> None:
+def _start_left(node: NodeSums, missing_left: bool) -> None:
     for part in range(len(node.total)):
         node.sides[0, part] = node.sides[1, part] = node.histograms[0, MISSING, part] * missing_left
 
 
 @inlined
-def _move_left(node: Node, index: int) -> float:
+def _move_left(node: NodeSums, index: int) -> float:
     """Add a bin to the left side, and return the curvature that moved."""
     moved = 0.0
     for end in range(2 if node.boxes else 1):
@@ -126,7 +126,7 @@ def _move_left(node: Node, index: int) -> float:
 
 
 @kernel
-def better_split(node: Node, feature: int, count: int, best: Split) -> Split:
+def better_split(node: NodeSums, feature: int, count: int, best: Split) -> Split:
     """The best split of the feature whose histograms `node` holds, if it beats `best`.
 
     Among empty bins it takes the middle one. Where no value is missing, a missing one joins the larger side.
@@ -144,24 +144,24 @@ def better_split(node: Node, feature: int, count: int, best: Split) -> Split:
                 continue
             if moved == 0 and index != node.span[0, feature] and index < count - 1:
                 if run_start >= 0:
-                    best = Split(best.merit, feature, (run_start + index) // 2, best.missing_left)
+                    best = Split(best.score, feature, (run_start + index) // 2, best.missing_left)
                 continue
             run_start = -1
-            merit = 0.0
+            score = 0.0
             for output in range(outputs(node)):
-                merit += _two_leaves(node, output)[0]
+                score += _two_leaves(node, output)[0]
             wins_ties = index == count - 1 and best.feature == feature
-            if merit > best.merit * (1 - 1e-12 if wins_ties else 1 + 1e-12):
+            if score > best.score * (1 - 1e-12 if wins_ties else 1 + 1e-12):
                 left = curvature_of(node.sides[0])
                 right = total - curvature_of(node.sides[1 if node.boxes else 0])
                 if min(left, right) >= node.least_curvature:
                     missing_left = direction == 1 if any_missing else left > right
-                    best, run_start = Split(merit, feature, index, missing_left), index
+                    best, run_start = Split(score, feature, index, missing_left), index
     return best
 
 
 @kernel
-def fill_values(node: Node, split: Split, left: Floats, right: Floats) -> None:
+def fill_values(node: NodeSums, split: Split, left: Floats, right: Floats) -> None:
     """The leaf values of a split of the feature whose histograms `node` holds."""
     _start_left(node, split.missing_left)
     for index in range(split.bin + 1):
