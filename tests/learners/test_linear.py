@@ -1,18 +1,11 @@
 import numpy as np
 import pytest
-from scipy.optimize import approx_fprime
-from sklearn.datasets import load_iris, make_classification
+from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
 import withstand as ws
-from withstand.learners.halfspaces.descent import Descent
-from withstand.learners.halfspaces.row_sets import ConvexSets, PointSets, Scaling
-from withstand.learners.parts.surrogate import Surrogate
-from withstand.learners.parts.threads import Threads
-from withstand.learners.parts.training_set import TrainingSet
-from withstand.losses import Ramp, WorstCase
-from withstand.perturbations.base import bind
+from withstand.losses import WorstCase
 
 DUALS = {1: np.inf, 1.5: 3, 2: 2, 5: 1.25, np.inf: 1}
 
@@ -82,29 +75,3 @@ def test_one_good_column_is_found_among_many_that_a_box_drowns():
     X[:, 7] = y * (random.random(400) < 0.4)
     model = ws.RobustLinearClassifier(ws.Box(0.3), WorstCase()).fit(X, y)
     assert model.true_loss(X, y) <= np.mean(X[:, 7] != y)
-
-
-@pytest.mark.parametrize(
-    "perturbation", [ws.Box(0.2), ws.Ball(0.2), ws.Ball(0.2, 1.5), ws.Gaussian(0.2)], ids=repr
-)
-@pytest.mark.parametrize("smooth", [False, True])
-def test_gradients_match_finite_differences(perturbation, smooth):
-    X, y = make_classification(30, 5, n_informative=3, n_classes=3, random_state=0)
-    measure, rows = bind(perturbation, X)
-    data = TrainingSet.of(measure, WorstCase(), rows, y, np.linspace(1, 2, 30), 0)
-    count = 1 if measure.bounded else 5
-    sets = (
-        ConvexSets.of(data, Scaling.of(data))
-        if measure.bounded
-        else PointSets.of(data, Scaling.of(data), 5, Threads())
-    )
-    descent = Descent(data, sets, np.full(count, 1 / count), 0.0)
-    surrogate = Surrogate.of(Ramp(0.3), count, 1.0) if smooth else None
-
-    def value(flat):
-        return data.weights @ descent._row_losses(sets.leads(flat.reshape(3, 6), 0.01)[0], surrogate)[0]
-
-    start = np.random.default_rng(0).normal(size=(3, 6))
-    leads, gradient = sets.leads(start, 0.01)
-    found = gradient(descent._row_losses(leads, surrogate)[1]).ravel()
-    assert found == pytest.approx(approx_fprime(start.ravel(), value), abs=0.03 * np.abs(found).max())

@@ -180,7 +180,8 @@ def _grown(dimension: int, count: int, splits: int, classes: int) -> Capacity:
         labels = leaves * math.log(classes) if count == 1 else _linear(leaves, classes, log_n)
         return shapes + splits * _split(dimension, True, log_n) + labels
 
-    name = f"{'trees' if count == 1 else f'sums of {count:,} trees'} with {leaves:,} leaves on {_columns(dimension)}"
+    models = "trees" if count == 1 else f"sums of {count:,} trees"
+    name = f"{models} with {leaves:,} leaves on {_columns(dimension)}"
     return _counted(name, log_count, math.log(count * (count + 1) * leaves * (leaves + 1)))
 
 

@@ -93,9 +93,8 @@ class Guarantee:
         lines = [f"{self.name} ({self.source})", f"With probability at least 1 − δ, {self.claim}."]
         if n is not None:
             value = f"At n = {n:,} and δ = {delta:g}, the excess is {scientific(self.log_excess(n, delta))}"
-            lines.append(
-                value + (": vacuous, since every model meets it." if self.vacuous(n, delta) else ".")
-            )
+            ending = ": vacuous, since every model meets it." if self.vacuous(n, delta) else "."
+            lines.append(value + ending)
         lines += ["Assumptions:", *(f"- {assumption}" for assumption in self.assumptions)]
         return "\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines)
 

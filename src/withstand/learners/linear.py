@@ -92,6 +92,5 @@ class RobustLinearClassifier(RobustClassifier):
 def _means(data: TrainingSet) -> Floats:
     inputs = data.encoding.expand(data.rows)
     present = np.maximum(data.weights @ ~np.isnan(inputs), 1e-300)
-    return np.asarray(
-        np.where(np.ptp(inputs, axis=0) == 0, inputs[0], data.weights @ np.nan_to_num(inputs) / present)
-    )
+    means = data.weights @ np.nan_to_num(inputs) / present
+    return np.asarray(np.where(np.ptp(inputs, axis=0) == 0, inputs[0], means))

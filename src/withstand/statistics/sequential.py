@@ -15,8 +15,10 @@ from scipy.special import betainc, betaln, xlog1py, xlogy
 from withstand.arrays import Floats, Ints
 from withstand.errors import InputError
 from withstand.limits import MAX_DRAWS
+from withstand.statistics.planning import least_whole
 
 BLOCK = 256  # every look but the last comes after a multiple of this many draws
+_MOST_COUNTED = 2**53  # draws, far beyond what any run can take
 
 
 class Schedule(NamedTuple):
@@ -54,18 +56,9 @@ def sequential_schedule(rho: float, alpha: float, draws: int) -> Schedule:
 
 def least_draws(rho: float, alpha: float) -> int:
     """How many draws without an error show a mass below `rho`."""
-    failing, passing = 0, 1
-    while _evidence_below(0, passing, rho) < math.log(1 / alpha):
-        failing, passing = passing, 2 * passing
-        if passing > MAX_DRAWS**2:
-            return passing
-    while passing - failing > 1:
-        middle = (failing + passing) // 2
-        if _evidence_below(0, middle, rho) < math.log(1 / alpha):
-            failing = middle
-        else:
-            passing = middle
-    return passing
+    target = math.log(1 / alpha)
+    draws = least_whole(lambda draws: bool(_evidence_below(0, draws, rho) >= target), 1, _MOST_COUNTED)
+    return 2 * _MOST_COUNTED if draws is None else draws
 
 
 def anytime_upper_limit(errors: Ints, draws: Ints, alpha: float) -> Floats:

@@ -97,9 +97,8 @@ def _balls(distances: ArrayLike, radius: float) -> Bools:
     """Row c says which points lie in the closed ball around c."""
     matrix = np.asarray(distances)
     square = matrix.ndim == 2 and matrix.shape[0] == matrix.shape[1] and matrix.dtype.kind in "iuf"
-    if not (
-        square and np.array_equal(matrix, matrix.T) and np.all(matrix >= 0) and not matrix.diagonal().any()
-    ):
+    symmetric = square and np.array_equal(matrix, matrix.T)
+    if not (symmetric and np.all(matrix >= 0) and not matrix.diagonal().any()):
         raise InputError(
             "distances must be a symmetric matrix with zeros on its diagonal and nothing negative"
         )

@@ -79,9 +79,8 @@ class Descent:
             value = self.data.weights @ losses + np.vdot(shrinkage, weights) / 2
             return value / total, (gradient(slopes) + shrinkage).ravel() / total
 
-        options = (
-            {"maxiter": 300, "ftol": 1e-10} if self.data.nothing_moves else {"maxiter": 60, "ftol": 1e-6}
-        )
+        steps, tolerance = (300, 1e-10) if self.data.nothing_moves else (60, 1e-6)
+        options = {"maxiter": steps, "ftol": tolerance}
         found = minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", options=options)
         return np.asarray(found.x.reshape(start.shape))
 

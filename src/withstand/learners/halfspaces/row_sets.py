@@ -168,9 +168,7 @@ class ConvexSets(RowSets):
         # The rows of a ball differ only in which values are missing, so its norm is a sum over a mask.
         moving, stretches = (radii > 0).astype(np.float64), sizes * radii.max(axis=0, initial=0)
         if not softness:
-            return np.array(
-                [vector_norms(moving * stretch, self.dual) for stretch in stretches]
-            ), np.zeros_like
+            return np.array([vector_norms(moving * each, self.dual) for each in stretches]), np.zeros_like
         exponent, largest = min(self.dual, 32), stretches.max(axis=1, keepdims=True) + 1e-300
         powers = (stretches / largest) ** exponent
         sums = powers @ moving.T + 1e-300

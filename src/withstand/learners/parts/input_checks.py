@@ -63,7 +63,7 @@ def remember_columns(estimator: Any, schema: Schema) -> None:
 
 
 def check_width(estimator: Any, X: Any) -> None:
-    """Refuse an array with another number of columns than in `fit`. scikit-learn's checks expect these words."""
+    """Refuse an array with another width than in `fit`. scikit-learn's checks expect these words."""
     if isinstance(X, np.ndarray) and X.shape[1] != estimator.n_features_in_:
         raise InputError(
             f"X has {X.shape[1]} features, but {type(estimator).__name__} is expecting "

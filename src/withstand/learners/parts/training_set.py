@@ -119,11 +119,9 @@ class TrainingSet:
             for column in self.encoding.categories:
                 own, swaps = np.flatnonzero(self.encoding.columns == column), self.measure.swaps(column)
                 for code in {origin for origin, _ in swaps}:
-                    members = np.zeros((len(swaps) + 1, schema.width))
-                    members[:, column] = [
-                        code,
-                        *(target if origin == code else code for origin, target in swaps),
-                    ]
+                    targets = [target for origin, target in swaps if origin == code]
+                    members = np.zeros((len(targets) + 1, schema.width))
+                    members[:, column] = [code, *targets]
                     reached = self.encoding.expand(schema.resolved(members))[:, own].max(axis=0)
                     cells = np.ix_(rows[:, column] == code, own)
                     lower[cells], upper[cells] = 0.0, reached

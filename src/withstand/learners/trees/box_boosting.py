@@ -33,8 +33,8 @@ class _Fitted(NamedTuple):
 def boost_boxes(data: TrainingSet, bins: Bins, low: Bytes, high: Bytes, plan: BoostingPlan) -> Iterator[Tree]:
     """The trees, one by one.
 
-    A split that fits noise costs much here, since every box that straddles it may be lost. So the fewer the rows,
-    the more it must gain, up to what a handful of rows can still show.
+    A split that fits noise costs much here, since every box that straddles it may be lost. So the fewer
+    the rows, the more it must gain, up to what a handful of rows can still show.
     """
     random = np.random.default_rng(data.seed)
     own = data.labels[:, None] == np.arange(data.classes)

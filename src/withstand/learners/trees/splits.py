@@ -1,6 +1,6 @@
 """The best split of a node, from histograms of its items' lower and upper bins.
 
-An item has a residual and a curvature for each output, and a leaf with sums G and H has the value G/(H + λ) and
+An item has a residual and a curvature for each output. A leaf with sums G and H has the value G/(H + λ) and
 the score G²/(H + λ). An item whose box straddles a threshold counts on the side that is worse for it. That
 depends only on which side has the higher value, so both orders are tried, and sums are kept apart for the items
 with a positive residual and those with a negative one.
