@@ -2,13 +2,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test soak lint
 
 demo: .venv/core
 	$(BIN)/withstand demo
 
 test: .venv/test
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+# SOAK="--seed S --rows N" repeats or shortens a run.
+soak: .venv/test
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.property.soak $(SOAK)
 
 lint: .venv/lint
 	$(BIN)/ruff check .

@@ -1,0 +1,43 @@
+"""The properties of the tests, over many rows and with a fresh seed: `make soak`."""
+
+import argparse
+import secrets
+import time
+from collections import Counter
+
+from tests.property.cases import cases
+from tests.property.claims import check_all, check_audit, check_smoothed, check_verify
+from tests.property.perturbations import PERTURBATIONS
+from tests.property.running import run
+
+SMOOTHABLE = [kind for kind in PERTURBATIONS if kind.smoothable]
+
+# A round: each property, its cases, and their number. Most rows go to the claims that are cheap to check.
+ROUND = [
+    (check_verify, cases(2500), 20),
+    (check_audit, cases(1000), 12),
+    (check_all, cases(100), 10),
+    (check_smoothed, cases(20, kinds=SMOOTHABLE), 4),
+]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--rows", type=int, default=1_000_000, help="stop after the round that reaches this many"
+    )
+    parser.add_argument("--seed", default=secrets.token_hex(4), help="repeat the soak that printed this seed")
+    options = parser.parse_args()
+    print(f"seed {options.seed}", flush=True)
+    counts = Counter()
+    while counts["rows"] < options.rows:
+        for check, strategy, examples in ROUND:
+            counts += run(check, strategy, examples, f"{options.seed} {counts['cases']}")
+        print(f"{counts['rows']:,} rows in {time.process_time():.0f} s of processor time", flush=True)
+    print(
+        "No false claim. Checked:", ", ".join(f"{count:,} {name}" for name, count in sorted(counts.items()))
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,21 @@
+"""No false claim under any perturbation, about a model or its smoothing."""
+
+import pytest
+
+from tests.property.cases import cases
+from tests.property.claims import check_all, check_smoothed
+from tests.property.perturbations import PERTURBATIONS
+from tests.property.running import names, run
+
+SMOOTHABLE = [kind for kind in PERTURBATIONS if kind.smoothable and kind.geometric]
+
+
+@pytest.mark.parametrize("kind", PERTURBATIONS, ids=names(PERTURBATIONS))
+def test_claims_hold_under_perturbation(kind):
+    counts = run(check_all, cases(60, kinds=[kind]), 5, kind.name)
+    assert counts["exact masses"] or counts["sampled masses"] or counts["proofs"]
+
+
+@pytest.mark.parametrize("model", ["tree", "random-forest", "logistic", "xgboost"])
+def test_smoothed_proofs_hold(model):
+    assert run(check_smoothed, cases(20, model, kinds=SMOOTHABLE), 8, model)["smoothed proofs"]
