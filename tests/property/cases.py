@@ -54,6 +54,12 @@ class Case:
         return self.fitted.table
 
     @property
+    def has_geometry(self):
+        """Whether withstand has to import the model, and settle its rows."""
+        entry = self.fitted.entry
+        return entry.imported and self.kind.geometric and (self.step.affine or entry.splits is not None)
+
+    @property
     def arguments(self):
         return self.model, self.X, self.y, self.perturbation
 
@@ -82,7 +88,7 @@ def _roles(kind, step, model):
 def _go_together(kind, step, model):
     if step.name != "bare" and (model.fit or "plain" not in model.families):
         return False
-    if model.categories and not model.imported and step.families:  # a step would hide the categories
+    if model.splits_categories and (step.families or kind.family != "category"):
         return False
     if kind.container == "sparse" and ("sparse" not in model.families or not np.isnan(model.marker)):
         return False

@@ -79,7 +79,7 @@ def counterexamples_hold(case, broken, found):
 
 def is_imported(case, summary):
     assert not _WITHDRAWN.search(summary.reason), f"an import was withdrawn: {summary.reason}"
-    if case.fitted.entry.imported and case.kind.geometric:
+    if case.has_geometry:
         assert summary.kind != "black box", f"not imported: {summary.reason}"
 
 
@@ -91,7 +91,7 @@ def rows_are_settled(case, verdicts):
     cells = case.cells[rows]
     plain = case.set.contains(cells, cells) & happened(case, cells, rows) & happened(case, cells, rows, True)
     require(~plain, case, rows, "a row that fails as it is was left unknown")
-    if case.kind.exhaustive or (case.fitted.entry.imported and case.kind.geometric):
+    if case.kind.exhaustive or case.has_geometry:
         owners, _, failed = failures(case, rows)
         split = np.setdiff1d(owners[failed.any(axis=0)], owners[failed.all(axis=0)])
         left = np.setdiff1d(rows, split)
@@ -175,11 +175,11 @@ def check_smoothed(case):
         certificate = smoothed.certify(case.X, draws=64)
         own, rows = smoothed.predict(case.X), np.arange(len(case.y))
         require(certificate.label == own, case, rows, "a certificate's label is not the prediction", own=own)
-        fitted = replace(case.fitted, predictor=smoothed.predict)
-        proved = np.flatnonzero(certificate.verdict == "proved")
-        members = proofs_hold(
-            replace(case, fitted=fitted, y=own), proved, "a smoothed proof has a member that fails"
-        )
+        case = replace(case, fitted=replace(case.fitted, predictor=smoothed.predict), model=smoothed, y=own)
+        result = ws.verify(*case.arguments, budget=0.01)
+        proved = np.flatnonzero((certificate.verdict == "proved") | (result.verdict == "proved"))
+        members = proofs_hold(case, proved, "a smoothed proof has a member that fails")
+        counterexamples_hold(case, result.verdict == "broken", result.counterexamples)
         return Counter({"rows": len(rows), "smoothed proofs": len(proved), "members": members})
 
 

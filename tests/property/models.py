@@ -107,6 +107,7 @@ class Model:
     marker: float = np.nan
     absent: float = 0.0  # what it takes a cell for that a sparse matrix leaves out
     imported: bool = True
+    splits_categories: bool = False  # whether it is here for its native categories, and so always gets some
     any_labels: bool = True  # else 0, 1, ...
     binary: bool = False
     fit: Callable | None = None  # (table, X, y) -> a model that is no estimator, and so takes no steps
@@ -165,6 +166,7 @@ NATIVE_CATEGORIES = {
     "families": frozenset({"plain"}),
     "categories": frozenset({"category"}),
     "imported": False,
+    "splits_categories": True,
 }
 SMALL = {"max_depth": 3, "random_state": 0}
 

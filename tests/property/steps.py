@@ -31,6 +31,7 @@ class Step:
     imputes: bool = False
     takes_missing: bool = True
     marker: float = np.nan
+    affine: bool = True  # else a linear model behind it is not linear, and is a black box
     keeps_values: bool = False  # whether numbers reach the model as they are
     wrap: Callable = lambda model: model
 
@@ -95,7 +96,7 @@ STEPS = [
     Step("bare", in_turn(), None, keeps_values=True),
     Step("search", in_turn(), None, keeps_values=True, wrap=search),
     Step("standard", in_turn(StandardScaler)),
-    Step("min-max-clipped", in_turn(lambda: MinMaxScaler(clip=True))),
+    Step("min-max-clipped", in_turn(lambda: MinMaxScaler(clip=True)), affine=False),
     Step("max-abs", in_turn(MaxAbsScaler), CONVERTED | {"sparse"}),
     Step("robust-in-search", in_turn(RobustScaler, MinMaxScaler), wrap=search),
     Step("variance", in_turn(VarianceThreshold), NUMERIC | {"sparse"}, keeps_values=True),
