@@ -91,7 +91,9 @@ def rows_are_settled(case, verdicts):
     cells = case.cells[rows]
     plain = case.set.contains(cells, cells) & happened(case, cells, rows) & happened(case, cells, rows, True)
     require(~plain, case, rows, "a row that fails as it is was left unknown")
-    if case.kind.exhaustive or case.has_geometry:
+    # In a column whose grid is finer than its floats, a linear model's margins are all within rounding error.
+    blurred = case.fitted.entry.splits is None and any(column.is_blurred for column in case.table.columns)
+    if case.kind.exhaustive or (case.has_geometry and not blurred):
         owners, _, failed = failures(case, rows)
         split = np.setdiff1d(owners[failed.any(axis=0)], owners[failed.all(axis=0)])
         left = np.setdiff1d(rows, split)

@@ -19,7 +19,7 @@ from sklearn.preprocessing import (
 )
 
 NUMERIC = frozenset({"plain", "nullable", "arrow", "object", "polars"})
-CONVERTED = NUMERIC | {"spelled", "category"}  # whatever scikit-learn can turn into floats
+CONVERTED = NUMERIC | {"spelled", "numerals", "category"}  # whatever scikit-learn can turn into floats
 
 
 @dataclass(frozen=True)
@@ -83,10 +83,11 @@ def in_turn(*transformers):
     return lambda table: [transformer() for transformer in transformers]
 
 
-def marked(marker, *later, **settings):
+def marked(marker, families, *later, **settings):
     return Step(
         f"imputer-of-{marker}",
         in_turn(lambda: SimpleImputer(missing_values=marker, **settings), *later),
+        families,
         takes_missing=False,
         marker=marker,
     )
@@ -102,8 +103,8 @@ STEPS = [
     Step("variance", in_turn(VarianceThreshold), NUMERIC | {"sparse"}, keeps_values=True),
     Step("k-best", in_turn(StandardScaler, lambda: SelectKBest(k=2)), takes_missing=False),
     Step("imputer", in_turn(lambda: SimpleImputer(add_indicator=True), StandardScaler), imputes=True),
-    marked(-999, StandardScaler),
-    marked(0, strategy="constant", fill_value=7),
+    marked(-999, CONVERTED, StandardScaler),
+    marked(0, CONVERTED - {"numerals"}, strategy="constant", fill_value=7),  # this one leaves text as text
     Step("one-hot", by_role(StandardScaler, dense_one_hot), encodes=True),
     Step("sparse-one-hot", by_role(MaxAbsScaler, one_hot, sparse_threshold=1), encodes=True),
     Step("ordinal-and-remainder", by_role(None, ordinal), NUMERIC, encodes=True, keeps_values=True),

@@ -129,7 +129,7 @@ COLUMN_TYPES = [
         "arrow-decimal", decimal, pd.ArrowDtype(pa.decimal128(16, 4)), holds=four_places, family="spelled"
     ),
     spelled("Decimal", decimal, holds=four_places, family="spelled"),
-    spelled("numeric-text", repr, missing=np.nan, holds=four_places, family="spelled"),
+    spelled("numeric-text", repr, missing=np.nan, holds=four_places, family="numerals"),
     spelled("object-floats", float, family="object"),
     spelled("object-words-None", word, content="words", family="text"),
     spelled("object-words-NaN", word, missing=np.nan, content="words", family="text"),
@@ -166,6 +166,10 @@ class Column:
     def __repr__(self):
         marker = "" if np.isnan(self.marker) else f", marker {self.marker}"
         return f"{self.key!r}: {self.role} in {self.type.name}, {self.levels[0]} by {self.unit}{marker}"
+
+    @property
+    def is_blurred(self):
+        return self.role == "number" and len(np.unique(self.stored(self.levels))) < len(self.levels)
 
     def stored(self, values):
         """Doubles, rounded as the column rounds them."""
