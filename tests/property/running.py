@@ -1,11 +1,15 @@
-"""How Hypothesis runs a property: seeded in the tests, and with a fresh seed in a soak."""
+"""How Hypothesis runs a property: seeded in the tests, and with a fresh seed in a soak.
 
+A failing case is shrunk only with SHRINK=1 in the environment, since that refits models for minutes.
+"""
+
+import os
 from collections import Counter
 
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
 
-def run(check, strategy, examples, key, shrink=True):
+def run(check, strategy, examples, key):
     """Hold `check` to some cases, which depend on `key` alone. Returns the sum of its counts."""
     counts = Counter()
 
@@ -14,7 +18,7 @@ def run(check, strategy, examples, key, shrink=True):
         max_examples=examples,
         database=None,
         deadline=None,
-        phases=[Phase.generate, Phase.shrink] if shrink else [Phase.generate],
+        phases=[Phase.generate, Phase.shrink] if os.environ.get("SHRINK") else [Phase.generate],
         report_multiple_bugs=False,
         suppress_health_check=[HealthCheck.too_slow, HealthCheck.large_base_example],
     )

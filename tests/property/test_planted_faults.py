@@ -109,4 +109,4 @@ def test_planted_fault_is_caught(fault):
     kinds = [each for each in PERTURBATIONS if each.name == kind]
     strategy = cases(200, "histogram-boosting", "bare", "numpy-float64", kinds=kinds)
     with pytest.raises(AssertionError, match=claim):
-        run(lambda case: check(plant(case)), strategy, 200, fault, shrink=False)
+        run(lambda case: check(plant(case)), strategy, 200, fault)
