@@ -187,7 +187,8 @@ def cases(draw, rows, *pinned, kinds=PERTURBATIONS):
     """A fitted model, up to `rows` rows and a perturbation. `pinned` names a column type, a step or a model."""
     # With a draw for each choice, Hypothesis would spend most examples on near copies of the last. These bytes are
     # new each time, and still shrink towards the first option of each list.
-    picks = iter(draw(st.binary(min_size=CHOICES, max_size=CHOICES)))
+    # All zeros are left out, since they would be every test's first case.
+    picks = iter(draw(st.binary(min_size=CHOICES, max_size=CHOICES).filter(any)))
 
     def choose(options):
         return options[next(picks) * len(options) // 256]

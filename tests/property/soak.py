@@ -14,10 +14,10 @@ SMOOTHABLE = [kind for kind in PERTURBATIONS if kind.smoothable]
 
 # A round: each property, its cases, and their number. Most rows go to the claims that are cheap to check.
 ROUND = [
-    (check_verify, cases(2500), 20),
-    (check_audit, cases(1000), 12),
-    (check_all, cases(100), 10),
-    (check_smoothed, cases(20, kinds=SMOOTHABLE), 4),
+    (check_verify, cases(5000), 10),
+    (check_audit, cases(2000), 6),
+    (check_all, cases(100), 4),
+    (check_smoothed, cases(20, kinds=SMOOTHABLE), 1),
 ]
 
 

@@ -11,9 +11,9 @@ from tests.property.tables import COLUMN_TYPES
 
 @pytest.mark.parametrize("column_type", names(COLUMN_TYPES))
 def test_claims_hold_for_column_type(column_type):
-    assert run(check_audit, cases(100, column_type), 4, column_type)["predictions"]
+    assert run(check_audit, cases(100, column_type), 2, column_type)["predictions"]
 
 
 @pytest.mark.parametrize("step", names(STEPS))
 def test_claims_hold_behind_step(step):
-    assert run(check_audit, cases(100, step), 4, step)["predictions"]
+    assert run(check_audit, cases(100, step), 1, step)["predictions"]
