@@ -62,8 +62,10 @@ def strictly_below(case):
     return replace(case, model=model)
 
 
-def reversed_rows(case):
-    return replace(case, X=case.X[::-1])
+def reversed_classes(case):
+    model = copy.deepcopy(case.model)
+    model.classes_ = model.classes_[::-1]
+    return replace(case, model=model)
 
 
 def hidden(case):
@@ -88,7 +90,7 @@ FAULTS = {
         check_verify,
         "a proved row has a member|a counterexample does not fail",
     ),
-    "rows out of order": (reversed_rows, "box", check_audit, "a prediction is not the model's"),
+    "classes out of order": (reversed_classes, "box", check_audit, "a prediction is not the model's"),
     "a lost swap": (
         with_rules(without_last_target),
         "swaps",
