@@ -18,7 +18,7 @@ from sklearn.tree import DecisionTreeClassifier
 import withstand as ws
 from tests.cli.conftest import parts
 from withstand.cli import cluster
-from withstand.cli.tables import table as table_module
+from withstand.data.tables import table as table_module
 
 FIGURES = ("clean", "average", "probabilistic", "worst_case")
 NUMBERS = ["area", "temp C", "wear"]

@@ -39,7 +39,7 @@ def audit(
     from withstand.cli.inputs import Inputs
     from withstand.cli.model_files import file_hash, open_model
     from withstand.cli.radius import Request
-    from withstand.cli.tables.table import Table
+    from withstand.data.tables.formats import open_table
 
     if out is not None:
         check_writable(out, REPORTS, [model, data, spec])
@@ -67,7 +67,7 @@ def audit(
             return
         images.refuse_for_tables()
         request, contents = Request.of(radius, spec), open_model(model, allow_pickle, classes)
-        auditor, table = Auditor(auditing, context.obj, stdout, contents.rho), Table(data, reading)
+        auditor, table = Auditor(auditing, context.obj, stdout, contents.rho), open_table(data, reading)
         inputs = Inputs.labelled(contents, table, target, auditing.by)
         perturbation = inputs.perturbation(request)
         hashes = {"data": file_hash(data), "model": file_hash(model)}

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from joblib import parallel_config
 
-from withstand.cli.tables.sources import optional
 from withstand.errors import InputError, first_line
+from withstand.extras import optional
 
 PATIENCE_SECONDS = 10
 

@@ -44,12 +44,12 @@ def compare(
     from withstand.cli.inputs import Inputs
     from withstand.cli.model_files import file_hash, open_model
     from withstand.cli.radius import Request
-    from withstand.cli.tables.table import Table
+    from withstand.data.tables.formats import open_table
 
     if out is not None:
         check_writable(out, REPORTS, [first, second, data, spec])
     with console.working() as stdout:
-        request, table = Request.of(radius, spec), Table(data, reading)
+        request, table = Request.of(radius, spec), open_table(data, reading)
         models = [open_model(path, allow_pickle, classes, strict=False) for path in (first, second)]
         rho = models[0].rho if models[0].rho is not None else models[1].rho
         auditor = Auditor(auditing, context.obj, stdout, rho)

@@ -23,8 +23,8 @@ def demo(
 
     from withstand.cli.auditor import Auditor
     from withstand.cli.radius import Request
-    from withstand.cli.tables.table import Table
     from withstand.cli.training import run
+    from withstand.data.tables.formats import open_table
 
     check_writable(out, [*REPORTS, MODEL_FILE, HELD_OUT], [])
     print(_STORY, flush=True)
@@ -35,7 +35,7 @@ def demo(
     with TemporaryDirectory() as scratch, console.working() as stdout:
         table.to_csv(path := Path(scratch, "tumours.csv"), index=False)
         auditor = Auditor(options.Auditing(seed=seed, jobs=jobs), command, stdout)
-        run(Table(path), _TARGET, Request(10, "%range"), Learning(holdout=0.4), auditor, out)
+        run(open_table(path), _TARGET, Request(10, "%range"), Learning(holdout=0.4), auditor, out)
     again = ["withstand", "audit", str(out / MODEL_FILE), str(out / HELD_OUT), "--radius", "5%range"]
     console.tell(
         [

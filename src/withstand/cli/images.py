@@ -100,7 +100,7 @@ def _given(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _check_files(model: Path, data: Path, spec: Path | None, allow_pickle: bool) -> None:
-    from withstand.cli.tables.sources import optional
+    from withstand.extras import optional
 
     if model.suffix.lower() != ".pt2":
         raise InputError(f"{model} is not an exported network: write a .pt2 file with torch.export.save")

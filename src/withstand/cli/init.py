@@ -14,7 +14,7 @@ from withstand.files import staged
 if TYPE_CHECKING:
     import pandas as pd
 
-    from withstand.cli.tables.labelled import Labelled
+    from withstand.data.tables.labelled import Labelled
 
 _PREFACE = """\
 # How far each column may be off. The radii below are placeholders, about 1% of each column's range:
@@ -45,12 +45,12 @@ def init(
 
     Example: withstand init parts.csv --target grade > parts.toml
     """
-    from withstand.cli.tables.labelled import Labelled
-    from withstand.cli.tables.table import Table
+    from withstand.data.tables.formats import open_table
+    from withstand.data.tables.labelled import Labelled
 
     if out is not None and out.exists():
         raise InputError(f"{out} exists, and may hold your edits: delete it, or give another --out")
-    labelled = Labelled.read(Table(data, reading), target)
+    labelled = Labelled.read(open_table(data, reading), target)
     identifiers = labelled.identifiers()
     document = _document(labelled, identifiers).encode()  # TOML is UTF-8, whatever the locale
     if out is None:

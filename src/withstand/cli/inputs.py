@@ -10,9 +10,9 @@ import pandas as pd
 from withstand.arrays import Labels
 from withstand.cli import console
 from withstand.cli.radius import Request
-from withstand.cli.tables import columns
-from withstand.cli.tables.table import Block, Table
-from withstand.data.schema import Schema
+from withstand.data.inputs import Kind
+from withstand.data.tables.frames import column_reader, span
+from withstand.data.tables.table import Block, Table
 from withstand.errors import InputError, listing
 from withstand.models.importers import signature_of, unwrapped
 from withstand.models.importing import black_box
@@ -35,7 +35,10 @@ class Inputs:
         self.sources = self._sources(names, getattr(model, "n_features_in_", None), target, aside)
         if target in self.sources:
             raise InputError(f"column {target!r} is one of the model's inputs, so it cannot be the --target")
-        self.columns = remembered or columns.infer(table, self.sources)
+        self.columns = remembered or [
+            Column(name, None if each.kind == Kind.NUMBER else list(each.known))
+            for name, each in zip(self.sources, table.kinds(self.sources), strict=True)
+        ]
         if names is not None:
             for column, name in zip(self.columns, names, strict=True):
                 column.name = name
@@ -66,10 +69,12 @@ class Inputs:
     def blocks(self, meter: console.Meter) -> Iterator[tuple[Block, pd.DataFrame]]:
         """Each block and its frame. The meter, which counts rows, learns about how many there are."""
         count = 0
-        for block in self.table.blocks():
+        pairs = zip(self.sources, self.columns, strict=True)
+        readers = {name: column_reader(name, column.as_input(), self._guessed) for name, column in pairs}
+        for block, read in self.table.read(readers):
             count += len(block)
             meter.total = count / max(block.share, 1e-9)
-            yield block, self._frame(block)
+            yield block, self._frame(read)
 
     def labels(self, block: Block, frame: pd.DataFrame) -> Labels:
         """The labels in the model's own terms. A few that it never gives are counted as missed."""
@@ -116,7 +121,7 @@ class Inputs:
                     f"{table.path} lacks {len(absent)} of the model's columns: {listing(absent)}"
                 )
             width = len(names)
-        for sources in (columns.others(table, [target]), columns.others(table, [target, *aside])):
+        for sources in (table.others([target]), table.others([target, *aside])):
             if width in (None, len(sources)):
                 return sources
         raise InputError(
@@ -124,8 +129,8 @@ class Inputs:
             f"{listing(sources)}{'; --drop leaves one out' if len(sources) > (width or 0) else ''}"
         )
 
-    def _frame(self, block: Block) -> pd.DataFrame:
-        frame = columns.frame(block, self.columns, self.sources, advise=self._guessed)
+    def _frame(self, read: dict[str, Any]) -> pd.DataFrame:
+        frame = pd.DataFrame(read).set_axis([column.name for column in self.columns], axis=1)
         for column in self.columns:
             values = frame[column.name]
             if column.categories and len(new := values[values.notna() & ~values.isin(column.categories)]):
@@ -151,7 +156,7 @@ class Inputs:
         for block in self.table.blocks():
             frame = pd.DataFrame({column.name: block.numbers(source) for column, source in numeric})
             extremes += [frame.min(), frame.max()]
-        return {name: columns.span(values) for name, values in pd.DataFrame(extremes).items()}
+        return {name: span(values) for name, values in pd.DataFrame(extremes).items()}
 
 
 def _rows(counts: Counter[Any]) -> str:

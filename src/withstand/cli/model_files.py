@@ -13,10 +13,10 @@ import numpy as np
 from withstand.arrays import Labels
 from withstand.cli import console
 from withstand.cli.outputs import MODEL_FILE
-from withstand.cli.tables.sources import optional
 from withstand.errors import InputError, first_line, listing
-from withstand.models import importers
-from withstand.models.geometry import Geometry
+from withstand.extras import optional
+from withstand.models import importing
+from withstand.models.geometry import Geometry, Transparent
 from withstand.storage import archive
 from withstand.storage.contents import Contents
 
@@ -54,7 +54,7 @@ def file_hash(path: Path) -> str:
 
 def _read(path: Path, allow_pickle: bool) -> Contents:
     with path.open("rb") as file:
-        start = file.read(64)
+        start = file.read(256)
     suffix = path.suffix.lower()
     if start.startswith(_PICKLED) or suffix in _PICKLE_SUFFIXES:
         if not allow_pickle:
@@ -65,6 +65,7 @@ def _read(path: Path, allow_pickle: bool) -> Contents:
             return Contents(joblib.load(path))
     if start.startswith(b"PK") or suffix == ".withstand":
         return archive.read(path)
+    _refuse_by_name(path, start)
     if start.lstrip().startswith(b"{"):
         return Contents(_xgboost(path))
     if start.split()[:1] == [b"tree"]:
@@ -73,6 +74,26 @@ def _read(path: Path, allow_pickle: bool) -> Contents:
         f"{path} is not a model file: those are withstand's own, XGBoost's JSON or UBJ, LightGBM's text, "
         "and with --allow-pickle a .pkl or .joblib"
     )
+
+
+def _refuse_by_name(path: Path, start: bytes) -> None:
+    """Model formats that are known, but not read."""
+    # Only some releases of XGBoost wrote "binf". In all of them, the objective's name follows a fixed header.
+    if start.startswith(b"binf") or re.match(rb"(?s).{136}.\0{7}(binary|multi|reg|rank|count):", start):
+        raise InputError(
+            f"{path} is in XGBoost's old binary format, which XGBoost 3.1 dropped: load it with XGBoost 3.0 or "
+            'earlier, and write it again with save_model("model.json")'
+        )
+    if start.startswith(b"CBM1") or re.match(rb'\s*\{\s*"(ctr_data|features_info|model_info)"', start):
+        raise InputError(
+            f"{path} is a CatBoost model, whose own files are not read: save the model with joblib, and give "
+            "--allow-pickle"
+        )
+    if path.suffix.lower() == ".onnx" or re.match(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a]", start):
+        raise InputError(
+            f"{path} is an ONNX model, which is not read: give the model that it was exported from, or audit "
+            "it from Python as a function"
+        )
 
 
 def _xgboost(path: Path) -> Any:
@@ -104,7 +125,7 @@ def _failure_named(path: Path, kind: str) -> Iterator[None]:
         raise InputError(f"cannot load {path} as {kind}: {first_line(error)}") from error
 
 
-class Relabelled:
+class Relabelled(Transparent):
     """A model that predicts 0, 1, and so on, made to give the user's labels."""
 
     def __init__(self, model: Any, labels: list[str]) -> None:
@@ -126,5 +147,5 @@ class Relabelled:
     def predict(self, X: Any) -> Labels:
         return self.classes_[np.asarray(self.model.predict(X)).astype(np.intp)]
 
-    def _describe(self) -> Geometry:
-        return importers.registry.geometry_of(self.model)
+    def _geometry(self) -> Geometry:
+        return importers.describe(self.model)

@@ -5,9 +5,11 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
+
+from withstand.data.tables.reading import Reading as Reading
 
 PERTURBATION, MODEL, AUDIT, RUNNING, TABLE = (
     "How far the inputs may be off",
@@ -22,7 +24,9 @@ def option(panel: str | None, text: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=text, rich_help_panel=panel, **more)
 
 
-Data = Annotated[Path, typer.Argument(help="A table: CSV or TSV (gzipped too), Parquet or xlsx.")]
+Data = Annotated[
+    Path, typer.Argument(help="A table: CSV or TSV (gzipped too), Parquet, xlsx, ARFF or LIBSVM.")
+]
 ModelFile = Annotated[Path, typer.Argument(help="A model.withstand, or a saved XGBoost or LightGBM model.")]
 Target = Annotated[str, option(None, "The column of labels.", metavar="COL")]
 KnownTarget = Annotated[
@@ -63,6 +67,47 @@ Budget = Annotated[float, option(AUDIT, "Multiplies the effort on a row before i
 Command = Callable[..., None]
 
 
+def group(name: str, settings: type, **flags: Any) -> Callable[[Command], Command]:
+    """A decorator that offers each field of a dataclass as its flag, and passes the whole as `name`."""
+    fields = [
+        field.replace(kind=field.KEYWORD_ONLY, annotation=Annotated[field.annotation, flags[field.name]])
+        if flags
+        else field.replace(kind=field.KEYWORD_ONLY)
+        for field in inspect.signature(settings).parameters.values()
+    ]
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_options(**given: Any) -> None:
+            chosen = settings(**{field.name: given.pop(field.name) for field in fields})
+            command(**given, **{name: chosen})
+
+        parameters = [each for each in inspect.signature(command).parameters.values() if each.name != name]
+        with_options.__signature__ = inspect.Signature(parameters + fields)  # type: ignore[attr-defined]
+        with_options.__annotations__ = {each.name: each.annotation for each in parameters + fields}
+        return with_options
+
+    return decorate
+
+
+reads_table = group(
+    "reading",
+    Reading,
+    header=option(
+        TABLE,
+        "The file has no names: call its columns column1, column2, ….",
+        " /--no-header",
+        show_default=False,
+    ),
+    drop=option(TABLE, "Leave a column out. Repeatable.", metavar="COL"),
+    text=option(TABLE, "Read a column as categories. Repeatable.", metavar="COL"),
+    separator=option(TABLE, "One character, 'tab' or 'space'.", show_default="detected", metavar="CHAR"),
+    decimal=option(TABLE, "The decimal mark.", show_default="detected"),
+    encoding=option(TABLE, "Such as cp1252, for a file that is not Unicode.", metavar="NAME"),
+    sheet=option(TABLE, "Of an xlsx file.", show_default="the first", metavar="NAME"),
+)
+
+
 @dataclass(frozen=True)
 class Auditing:
     """How `train`, `audit` and `compare` audit and report."""
@@ -97,54 +142,4 @@ class Auditing:
     as_json: AsJson = False
 
 
-@dataclass(frozen=True)
-class Reading:
-    """What the user has said about a table. None means that the file is to show it."""
-
-    header: Annotated[
-        bool,
-        option(
-            TABLE,
-            "The file has no names: call its columns column1, column2, ….",
-            " /--no-header",
-            show_default=False,
-        ),
-    ] = True
-    drop: Annotated[list[str] | None, option(TABLE, "Leave a column out. Repeatable.", metavar="COL")] = None
-    text: Annotated[
-        list[str] | None, option(TABLE, "Read a column as categories. Repeatable.", metavar="COL")
-    ] = None
-    separator: Annotated[
-        str | None, option(TABLE, "One character, 'tab' or 'space'.", show_default="detected", metavar="CHAR")
-    ] = None
-    decimal: Annotated[
-        Literal[".", ","] | None, option(TABLE, "The decimal mark.", show_default="detected")
-    ] = None
-    encoding: Annotated[
-        str | None, option(TABLE, "Such as cp1252, for a file that is not Unicode.", metavar="NAME")
-    ] = None
-    sheet: Annotated[
-        str | None, option(TABLE, "Of an xlsx file.", show_default="the first", metavar="NAME")
-    ] = None
-
-
-def group(name: str, settings: type) -> Callable[[Command], Command]:
-    """A decorator that offers each field of a dataclass as an option, and passes the whole as `name`."""
-    fields = inspect.signature(settings).parameters
-
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def with_options(**given: Any) -> None:
-            chosen = settings(**{field: given.pop(field) for field in fields})
-            command(**given, **{name: chosen})
-
-        parameters = [each for each in inspect.signature(command).parameters.values() if each.name != name]
-        parameters += [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in fields.values()]
-        with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        with_options.__annotations__ = {each.name: each.annotation for each in parameters}
-        return with_options
-
-    return decorate
-
-
-reads_table, audits = group("reading", Reading), group("auditing", Auditing)
+audits = group("auditing", Auditing)

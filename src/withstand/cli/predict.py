@@ -51,13 +51,13 @@ def predict(
     from withstand.cli.judge import Judge
     from withstand.cli.model_files import open_model
     from withstand.cli.radius import Request
-    from withstand.cli.tables.table import Table
+    from withstand.data.tables.formats import open_table
 
     if out.suffix.lower() in (".parquet", ".xlsx", ".gz", ".tsv", ".json"):
         raise InputError(f"predictions are written as CSV, so --out cannot be a {out.suffix} file")
     check_writable(out.parent, [out.name], [model, data, spec])
     request, contents = Request.of(radius, spec), open_model(model, allow_pickle, classes)
-    table = Table(data, reading)
+    table = open_table(data, reading)
     kept = [table.find(name) for name in keep or ()]
     inputs = Inputs(contents, table, None, kept)
     perturbation = inputs.perturbation(request)

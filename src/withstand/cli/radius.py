@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from withstand.cli.tables.cells import Vocabulary, fold
+from withstand.data.vocabulary import Vocabulary, fold
 from withstand.errors import InputError, suggestion
 from withstand.perturbations.base import Perturbation
 from withstand.perturbations.box import Box
@@ -75,7 +75,7 @@ def _with_known_swaps(rule: Rule, column: Column) -> Rule:
     """A misspelt category would swap nothing and flatter the model, so one that it never saw gets a warning."""
     if isinstance(rule, str) or "swaps" not in rule or not column.categories:
         return rule
-    vocabulary, choices = Vocabulary(column.categories, "."), column.categories
+    vocabulary, choices = Vocabulary(column.categories), column.categories
 
     def category(written: object) -> object:
         found = vocabulary.get(str(written))

@@ -54,5 +54,5 @@ class Overlap:
 
 
 def _hashes(rows: pd.DataFrame) -> Keys:
-    texts = {name: object for name, dtype in rows.dtypes.items() if dtype.kind != "f"}
+    texts = {name: float if dtype.kind in "fiu" else object for name, dtype in rows.dtypes.items()}
     return np.asarray(pd.util.hash_pandas_object(rows.astype(texts), index=False))

@@ -59,12 +59,12 @@ def train(
     """
     from withstand.cli.auditor import Auditor
     from withstand.cli.radius import Request
-    from withstand.cli.tables.table import Table
     from withstand.cli.training import run
+    from withstand.data.tables.formats import open_table
 
     request = Request.of(radius, spec)
     if request is None:
         raise InputError("say how far the inputs may be off: give --radius, such as 5%range, or --spec")
     check_writable(out, [*REPORTS, MODEL_FILE, HELD_OUT], [data, spec])
     with console.working() as stdout:
-        run(Table(data, reading), target, request, learning, Auditor(auditing, context.obj, stdout), out)
+        run(open_table(data, reading), target, request, learning, Auditor(auditing, context.obj, stdout), out)

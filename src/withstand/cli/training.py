@@ -15,13 +15,14 @@ from withstand.cli.auditor import Auditor
 from withstand.cli.model_files import file_hash
 from withstand.cli.outputs import HELD_OUT, MODEL_FILE
 from withstand.cli.radius import Request
-from withstand.cli.tables.labelled import Labelled
-from withstand.cli.tables.table import Table
+from withstand.data.tables.frames import span
+from withstand.data.tables.labelled import Labelled
+from withstand.data.tables.table import Table
 from withstand.errors import InputError, check_share, listing
 from withstand.files import write_csv
 from withstand.perturbations.base import bind
 from withstand.storage import archive
-from withstand.storage.contents import Contents
+from withstand.storage.contents import Column, Contents
 
 if TYPE_CHECKING:
     from withstand.cli.train import Learning
@@ -40,7 +41,12 @@ def run(
     held = _hold_out(data.y, learning.holdout, options.seed)
     _vet_columns(data, held, auditor)
     X, y, X_held, y_held = data.X[~held], data.y[~held], data.X[held].reset_index(drop=True), data.y[held]
-    columns = data.describe(X)
+    columns = [
+        Column(name, span=span(values))
+        if data.is_numeric(name)
+        else Column(name, sorted(values.dropna().unique().tolist(), key=str))
+        for name, values in X.items()
+    ]
     perturbation = request.perturbation(
         columns,
         [name for name in table.names if name not in X],
@@ -98,7 +104,7 @@ def _hold_out(y: Labels, share: float, seed: int) -> Bools:
 
 def _vet_columns(data: Labelled, held: Bools, auditor: Auditor) -> None:
     """Leave out the columns that nothing can be learnt from, and say what was made of the rest."""
-    declared = {data.table.find(name) for name in data.table.reading.text or ()}
+    declared = data.table.declared_text()
     identifiers = [name for name in data.identifiers() if name not in declared]
     useless = {
         "has no values": [name for name, values in data.X.items() if values[~held].isna().all()],

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from withstand.arrays import Keys
+from withstand.data.inputs import NUMBER, Input, Kind
 from withstand.perturbations.base import Perturbation
 
 
@@ -14,6 +15,15 @@ class Column:
     name: str
     categories: list[Any] | None = None  # None if it holds numbers
     span: float | None = None  # its range in the training rows
+
+    def as_input(self) -> Input:
+        """How the model takes it."""
+        if self.categories is None:
+            return NUMBER
+        if self.categories and all(isinstance(value, bool) for value in self.categories):
+            return Input(Kind.FLAG, (False, True))
+        are_codes = any(isinstance(value, int | float) for value in self.categories)
+        return Input(Kind.CATEGORY, tuple(self.categories), categorical=are_codes)
 
 
 @dataclass(eq=False)

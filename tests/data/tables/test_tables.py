@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from withstand.cli.options import Reading
-from withstand.cli.tables import table as table_module
-from withstand.cli.tables.labelled import Labelled
-from withstand.cli.tables.table import Table
+from withstand.data.tables import table as table_module
+from withstand.data.tables.formats import open_table
+from withstand.data.tables.labelled import Labelled
+from withstand.data.tables.reading import Reading
 from withstand.errors import InputError
 
 RANDOM = np.random.default_rng(0)
@@ -39,7 +39,7 @@ def read(tmp_path, content, name="parts.csv", target="label", **reading):
     path = tmp_path / name
     if content is not None:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return Labelled.read(Table(path, Reading(**reading)), target)
+    return Labelled.read(open_table(path, Reading(**reading)), target)
 
 
 def assert_clean(labelled):
@@ -67,6 +67,13 @@ FORMS = {
     "typographic minus": TEXT.replace("-", "−"),
     "byte-order mark": TEXT.encode("utf-8-sig"),
     "UTF-16": csv(sep="\t").encode("utf-16"),
+    "UTF-16, big end first": ("\ufeff" + TEXT).encode("utf-16-be"),
+    "UTF-16 with no mark": TEXT.encode("utf-16-le"),
+    "UTF-32": TEXT.encode("utf-32"),
+    "percentages": csv(float_format="%.2f%%"),
+    "percentages with decimal commas": csv(
+        sep=";", float_format=lambda value: f"{value} %".replace(".", ",")
+    ),
     "separate accents": TEXT.replace("ö", "o\u0308"),
     "Windows line ends": TEXT.replace("\n", "\r\n"),
     "old Mac line ends": TEXT.replace("\n", "\r"),
@@ -163,7 +170,7 @@ def with_cell(column, value, row=7):
         (with_cell("pressure", "1e999"), "is infinite"),
         (with_cell("label", "?"), "line 9, column 'label': the label is missing"),
         (with_cell("label", "OK"), "two ways, 'ok' and 'OK'"),
-        (csv(CLEAN.assign(pressure="5%")), "'5%' is not a number"),
+        (csv(CLEAN.assign(pressure="$5")), r"'\$5' is not a number"),
         (csv(CLEAN.assign(label="ok")), "only one class"),
         (csv(CLEAN.assign(label=np.arange(40) / 7)), "too many for classes"),
         (csv(CLEAN.assign(label=[0, 1] * 19 + [1, "x"])), "one row has 'x'"),

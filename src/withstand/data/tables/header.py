@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from withstand.cli.tables.cells import is_missing, looks_numeric
-from withstand.cli.tables.sources import Row
+from withstand.data.tables.cells import is_missing, looks_numeric
+from withstand.data.tables.rows import Row
 
 
 def first_row(rows: Sequence[Row], even: bool) -> int:

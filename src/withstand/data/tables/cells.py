@@ -2,11 +2,9 @@
 
 import math
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 
@@ -33,23 +31,12 @@ _GRAMMARS = {mark: _grammar(*signs) for mark, signs in _MARKS.items()}
 _PLAIN = {mark: _plain(*signs) for mark, signs in _MARKS.items()}
 
 
-def tidy(cell: str) -> str:
-    """A cell without the spaces around it, and with one encoding for each accent."""
-    return unicodedata.normalize("NFC", cell.strip())
-
-
-def fold(name: object) -> str:
-    """A name apart from letter case, spacing, and the apostrophe that keeps it text in a spreadsheet."""
-    plain = unicodedata.normalize("NFKC", str(name)).casefold()
-    return " ".join(plain.removeprefix("'").replace("_", " ").split())
-
-
 def is_missing(cell: str) -> bool:
     return cell.strip().lower() in _MISSING
 
 
 def looks_numeric(cell: str) -> bool:
-    """Whether a person would call the cell a number, even one that we refuse, such as (12) or 5%."""
+    """Whether a person would call the cell a number, even one that we refuse, such as (12) or $5."""
     bare = cell.strip().strip(_DECORATION)
     return bool(_GRAMMARS["."].fullmatch(bare) or _GRAMMARS[","].fullmatch(bare))
 
@@ -61,13 +48,21 @@ def mostly_numbers(counts: Counter[str]) -> bool:
     return not present or 2 * len(numeric) > len(present) or 2 * sum(numeric) > sum(present.values())
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark that most of the numbers show, or None if each could be read with either."""
-    lead = sum(
-        bool(_GRAMMARS["."].fullmatch(cell)) - bool(_GRAMMARS[","].fullmatch(cell))
-        for cell in map(str.strip, cells)
-    )
-    return None if lead == 0 else "." if lead > 0 else ","
+def without_percent(cell: str) -> str:
+    """5.0% as 5.0. Any other cell stays as it is."""
+    bare = cell.strip().removesuffix("%").rstrip()
+    return bare if "%" not in bare and looks_numeric(bare) else cell
+
+
+def decimal_mark(cells: Sequence[str]) -> str | None:
+    """The mark that most of the numbers show, or else the percentages, or None if each could have either."""
+    for texts in (map(str.strip, cells), (without_percent(cell) for cell in cells if "%" in cell)):
+        lead = sum(
+            bool(_GRAMMARS["."].fullmatch(text)) - bool(_GRAMMARS[","].fullmatch(text)) for text in texts
+        )
+        if lead:
+            return "." if lead > 0 else ","
+    return None
 
 
 def is_ambiguous(cell: str) -> bool:
@@ -94,27 +89,3 @@ def numbers(cells: Sequence[str], mark: str | None) -> Floats | None:
             return np.array([float(cell or "nan") for cell in plain])
     values = [number(cell, mark) for cell in cells]
     return None if None in values else np.array(values)
-
-
-class Vocabulary:
-    """Finds the known category or class that a cell spells: 1.0 is the class 1, and TRUE is True."""
-
-    def __init__(self, known: Iterable[Any], mark: str | None) -> None:
-        self._mark = mark
-        self._exact = {tidy(str(value)): value for value in known}
-        alike = Counter(self._key(text, ".") for text in self._exact)
-        self._loose = {
-            self._key(text, "."): value
-            for text, value in self._exact.items()
-            if alike[self._key(text, ".")] == 1
-        }
-
-    def get(self, cell: str) -> Any:
-        """The known value, or None."""
-        text = tidy(cell)
-        return self._exact[text] if text in self._exact else self._loose.get(self._key(text, self._mark))
-
-    @staticmethod
-    def _key(text: str, mark: str | None) -> float | str:
-        value = number(text, mark)
-        return value if value is not None and abs(value) < 2**53 else fold(text)

@@ -1,1 +1,0 @@
-"""Reading the user's tables: `sources` gives cells, `header` finds the names, `cells` gives values."""
