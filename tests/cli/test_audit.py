@@ -17,8 +17,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import withstand as ws
 from tests.cli.conftest import parts
-from withstand.cli import cluster
 from withstand.data.tables import table as table_module
+from withstand.workflows import cluster
 
 FIGURES = ("clean", "average", "probabilistic", "worst_case")
 NUMBERS = ["area", "temp C", "wear"]

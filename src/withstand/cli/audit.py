@@ -1,17 +1,15 @@
 """`withstand audit`: how a saved model stands up on labelled rows."""
 
-from pathlib import Path
-from typing import Any
-
 import typer
 
 from withstand.cli import console, options
-from withstand.cli.images import ImageOptions, audit_images, is_network, reads_images
-from withstand.cli.outputs import REPORTS, check_writable
+from withstand.data.tables.reading import Reading
 from withstand.errors import InputError
+from withstand.workflows.outputs import REPORTS, check_writable
+from withstand.workflows.settings import Auditing, Images
 
 
-@reads_images
+@options.reads_images
 @options.reads_table
 @options.audits
 def audit(
@@ -26,52 +24,39 @@ def audit(
     classes: options.Classes = None,
     scheduler: options.Scheduler = None,
     *,
-    auditing: options.Auditing,
-    reading: options.Reading,
-    images: ImageOptions,
+    auditing: Auditing,
+    reading: Reading,
+    images: Images,
 ) -> None:
     """Audit a saved model on rows that it was not trained on.
 
     Example: withstand audit model.json test.csv --target grade --radius 2% --require 'probabilistic>=0.85'
     """
-    from withstand.cli.auditor import Auditor
-    from withstand.cli.cluster import workers
-    from withstand.cli.inputs import Inputs
-    from withstand.cli.model_files import file_hash, open_model
-    from withstand.cli.radius import Request
     from withstand.data.tables.formats import open_table
+    from withstand.storage.opening import open_model
+    from withstand.workflows.auditing import Auditor, audit_models
+    from withstand.workflows.networks import audit_network, is_network
+    from withstand.workflows.radius import Request
 
     if out is not None:
         check_writable(out, REPORTS, [model, data, spec])
-    with console.working() as stdout:
+    with console.working():
         if is_network(model, data):
-            if auditing.by is not None or scheduler is not None or reading != options.Reading():
+            if auditing.by is not None or scheduler is not None or reading != Reading():
                 raise InputError(
                     "--by, --scheduler and the options for reading a table do not apply to a network"
                 )
-            if images.certify is not None and out is None:
-                raise InputError("--certify writes files, so it needs --out")
-            auditor = Auditor(auditing, context.obj, stdout)
-            choices: dict[str, Any] = {"radius": radius, "spec": spec, "target": target, "classes": classes}
-            result = audit_images(
-                model,
-                data,
-                images,
-                out=out or Path(),
-                allow_pickle=allow_pickle,
-                **choices | auditor.keywords,
-            )
-            auditor.deliver(
-                result, out, name=model.name, hashes={"data": file_hash(data), "model": file_hash(model)}
-            )
-            return
-        images.refuse_for_tables()
-        request, contents = Request.of(radius, spec), open_model(model, allow_pickle, classes)
-        auditor, table = Auditor(auditing, context.obj, stdout, contents.rho), open_table(data, reading)
-        inputs = Inputs.labelled(contents, table, target, auditing.by)
-        perturbation = inputs.perturbation(request)
-        hashes = {"data": file_hash(data), "model": file_hash(model)}
-        auditor.notes += table.notes
-        with workers(scheduler, auditing.jobs) as auditor.keywords["n_jobs"]:
-            result = auditor.audit_file(inputs, perturbation, model.name, hashes["data"])
-            auditor.deliver(result, out, name=model.name, hashes=hashes)
+            if spec is not None:
+                raise InputError(
+                    "--spec names a table's columns: for a network, give --radius, --sigma or a warp"
+                )
+            auditor = Auditor(auditing, out, context.obj, console.progress)
+            finished = audit_network(model, data, images, auditor, radius, target, classes, allow_pickle)
+        else:
+            for name in (name for name, value in vars(images).items() if value is not None):
+                raise InputError(f"--{name} is for an exported network and an .npz file, not for a table")
+            request, contents = Request.of(radius, spec), open_model(model, allow_pickle, classes)
+            auditor = Auditor(auditing, out, context.obj, console.progress, contents.rho)
+            table = open_table(data, reading)
+            finished = audit_models([(model, contents)], table, target, request, auditor, scheduler)
+    console.deliver(finished)

@@ -1,17 +1,11 @@
 """`withstand compare`: whether one saved model is really better than another."""
 
-from typing import TYPE_CHECKING
-
 import typer
 
 from withstand.cli import console, options
-from withstand.cli.outputs import REPORTS, check_writable
-from withstand.errors import InputError
-
-if TYPE_CHECKING:
-    from withstand.cli.inputs import Inputs
-    from withstand.cli.radius import Request
-    from withstand.perturbations.base import Perturbation
+from withstand.data.tables.reading import Reading
+from withstand.workflows.outputs import REPORTS, check_writable
+from withstand.workflows.settings import Auditing
 
 
 @options.reads_table
@@ -29,8 +23,8 @@ def compare(
     classes: options.Classes = None,
     scheduler: options.Scheduler = None,
     *,
-    auditing: options.Auditing,
-    reading: options.Reading,
+    auditing: Auditing,
+    reading: Reading,
 ) -> None:
     """Audit two models on the same rows, and give their paired differences with limits.
 
@@ -39,48 +33,17 @@ def compare(
 
     Example: withstand compare run/model.withstand old.json run/held_out.csv
     """
-    from withstand.cli.auditor import Auditor
-    from withstand.cli.cluster import workers
-    from withstand.cli.inputs import Inputs
-    from withstand.cli.model_files import file_hash, open_model
-    from withstand.cli.radius import Request
     from withstand.data.tables.formats import open_table
+    from withstand.storage.opening import open_model
+    from withstand.workflows.auditing import Auditor, audit_models
+    from withstand.workflows.radius import Request
 
     if out is not None:
         check_writable(out, REPORTS, [first, second, data, spec])
-    with console.working() as stdout:
+    with console.working():
         request, table = Request.of(radius, spec), open_table(data, reading)
-        models = [open_model(path, allow_pickle, classes, strict=False) for path in (first, second)]
-        rho = models[0].rho if models[0].rho is not None else models[1].rho
-        auditor = Auditor(auditing, context.obj, stdout, rho)
-        auditor.notes += table.notes
-        target = target or models[0].target or models[1].target
-        inputs = [Inputs.labelled(contents, table, target, auditing.by) for contents in models]
-        names = [path.name if first.name != second.name else str(path) for path in (first, second)]
-        hashes = {"data": file_hash(data), "model": file_hash(first), "second model": file_hash(second)}
-        cases = zip(inputs, _perturbations(inputs, request), names, strict=True)
-        with workers(scheduler, auditing.jobs) as auditor.keywords["n_jobs"]:
-            ours, theirs = (auditor.audit_file(*case, hashes["data"], one_of_several=True) for case in cases)
-            auditor.deliver(ours, out, hashes, name=names[0], baselines={names[1]: theirs})
-
-
-def _perturbations(inputs: list["Inputs"], request: "Request | None") -> list["Perturbation"]:
-    """The same perturbation, for each model. One that comes from a model's file needs the same columns in both."""
-    if request is not None and request.unit != "%range":
-        return [each.perturbation(request) for each in inputs]
-    if inputs[0].sources != inputs[1].sources:
-        raise InputError(
-            "the models take different columns, or take them in another order: give --spec, or a --radius that "
-            "is not a share of the range"
-        )
-    # LightGBM stores names without their spaces and takes them either way, so it is the one to follow.
-    leader, follower = sorted(
-        inputs,
-        key=lambda each: (
-            each.contents.perturbation is None,
-            all(" " not in str(c.name) for c in each.columns),
-        ),
-    )
-    for own, other in zip(follower.columns, leader.columns, strict=True):
-        own.name = other.name
-    return [leader.perturbation(request)] * 2
+        models = [(path, open_model(path, allow_pickle, classes, strict=False)) for path in (first, second)]
+        rho = next((contents.rho for _, contents in models if contents.rho is not None), None)
+        auditor = Auditor(auditing, out, context.obj, console.progress, rho)
+        finished = audit_models(models, table, target, request, auditor, scheduler)
+    console.deliver(finished)

@@ -6,8 +6,12 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
-from tempfile import TemporaryFile
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from withstand.workflows.auditing import Finished
 
 _QUIET_SECONDS = 10  # between lines of progress in a log
 
@@ -26,6 +30,14 @@ def tell(notes: Iterable[str] = (), cautions: Iterable[str] = ()) -> None:
         say(note)
     for caution in cautions:
         say(caution, "warning: ")
+
+
+def deliver(finished: "Finished") -> None:
+    """Print an audit, and exit with 1 if a requirement failed."""
+    print(finished.text.rstrip("\n"), flush=True)
+    tell(finished.notes, finished.warnings)
+    if not finished.passed:
+        raise typer.Exit(1)
 
 
 class Meter:
@@ -78,19 +90,8 @@ def reserve_stdout() -> None:
 
 
 @contextmanager
-def silenced() -> Iterator[None]:
-    """Discard what compiled code writes to standard error, for a library that also raises what it has to say."""
-    with TemporaryFile() as sink, os.fdopen(os.dup(2), "wb") as original:
-        os.dup2(sink.fileno(), 2)
-        try:
-            yield
-        finally:
-            os.dup2(original.fileno(), 2)
-
-
-@contextmanager
-def working() -> Iterator[TextIO]:
-    """Yield standard output, and keep what models print out of it. Say once if numba starts to compile."""
+def working() -> Iterator[None]:
+    """Keep what models print out of standard output. Say once if numba starts to compile."""
     from numba.core import event
 
     class Notice(event.Listener):  # a kernel that comes from the cache raises no event
@@ -104,9 +105,8 @@ def working() -> Iterator[TextIO]:
         def on_end(self, ended: Any) -> None:
             pass
 
-    results = sys.stdout
     with event.install_listener("numba:compile", Notice()), redirect_stdout(sys.stderr):
-        yield results
+        yield
 
 
 @contextmanager

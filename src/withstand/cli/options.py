@@ -3,21 +3,16 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from withstand.data.tables.reading import Reading as Reading
+from withstand.data.tables.reading import Reading
+from withstand.workflows.settings import Auditing, Images
 
-PERTURBATION, MODEL, AUDIT, RUNNING, TABLE = (
-    "How far the inputs may be off",
-    "The model",
-    "The audit",
-    "Running",
-    "Reading the table",
-)
+PERTURBATION, MODEL, AUDIT = "How far the inputs may be off", "The model", "The audit"
+RUNNING, TABLE, IMAGES = "Running", "Reading the table", "Networks and images (MODEL.pt2 DATA.npz)"
 
 
 def option(panel: str | None, text: str, *names: str, **more: Any) -> Any:
@@ -34,7 +29,6 @@ KnownTarget = Annotated[
 ]
 Folder = Annotated[Path, option(None, "The folder to write to.", metavar="DIR")]
 OptionalFolder = Annotated[Path | None, option(None, "The folder to write the reports to.", metavar="DIR")]
-AsJson = Annotated[bool, option(None, "Print report.json in place of the table.", "--json")]
 
 Radius = Annotated[
     str | None,
@@ -56,13 +50,17 @@ Classes = Annotated[
     option(MODEL, "The labels of a model that predicts 0, 1, …, in that order.", metavar="A,B,…"),
 ]
 
-Seed = Annotated[int, option(RUNNING, "The same seed gives the same results.", min=0, max=2**32 - 1)]
-Jobs = Annotated[int, option(RUNNING, "Threads, or -1 for one on each core. Results do not depend on it.")]
+_SEED = option(RUNNING, "The same seed gives the same results.", min=0, max=2**32 - 1)
+_JOBS = option(RUNNING, "Threads, or -1 for one on each core. Results do not depend on it.")
+_ALPHA = option(AUDIT, "How often a sampled statement about one row may be wrong.")
+_BUDGET = option(AUDIT, "Multiplies the effort on a row before it is given up as unknown.")
+Seed = Annotated[int, _SEED]
+Jobs = Annotated[int, _JOBS]
+Alpha = Annotated[float, _ALPHA]
+Budget = Annotated[float, _BUDGET]
 Scheduler = Annotated[
     str | None, option(RUNNING, "Run on the Dask cluster that has this scheduler.", metavar="ADDRESS")
 ]
-Alpha = Annotated[float, option(AUDIT, "How often a sampled statement about one row may be wrong.")]
-Budget = Annotated[float, option(AUDIT, "Multiplies the effort on a row before it is given up as unknown.")]
 
 Command = Callable[..., None]
 
@@ -71,8 +69,6 @@ def group(name: str, settings: type, **flags: Any) -> Callable[[Command], Comman
     """A decorator that offers each field of a dataclass as its flag, and passes the whole as `name`."""
     fields = [
         field.replace(kind=field.KEYWORD_ONLY, annotation=Annotated[field.annotation, flags[field.name]])
-        if flags
-        else field.replace(kind=field.KEYWORD_ONLY)
         for field in inspect.signature(settings).parameters.values()
     ]
 
@@ -108,38 +104,42 @@ reads_table = group(
 )
 
 
-@dataclass(frozen=True)
-class Auditing:
-    """How `train`, `audit` and `compare` audit and report."""
-
-    rho: Annotated[
-        float | None,
-        option(
-            AUDIT, "A row is robust if at most this share of its perturbations fail.", show_default="0.01"
-        ),
-    ] = None
-    require: Annotated[
-        list[str] | None,
-        option(
-            AUDIT, "Exit with 1 unless the lower limit meets this: 'probabilistic>=0.85'.", metavar="RULE"
-        ),
-    ] = None
-    by: Annotated[str | None, option(AUDIT, "Add the figures for each value of a column.", metavar="COL")] = (
-        None
-    )
-    confidence: Annotated[float, option(AUDIT, "The chance that each interval holds.")] = 0.95
-    draws: Annotated[
-        int | None, option(AUDIT, "The most draws for one row.", show_default="10,000 or 100/rho")
-    ] = None
-    alpha: Alpha = 0.001
-    budget: Budget = 1.0
-    brief: Annotated[
-        bool,
-        option(AUDIT, "Leave the curve, the sweep and the columns to blame out of the report.", "--brief"),
-    ] = False
-    seed: Seed = 0
-    jobs: Jobs = 1
-    as_json: AsJson = False
-
-
-audits = group("auditing", Auditing)
+audits = group(
+    "auditing",
+    Auditing,
+    rho=option(
+        AUDIT, "A row is robust if at most this share of its perturbations fail.", show_default="0.01"
+    ),
+    require=option(
+        AUDIT, "Exit with 1 unless the lower limit meets this: 'probabilistic>=0.85'.", metavar="RULE"
+    ),
+    by=option(AUDIT, "Add the figures for each value of a column.", metavar="COL"),
+    confidence=option(AUDIT, "The chance that each interval holds."),
+    draws=option(AUDIT, "The most draws for one row.", show_default="10,000 or 100/rho"),
+    alpha=_ALPHA,
+    budget=_BUDGET,
+    brief=option(AUDIT, "Leave the curve, the sweep and the columns to blame out of the report.", "--brief"),
+    seed=_SEED,
+    jobs=_JOBS,
+    as_json=option(None, "Print report.json in place of the table.", "--json"),
+)
+reads_images = group(
+    "images",
+    Images,
+    bounds=option(IMAGES, "Clip the perturbed values, such as to 0,1.", metavar="LOW,HIGH"),
+    norm=option(IMAGES, "Make --radius that of a ball in this norm.", metavar="P"),
+    sigma=option(IMAGES, "Gaussian noise, in place of --radius.", metavar="S"),
+    rotation=option(IMAGES, "Turn by up to this many degrees.", metavar="DEGREES"),
+    shift=option(IMAGES, "Move by up to this many pixels along each axis.", metavar="PIXELS"),
+    brightness=option(IMAGES, "Add or take up to this much from all values.", metavar="B"),
+    contrast=option(IMAGES, "Multiply the contrast by exp(-C) to exp(C).", metavar="C"),
+    certify=option(
+        IMAGES,
+        "Also certify the network smoothed by --sigma, on this many draws a row.",
+        metavar="DRAWS",
+        min=1,
+    ),
+    divide=option(IMAGES, "Divide the file's values first, such as by 255.", metavar="D"),
+    shape=option(IMAGES, "Of an image, if the rows are flat: 28,28.", metavar="H,W"),
+    rows=option(IMAGES, "Take a random sample of this many rows.", metavar="N", min=1),
+)

@@ -11,6 +11,7 @@ from withstand.errors import InputError
 from withstand.perturbations.base import Perturbation
 from withstand.storage import archive
 from withstand.storage.contents import Contents
+from withstand.storage.opening import read_model
 
 __all__ = ["load", "save"]
 
@@ -34,6 +35,13 @@ def save(model: Any, path: str | PathLike[str], perturbation: Perturbation | Non
     archive.write(Contents(model, perturbation), Path(path))
 
 
-def load(path: str | PathLike[str]) -> Any:
-    """The model in a file that `save` or `withstand train` wrote."""
-    return archive.read(Path(path)).model
+def load(path: str | PathLike[str], *, allow_pickle: bool = False) -> Any:
+    """The model in any file that the commands open.
+
+    That is one which `save` or `withstand train` wrote, XGBoost's JSON or UBJ, or LightGBM's text. A pickle, a
+    joblib file and a PyTorch `.pt2` can run any code as they load, so they need `allow_pickle`.
+    """
+    contents = read_model(Path(path), allow_pickle)
+    if contents.seen is not None:
+        contents.model._seen_rows = contents.seen  # by which an audit notices training rows
+    return contents.model

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from withstand.arrays import Keys
-from withstand.data.inputs import NUMBER, Input, Kind
+from withstand.data.hashes import SeenRows
+from withstand.data.inputs import NUMBER, Input, Kind, Signature
 from withstand.perturbations.base import Perturbation
 
 
@@ -26,14 +26,9 @@ class Column:
         return Input(Kind.CATEGORY, tuple(self.categories), categorical=are_codes)
 
 
-@dataclass(eq=False)
-class SeenRows:
-    """Hashes of the training rows, by which an audit can tell that it was given them again."""
-
-    hashes: Keys  # sorted; of every row whose hash is at most `ceiling`
-    ceiling: int
-    repeats: float  # an upper limit on the share of new rows that equal a training row by chance
-    file_hash: str  # of the file that they came from
+def remembered_signature(columns: list[Column]) -> Signature:
+    """What a model takes, by the columns that its file remembers."""
+    return Signature(tuple(each.as_input() for each in columns), tuple(each.name for each in columns))
 
 
 @dataclass(eq=False)

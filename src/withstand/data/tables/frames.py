@@ -21,7 +21,9 @@ def column_reader(name: str, taken_as: Input, guessed: bool) -> Callable[[Block]
         if guessed
         else ", since the model reads it as numbers"
     )
-    return lambda block: pd.Series(block.numbers(name, advice))
+    return lambda block: pd.Series(
+        block.numbers(name, advice), dtype="category" if taken_as.categorical else None
+    )
 
 
 def span(values: pd.Series) -> float:

@@ -1,6 +1,6 @@
 """The models that `train` fits: the one that was asked for, and those that it is held against."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 from sklearn.compose import make_column_transformer
@@ -13,9 +13,7 @@ import withstand as ws
 from withstand.errors import InputError
 from withstand.losses import Ramp, Threshold, WorstCase
 from withstand.perturbations.base import Perturbation
-
-if TYPE_CHECKING:
-    from withstand.cli.train import Learning
+from withstand.workflows.settings import Learning
 
 _ROBUST = {
     "boosting": "RobustBoostingClassifier",
@@ -25,7 +23,7 @@ _ROBUST = {
 _COPIES = 20
 
 
-def robust_model(learning: "Learning", perturbation: Perturbation, rho: float, seed: int, jobs: int) -> Any:
+def robust_model(learning: Learning, perturbation: Perturbation, rho: float, seed: int, jobs: int) -> Any:
     """The unfitted model. Options that would have no effect on it are refused."""
     if learning.copies is not None and learning.learner != "perturb-and-smooth":
         raise InputError("--copies is for --learner perturb-and-smooth")
@@ -45,7 +43,7 @@ def robust_model(learning: "Learning", perturbation: Perturbation, rho: float, s
     return ws.PerturbAndSmoothClassifier(base, perturbation, gamma, copies, **shared)
 
 
-def title(learning: "Learning") -> str:
+def title(learning: Learning) -> str:
     return f"robust {learning.learner}" if learning.learner in _ROBUST else learning.learner
 
 

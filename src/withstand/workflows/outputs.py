@@ -7,7 +7,7 @@ from pathlib import Path
 from withstand.errors import InputError
 
 REPORTS = ("report.html", "report.json", "rows.csv")
-MODEL_FILE, HELD_OUT = "model.withstand", "held_out.csv"
+HELD_OUT = "held_out.csv"
 
 
 def check_writable(folder: Path, names: Iterable[str], inputs: Iterable[Path | None]) -> None:

@@ -2,19 +2,19 @@
 
 import hashlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.datasets import load_breast_cancer
 from sklearn.utils.validation import has_fit_parameter
 
 from withstand.arrays import Bools, Labels
+from withstand.audits.overlap import remember
 from withstand.audits.run import audit
-from withstand.cli import console, learners, seen
-from withstand.cli.auditor import Auditor
-from withstand.cli.model_files import file_hash
-from withstand.cli.outputs import HELD_OUT, MODEL_FILE
-from withstand.cli.radius import Request
+from withstand.data.hashes import file_hash
+from withstand.data.tables.formats import open_table
 from withstand.data.tables.frames import span
 from withstand.data.tables.labelled import Labelled
 from withstand.data.tables.table import Table
@@ -22,21 +22,34 @@ from withstand.errors import InputError, check_share, listing
 from withstand.files import write_csv
 from withstand.perturbations.base import bind
 from withstand.storage import archive
-from withstand.storage.contents import Column, Contents
-
-if TYPE_CHECKING:
-    from withstand.cli.train import Learning
+from withstand.storage.contents import Column, Contents, remembered_signature
+from withstand.storage.opening import MODEL_FILE
+from withstand.workflows import learners
+from withstand.workflows.auditing import Auditor, Finished
+from withstand.workflows.outputs import HELD_OUT
+from withstand.workflows.radius import Request
+from withstand.workflows.settings import Learning, Stages
 
 _COLLAPSED = 0.95  # of the other classes' rows that are given the commonest label
 
 
-def run(
-    table: Table, target: str, request: Request, learning: "Learning", auditor: Auditor, out: Path
-) -> None:
+def train_demo(auditor: Auditor) -> Finished:
+    """`train`, on ten columns of scikit-learn's breast cancer table."""
+    bundle = load_breast_cancer(as_frame=True)
+    table = bundle.data.filter(like="worst ").rename(columns=lambda name: name.removeprefix("worst "))
+    table["diagnosis"] = bundle.target_names[bundle.target]
+    with TemporaryDirectory() as scratch:
+        table.to_csv(path := Path(scratch, "tumours.csv"), index=False)
+        return train(open_table(path), "diagnosis", Request(10, "%range"), Learning(holdout=0.4), auditor)
+
+
+def train(table: Table, target: str, request: Request, learning: Learning, auditor: Auditor) -> Finished:
+    """Train on some of the rows, and audit on the rest beside two baselines."""
     options = auditor.options
     check_share("--holdout", learning.holdout)
     by = None if options.by is None else table.find(options.by)
-    data = Labelled.read(table, target)
+    with auditor.stages(f"Reading {table.path.name}", 1.0) as meter:
+        data = Labelled.read(table, target, meter.reach)
     auditor.notes += table.notes
     held = _hold_out(data.y, learning.holdout, options.seed)
     _vet_columns(data, held, auditor)
@@ -48,9 +61,10 @@ def run(
         for name, values in X.items()
     ]
     perturbation = request.perturbation(
-        columns,
+        {column.name: column.as_input() for column in columns},
         [name for name in table.names if name not in X],
         lambda: {column.name: column.span for column in columns if column.span is not None},
+        auditor.warnings,
     )
     if not bind(perturbation, X[:1])[0].bounded and any(
         each.figure == "worst_case" for each in auditor.requirements
@@ -61,8 +75,8 @@ def run(
     models = {name: learners.robust_model(learning, perturbation, auditor.rho, options.seed, options.jobs)}
     audits = {}
     for title, model in (models | learners.baselines(X, options.seed)).items():
-        _fit(title, model, X, y)
-        with console.progress(f"Auditing {title}", len(X_held)) as meter:
+        _fit(title, model, X, y, auditor.stages)
+        with auditor.stages(f"Auditing {title}", len(X_held)) as meter:
             audits[title] = audit(
                 model, X_held, y_held, perturbation, progress=meter.advance, **auditor.keywords
             )
@@ -70,7 +84,7 @@ def run(
     auditor.notes += _guarantee(models[name], options.confidence)
 
     data_hash = file_hash(table.path)
-    known = seen.remember(X, X_held, data_hash)
+    known = remember(remembered_signature(columns), X, X_held, data_hash)
     packed = archive.pack(Contents(models[name], perturbation, columns, data.target, auditor.rho, known))
     rows = _held_out_table(data, held)
 
@@ -80,9 +94,8 @@ def run(
             write_csv(rows, file)
 
     auditor.notes.append(f"Trained on {len(X):,} rows, and audited on the {len(X_held):,} in {HELD_OUT}.")
-    auditor.deliver(
+    return auditor.finish(
         audits.pop(name),
-        out,
         beside=write_model,
         name=name,
         baselines=audits,
@@ -129,9 +142,9 @@ def _vet_columns(data: Labelled, held: Bools, auditor: Auditor) -> None:
         auditor.warnings.append(f"Only one row has the label {listing(counts.index[counts == 1])}.")
 
 
-def _fit(title: str, model: Any, X: pd.DataFrame, y: Labels) -> None:
+def _fit(title: str, model: Any, X: pd.DataFrame, y: Labels, stages: Stages) -> None:
     reports = has_fit_parameter(model, "progress")
-    with console.progress(f"Training {title}", 1.0 if reports else None) as meter:
+    with stages(f"Training {title}", 1.0 if reports else None) as meter:
         model.fit(X, y, **({"progress": meter.reach} if reports else {}))
 
 

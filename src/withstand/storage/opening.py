@@ -1,25 +1,26 @@
 """Opening a model file of any kind. Its first bytes say which."""
 
-import hashlib
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import joblib
 import numpy as np
 
 from withstand.arrays import Labels
-from withstand.cli import console
-from withstand.cli.outputs import MODEL_FILE
+from withstand.data.inputs import Signature
 from withstand.errors import InputError, first_line, listing
 from withstand.extras import optional
-from withstand.models import importing
+from withstand.models import importers
 from withstand.models.geometry import Geometry, Transparent
 from withstand.storage import archive
 from withstand.storage.contents import Contents
 
+MODEL_FILE = "model.withstand"  # what `train` calls it
 # Pickle's own mark, and those of the compressors that joblib offers.
 _PICKLED = (b"\x80", b"\x78", b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x5d\x00", b"\x04\x22\x4d\x18")
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
@@ -30,12 +31,7 @@ def open_model(path: Path, allow_pickle: bool, classes: str | None = None, stric
 
     `classes` renames the classes 0, 1, and so on. Unless `strict`, a model that has labels of its own keeps them.
     """
-    if (path / MODEL_FILE).is_file():
-        raise InputError(f"{path} is a folder: the model is {path / MODEL_FILE}")
-    if not path.is_file():
-        raise InputError(f"there is no model file {path}")
-    archive.check_size(path, path.stat().st_size)
-    contents = _read(path, allow_pickle)
+    contents = read_model(path, allow_pickle)
     contents.model = importers.as_classifier(contents.model)
     if not (hasattr(contents.model, "predict") or callable(contents.model)):
         raise InputError(f"{path} holds a {type(contents.model).__name__}, which is not a model")
@@ -47,20 +43,27 @@ def open_model(path: Path, allow_pickle: bool, classes: str | None = None, stric
     return contents
 
 
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _read(path: Path, allow_pickle: bool) -> Contents:
+def read_model(path: Path, allow_pickle: bool) -> Contents:
+    """A file's contents, with the model as its own library gives it."""
+    if (path / MODEL_FILE).is_file():
+        raise InputError(f"{path} is a folder: the model is {path / MODEL_FILE}")
+    if not path.is_file():
+        raise InputError(f"there is no model file {path}")
+    archive.check_size(path, path.stat().st_size)
     with path.open("rb") as file:
         start = file.read(256)
     suffix = path.suffix.lower()
-    if start.startswith(_PICKLED) or suffix in _PICKLE_SUFFIXES:
+    consent = "give --allow-pickle, or in Python allow_pickle=True, if you trust it"
+    if suffix == ".pt2":
         if not allow_pickle:
-            raise InputError(
-                f"{path} is a pickle, and loading one can run any code: give --allow-pickle if you trust it"
-            )
+            raise InputError(f"PyTorch loads {path} with pickle, which can run any code: {consent}")
+        optional("torch", "an exported network", "withstand[torch]")
+        from withstand.storage.exported import load_exported
+
+        return Contents(load_exported(path))
+    if start.startswith(_PICKLED) or (suffix in _PICKLE_SUFFIXES and not start.startswith(b"PK")):
+        if not allow_pickle:
+            raise InputError(f"{path} is a pickle, and loading one can run any code: {consent}")
         with _failure_named(path, "a pickle"):
             return Contents(joblib.load(path))
     if start.startswith(b"PK") or suffix == ".withstand":
@@ -113,8 +116,19 @@ def _lightgbm(path: Path) -> Any:
         if "\nend of trees" not in text:  # LightGBM would take the trees that are there
             raise ValueError("it is cut short")
         # Given the trees' sizes, it parses them in threads, where an error ends the process.
-        with console.silenced():
+        with _silenced():
             return lightgbm.Booster(model_str=re.sub(r"(?m)^tree_sizes=.*\n", "", text))
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """Discard what compiled code writes to standard error, for a library that also raises what it has to say."""
+    with TemporaryFile() as sink, os.fdopen(os.dup(2), "wb") as original:
+        os.dup2(sink.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(original.fileno(), 2)
 
 
 @contextmanager
@@ -146,6 +160,9 @@ class Relabelled(Transparent):
 
     def predict(self, X: Any) -> Labels:
         return self.classes_[np.asarray(self.model.predict(X)).astype(np.intp)]
+
+    def _signature(self) -> Signature:
+        return importers.signature_of(self.model)
 
     def _geometry(self) -> Geometry:
         return importers.describe(self.model)

@@ -13,13 +13,14 @@ from torch import Tensor, nn
 from withstand.arrays import Labels
 from withstand.errors import InputError, first_line
 from withstand.models.network import output_matrix
-from withstand.storage.archive import check_size
 
 
 class ExportedNetwork(nn.Module):
     """Takes a batch of any size, although a program is exported for one size or a range of them."""
 
-    def __init__(self, program: Any, classes: list[str] | None) -> None:
+    classes_: Labels  # only if the user has named the outputs
+
+    def __init__(self, program: Any) -> None:
         super().__init__()
         names = program.graph_signature.user_inputs
         examples = [node.meta["val"] for node in program.graph.nodes if node.name in names]
@@ -33,8 +34,6 @@ class ExportedNetwork(nn.Module):
             self.least, self.most = int(limits.lower), int(min(limits.upper, 2**31))
         self.keyword = next(iter(program.example_inputs[1]), None) if program.example_inputs else None
         self.program, self.input_type = program.module(), examples[0].dtype
-        if classes is not None:
-            self.classes_ = np.array(classes, dtype=object)
 
     def train(self, mode: bool = True) -> "ExportedNetwork":
         """The program has its mode built in."""
@@ -79,15 +78,14 @@ class ExportedNetwork(nn.Module):
         return output_matrix(output, len(inputs))[:count]
 
 
-def load_exported(path: Path, classes: list[str] | None) -> ExportedNetwork:
+def load_exported(path: Path) -> ExportedNetwork:
     """This unpickles, so the user must have said that they trust the file."""
-    check_size(path, path.stat().st_size)
     if not zipfile.is_zipfile(path):
         raise InputError(f"{path} is not an exported network: write one with torch.export.save")
     logger = logging.getLogger("torch.export")
     was_off, logger.disabled = logger.disabled, True  # it logs a whole traceback before it raises
     try:
-        return ExportedNetwork(torch.export.load(path), classes)
+        return ExportedNetwork(torch.export.load(path))
     except InputError:
         raise
     except Exception as error:  # unpickling runs any code, so it can raise anything

@@ -1,0 +1,158 @@
+"""Auditing saved models on a table, and the settings and the report that every audit shares."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from withstand.audits.outcomes import Settings
+from withstand.audits.overlap import Overlap
+from withstand.audits.requirements import Requirement
+from withstand.audits.result import Audit
+from withstand.audits.stream import audit_chunks
+from withstand.data.hashes import file_hash
+from withstand.data.tables.table import Table
+from withstand.errors import InputError
+from withstand.files import staged
+from withstand.perturbations.base import Perturbation
+from withstand.report.document import Report
+from withstand.storage.contents import Contents
+from withstand.workflows.cluster import workers
+from withstand.workflows.model_table import ModelTable
+from withstand.workflows.radius import Request
+from withstand.workflows.settings import Auditing, Meter, Stages
+
+_ANALYSES = 3  # the curve, the sweep and the columns to blame
+
+
+@dataclass
+class Finished:
+    """What an audit has to say, once its files are written."""
+
+    text: str  # the table of figures, or report.json
+    passed: bool
+    notes: list[str]
+    warnings: list[str]  # those that a table of figures would have shown, if the text is not one
+
+
+class Auditor:
+    """Checks the options when it is made, so that a slip in one costs no work. The reports go to `out`."""
+
+    def __init__(
+        self,
+        options: Auditing,
+        out: Path | None,
+        command: str,
+        stages: Stages,
+        remembered_rho: float | None = None,
+    ) -> None:
+        self.options, self.out, self.command, self.stages = options, out, command, stages
+        self.rho = next(rho for rho in (options.rho, remembered_rho, 0.01) if rho is not None)
+        self.settings = Settings.of(
+            self.rho, options.confidence, options.draws, options.alpha, options.budget
+        )
+        self.requirements = [Requirement.parse(text) for text in options.require or ()]
+        self.keywords: dict[str, Any] = {
+            "rho": self.rho,
+            "confidence": options.confidence,
+            "random_state": options.seed,
+            "n_jobs": options.jobs,
+            "draws": options.draws,
+            "alpha": options.alpha,
+            "budget": options.budget,
+        }
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
+
+    def finish(
+        self,
+        result: Audit,
+        hashes: dict[str, str],
+        beside: Callable[[Path], None] | None = None,
+        **contents: Any,
+    ) -> Finished:
+        """Write the reports, and whatever `beside` adds to their folder: all of them, or none."""
+        warnings = list(dict.fromkeys(self.warnings))
+        with self.stages("Making the report", _ANALYSES + 1) as meter:
+            report = Report(
+                result,
+                requirements=self.requirements,
+                warnings=warnings,
+                command=self.command,
+                hashes={f"{name} (SHA-256)": digest for name, digest in hashes.items()},
+                brief=self.options.brief,
+                progress=lambda analysis: meter.advance(1),
+                **contents,
+            )
+            text = report.json() if self.options.as_json else report.text()
+            if self.out is not None:
+                report.json()  # the last work that can fail, ahead of making the folder
+                with staged(self.out) as scratch:
+                    report.write(scratch)
+                    if beside is not None:
+                        beside(scratch)
+                    written = ", ".join(sorted(file.name for file in scratch.iterdir()))
+                self.notes.append(f"Wrote {written} to {self.out}.")
+        unshown = list(dict.fromkeys([*warnings, *result.warnings])) if self.options.as_json else []
+        return Finished(text, report.passed, list(dict.fromkeys(self.notes)), unshown)
+
+
+def audit_models(
+    models: list[tuple[Path, Contents]],
+    table: Table,
+    target: str | None,
+    request: Request | None,
+    auditor: Auditor,
+    scheduler: str | None = None,
+) -> Finished:
+    """Audit one model, or compare two under one perturbation. Each comes with the file that it is from."""
+    paths = [path for path, _ in models]
+    target = target or next((contents.target for _, contents in models if contents.target), None)
+    tables = [ModelTable.labelled(contents, table, target, auditor.options.by) for _, contents in models]
+    perturbations = _perturbations(tables, request)
+    are_distinct = len({path.name for path in paths}) == len(paths)
+    names = [path.name if are_distinct else str(path) for path in paths]
+    hashes = dict(zip(("data", "model", "second model"), map(file_hash, [table.path, *paths]), strict=False))
+    audits = []
+    with workers(scheduler, auditor.options.jobs) as auditor.keywords["n_jobs"]:
+        for name, inputs, perturbation in zip(names, tables, perturbations, strict=True):
+            overlap = Overlap(inputs.contents.seen, inputs.signature)
+            with auditor.stages(f"Auditing {name}", None) as meter:
+                model, chunks = inputs.contents.model, _chunks(inputs, auditor.options.by, overlap, meter)
+                audits.append(
+                    audit_chunks(model, chunks, perturbation, progress=meter.advance, **auditor.keywords)
+                )
+            prefix = f"{name}: " if len(models) > 1 else ""
+            auditor.warnings += [prefix + text for text in overlap.warnings(hashes["data"]) + inputs.warnings]
+        auditor.notes += table.notes
+        baselines = dict(zip(names[1:], audits[1:], strict=True))
+        return auditor.finish(audits[0], hashes, name=names[0], baselines=baselines)
+
+
+def _chunks(inputs: ModelTable, by: str | None, overlap: Overlap, meter: Meter) -> Iterator[tuple[Any, ...]]:
+    by = None if by is None else inputs.table.find(by)
+    for block, frame in inputs.blocks(meter):
+        overlap.add(frame)
+        groups = [] if by is None else [pd.Series(block.values(by), name=by)]
+        yield frame, inputs.labels(block, frame), *groups
+
+
+def _perturbations(tables: list[ModelTable], request: Request | None) -> list[Perturbation]:
+    """The same perturbation, for each model. One that comes from a model's file needs the same columns in both."""
+    if len(tables) == 1 or (request is not None and request.unit != "%range"):
+        return [each.perturbation(request) for each in tables]
+    if tables[0].sources != tables[1].sources:
+        raise InputError(
+            "the models take different columns, or take them in another order: give --spec, or a --radius that "
+            "is not a share of the range"
+        )
+    # The model that remembers a perturbation gives it. Failing that, one with spaces in its columns' names does,
+    # since LightGBM stores names without their spaces and takes them either way.
+    leader, follower = sorted(
+        tables,
+        key=lambda each: (each.contents.perturbation is None, " " not in "".join(map(str, each.names))),
+    )
+    follower.names = leader.names
+    return [leader.perturbation(request)] * 2

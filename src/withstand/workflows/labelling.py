@@ -1,0 +1,135 @@
+"""Labelling a table. With no true label to go by, each finding is about the row's own prediction."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from withstand.data.tables.table import Table
+from withstand.engine.api import error_mass, verify
+from withstand.engine.problem import Problem
+from withstand.files import staged, write_csv
+from withstand.perturbations.base import Perturbation
+from withstand.storage.contents import Contents
+from withstand.workflows.model_table import ModelTable
+from withstand.workflows.radius import Request
+from withstand.workflows.settings import Stages
+
+_DRAWS, _SMOOTHED_DRAWS = 10_000, 200  # each of a smoothed model's predictions is itself a vote
+_SMOOTHED_SEARCH = 0.3  # of the budget, which makes the search about half as costly as those draws
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """How much work each row gets."""
+
+    draws: int | None
+    alpha: float
+    budget: float
+    seed: int
+    jobs: int
+    brief: bool  # whether to leave out the safe scale
+
+
+def label_table(
+    contents: Contents,
+    table: Table,
+    request: Request | None,
+    out: Path,
+    keep: list[str],
+    settings: Labelling,
+    stages: Stages,
+) -> tuple[list[str], list[str]]:
+    """Write a row of findings for each row, after the columns to `keep`. Returns the notes and the warnings."""
+    inputs = ModelTable(contents, table, None, keep)
+    kept, perturbation = dict.fromkeys(map(inputs.table.find, keep)), inputs.perturbation(request)
+    verdicts: Counter[str] = Counter()
+    schema = census = None
+    with (
+        stages("Predicting", None) as meter,
+        staged(out.parent) as scratch,
+        (scratch / out.name).open("w", encoding="utf-8", newline="") as file,
+        warnings.catch_warnings(),
+    ):
+        # The engine warns about each block. The warnings about the whole table come from the sum of their censuses.
+        warnings.filterwarnings("ignore", module=__name__)
+        for block, frame in inputs.blocks(meter):
+            first_row, predictions = verdicts.total(), inputs.predictions(frame)
+            problem = Problem.of(contents.model, frame, predictions, perturbation, earlier=schema)
+            schema, part = problem.measure.schema, problem.census(perturbation)
+            census = part if census is None else census + part
+            findings = _findings(
+                contents.model, frame, problem, perturbation, settings, first_row, meter.advance
+            )
+            for position, name in enumerate(kept):
+                findings.insert(position, f"input_{name}" if name in findings else name, block.columns[name])
+            write_csv(findings, file, header=first_row == 0)
+            verdicts.update(findings["verdict"])
+    counts = "".join(f", {count:,} {verdict}" for verdict, count in sorted(verdicts.items()) if verdict)
+    notes = [*table.notes, f"Wrote {out}: {verdicts.total():,} rows{counts}."]
+    return notes, [*inputs.warnings, *problem.cautions(perturbation, census)]
+
+
+def _findings(
+    model: Any,
+    frame: pd.DataFrame,
+    problem: Problem,
+    perturbation: Perturbation,
+    settings: Labelling,
+    first_row: int,
+    advance: Callable[[float], None],
+) -> pd.DataFrame:
+    """A row for each row. `advance` is called with amounts that add up to their number."""
+    question = (model, frame, problem.labels, perturbation)
+    smoothed = hasattr(model, "certify")
+    certifies = smoothed and perturbation == model.perturbation
+    steps = 1 + problem.measure.bounded + certifies
+    shared: dict[str, Any] = {
+        "alpha": settings.alpha,
+        "random_state": settings.seed,
+        "n_jobs": settings.jobs,
+        "first_row": first_row,
+        "progress": lambda rows: advance(rows / steps),
+    }
+    usual_draws = _SMOOTHED_DRAWS if smoothed else _DRAWS
+    mass = error_mass(*question, draws=usual_draws if settings.draws is None else settings.draws, **shared)
+    table = pd.DataFrame(
+        {
+            "prediction": problem.labels,
+            "verdict": "",
+            "error_mass": mass.value,
+            "error_mass_lower": mass.lower,
+            "error_mass_upper": mass.upper,
+            "exact": mass.exact,
+            "safe_scale": np.nan,
+        }
+    )
+    if problem.measure.bounded:
+        found = verify(*question, budget=settings.budget * (_SMOOTHED_SEARCH if certifies else 1), **shared)
+        table["verdict"] = found.verdict
+        if not (settings.brief or certifies):
+            table["safe_scale"] = found.safe_scale
+    if certifies:
+        table = _with_certificates(table, model.certify(frame, settings.alpha).to_frame())
+        advance(len(frame) / steps)
+    proved = table["verdict"] == "proved"
+    table.loc[proved, ["error_mass", "error_mass_lower", "error_mass_upper"]] = 0.0
+    table.loc[proved, "exact"] = True
+    return table.drop(columns="safe_scale") if settings.brief else table
+
+
+def _with_certificates(table: pd.DataFrame, certificates: pd.DataFrame) -> pd.DataFrame:
+    """The verdict is the certificate's, unless an input was found that changes the prediction."""
+    certificates = certificates.drop(columns=["label", "draws"]).rename(columns={"scale": "safe_scale"})
+    broken = table["verdict"] == "broken"
+    no_worst_case = table["verdict"] == ""  # Gaussian noise, where a certificate is only for its radius
+    certificates["verdict"] = certificates["verdict"].mask(broken | no_worst_case, table["verdict"])
+    withdrawn = broken & certificates["certified"]
+    certificates.loc[withdrawn, ["certified", "method", "reason"]] = [False, "", "a counterexample was found"]
+    certificates.loc[withdrawn, certificates.columns.intersection(["safe_scale", "radius"])] = 0.0
+    return table.assign(**certificates)

@@ -1,0 +1,136 @@
+"""Auditing an exported network on an .npz file."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from withstand.audits.outcomes import examine
+from withstand.audits.result import Audit
+from withstand.data.hashes import file_hash
+from withstand.engine.problem import Problem
+from withstand.errors import InputError, listing
+from withstand.files import staged
+from withstand.perturbations.ball import Ball
+from withstand.perturbations.base import Perturbation
+from withstand.perturbations.box import Box, Gaussian
+from withstand.perturbations.warp import Warp
+from withstand.smoothing.classifier import SmoothedClassifier
+from withstand.storage.opening import read_model
+from withstand.workflows.arrays import read_arrays
+from withstand.workflows.auditing import Auditor, Finished
+from withstand.workflows.radius import Request
+from withstand.workflows.settings import Images
+
+_WARPS = ("rotation", "shift", "brightness", "contrast")
+
+
+def is_network(model: Path, data: Path) -> bool:
+    """Whether the files are for `audit_network`, which names what is wrong if only one of them is."""
+    return model.suffix.lower() in (".pt2", ".pt", ".pth") or data.suffix.lower() == ".npz"
+
+
+def audit_network(
+    model: Path,
+    data: Path,
+    images: Images,
+    auditor: Auditor,
+    radius: str | None,
+    target: str | None,
+    classes: str | None,
+    allow_pickle: bool,
+) -> Finished:
+    """Audit the network itself. With --certify, also write the log and the plot of its smoothing."""
+    if images.certify is not None and auditor.out is None:
+        raise InputError("--certify writes files, so it needs --out")
+    if model.suffix.lower() != ".pt2":
+        raise InputError(f"{model} is not an exported network: write a .pt2 file with torch.export.save")
+    if data.suffix.lower() != ".npz":
+        raise InputError(f"a network is audited on an .npz file with the arrays X and y, not on {data}")
+    module, seed = read_model(model, allow_pickle).model, auditor.options.seed
+    if classes is not None:
+        module.classes_ = np.array([name.strip() for name in classes.split(",")], dtype=object)
+    shape = _numbers("shape", images.shape, int, (2, 3), "28,28 or 3,32,32")
+    X, y, index = read_arrays(data, target, images.divide, shape, images.rows, seed)
+    perturbation = _perturbation(images, radius, X)
+    X, y = module.arranged(X), module.named(y)
+    problem, settings = Problem.of(module, X, y, perturbation, seed, auditor.options.jobs), auditor.settings
+    with auditor.stages("Auditing", len(X)) as meter:
+        result = Audit(problem, perturbation, settings, *examine(problem, settings, meter.advance), index)
+    if images.certify is not None and auditor.out is not None:
+        from withstand.torch.certification import certification_log, plot_certified_accuracy, write_log
+
+        smoothed = SmoothedClassifier(module, perturbation, random_state=seed)
+        alpha, draws = settings.alpha, images.certify
+        with auditor.stages("Certifying", len(X)) as meter:
+            log = certification_log(smoothed, X, y, alpha=alpha, draws=draws, progress=meter.advance)
+        with staged(auditor.out) as folder:
+            write_log(log.assign(idx=index), folder / "certification.tsv")
+            title = f"smoothed with σ = {images.sigma:g}; {draws:,} draws, α = {alpha:g}"
+            plot_certified_accuracy({title: log}).savefig(folder / "certification.png", dpi=150)
+        auditor.notes.append(
+            f"Wrote {auditor.out / 'certification.tsv'} and its plot. They are about the smoothed network."
+        )
+    return auditor.finish(result, {"data": file_hash(data), "model": file_hash(model)}, name=model.name)
+
+
+def _given(settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def _numbers(name: str, text: str | None, kind: type, lengths: tuple[int, ...], example: str) -> Any:
+    if text is None:
+        return None
+    try:
+        numbers = tuple(map(kind, text.split(",")))
+    except ValueError:
+        numbers = ()
+    if len(numbers) not in lengths or any(map(math.isnan, numbers)):
+        raise InputError(f"--{name} must be such as {example}, not {text!r}")
+    return numbers
+
+
+def _perturbation(images: Images, radius: str | None, X: Any) -> Perturbation:
+    warps = _given({name: getattr(images, name) for name in _WARPS})
+    kinds = [*_given({"radius": radius, "sigma": images.sigma}), *list(warps)[:1]]
+    if not kinds:
+        raise InputError(
+            "give --radius, --sigma, or some of --rotation, --shift, --brightness and --contrast"
+        )
+    if len(kinds) > 1:
+        raise InputError(f"give one kind of perturbation, not {listing(f'--{kind}' for kind in kinds)}")
+    if images.certify is not None and not images.sigma:
+        raise InputError("--certify needs the noise to smooth over: give --sigma above 0")
+    if images.norm is not None and radius is None:
+        raise InputError("--norm needs --radius")
+    bounds = _bounds(images, X)
+    if radius is not None:
+        return _pixel_set(radius, images.norm, bounds, X)
+    return Warp.image(**warps, bounds=bounds) if warps else Gaussian(images.sigma)
+
+
+def _bounds(images: Images, X: Any) -> tuple[float, float] | None:
+    bounds = _numbers("bounds", images.bounds, float, (2,), "0,1")
+    if bounds is None:
+        return None
+    if images.sigma is not None or images.norm not in (None, math.inf):
+        raise InputError("--bounds clips a box or a warp: to clip other noise, do so inside the network")
+    if X.min() < bounds[0] or X.max() > bounds[1]:
+        raise InputError(
+            f"the data run from {X.min():g} to {X.max():g}, beyond --bounds {images.bounds}: "
+            "scale them, as with --divide 255"
+        )
+    return bounds
+
+
+def _pixel_set(radius: str, norm: float | None, bounds: tuple[float, float] | None, X: Any) -> Perturbation:
+    request = Request.of(radius, None)
+    assert request is not None
+    is_box = norm is None or norm == math.inf
+    if request.unit == "%":
+        if not is_box:
+            raise InputError("a ball's --radius cannot be a share of each reading")
+        return Box(relative=request.size / 100, bounds=bounds)
+    size = request.size * ((float(X.max()) - float(X.min())) / 100 if request.unit else 1)
+    return Box(size, bounds=bounds) if is_box or norm is None else Ball(size, norm)
