@@ -24,7 +24,7 @@ from withstand.data.tables import table as table_module
 
 VANS = pd.DataFrame({"doors": [2, 3, 5, 7] * 45, "load": np.tile([0.5, 1.5, 2.5], 60)})
 LATE = VANS["doors"].isin([3, 7]).astype(int)
-QUIET = {"objective": "binary", "verbose": -1, "num_threads": 1}
+QUIET = {"objective": "binary", "verbose": -1, "num_threads": 1, "min_data_per_group": 5}
 
 
 @pytest.fixture(autouse=True)

@@ -63,7 +63,9 @@ def read_model(path: Path, allow_pickle: bool) -> Contents:
         return Contents(load_exported(path))
     if start.startswith(_PICKLED) or (suffix in _PICKLE_SUFFIXES and not start.startswith(b"PK")):
         if not allow_pickle:
-            raise InputError(f"{path} is a pickle, and loading one can run any code: {consent}")
+            raise InputError(
+                f"{path} is not a withstand model file but a pickle, which can run any code: {consent}"
+            )
         with _failure_named(path, "a pickle"):
             return Contents(joblib.load(path))
     if start.startswith(b"PK") or suffix == ".withstand":
