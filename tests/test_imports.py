@@ -30,8 +30,8 @@ LAYERS = [
 ]
 DEPTHS = {package: depth for depth, layer in enumerate(LAYERS) for package in layer.split()}
 
-# These only keep a path alive that users' pickles name. Nothing in the source may import them.
-OLD_PATHS = {"withstand.schema"}
+# These only keep a path alive that users' pickles or programs name. Nothing in the source may import them.
+OLD_PATHS = {"withstand.schema", "withstand.audits.stream"}
 
 SOURCE = Path(ws.__file__).parent
 

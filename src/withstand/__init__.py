@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from withstand import theory as theory
     from withstand import torch as torch
     from withstand.audits.compare import compare as compare
-    from withstand.audits.run import audit as audit
     from withstand.engine.api import error_mass as error_mass
     from withstand.engine.api import verify as verify
     from withstand.errors import InputError as InputError
@@ -35,6 +34,7 @@ if TYPE_CHECKING:
     from withstand.smoothing.classifier import SmoothedClassifier as SmoothedClassifier
     from withstand.storage import load as load
     from withstand.storage import save as save
+    from withstand.workflows.audit import audit as audit
 
 __version__ = "0.1.0"
 
@@ -55,7 +55,7 @@ _HOMES = {
     "RobustTreeClassifier": "learners.tree",
     "SmoothedClassifier": "smoothing.classifier",
     "Warp": "perturbations.warp",
-    "audit": "audits.run",
+    "audit": "workflows.audit",
     "compare": "audits.compare",
     "error_mass": "engine.api",
     "load": "storage",

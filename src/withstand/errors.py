@@ -1,6 +1,8 @@
 """The error that bad input raises, and the checks that every layer shares."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
@@ -29,6 +31,23 @@ def first_line(error: BaseException) -> str:
     """Another library's exception in one line."""
     lines = str(error).strip().splitlines()
     return f"{type(error).__name__}: {lines[0][:300]}" if lines else type(error).__name__
+
+
+@contextmanager
+def failure_named(path: object, kind: str) -> Iterator[None]:
+    """Turn whatever a library raises while it loads a file into one of our errors."""
+    try:
+        yield
+    except Exception as error:  # unpickling runs any code, so it can raise anything
+        raise InputError(f"cannot load {path} as {kind}: {first_line(error)}") from error
+
+
+def check_positive(name: str, value: Any, *, zero: bool = False) -> float:
+    """`value` as a finite float above 0; `zero` admits 0."""
+    with suppress(OverflowError):
+        if isinstance(value, Real) and (0 < float(value) < math.inf or (zero and value == 0)):
+            return float(value)
+    raise InputError(f"{name} must be a finite number {'of at least' if zero else 'above'} 0, not {value!r}")
 
 
 def check_share(name: str, value: Any, *, zero: bool = False, one: bool = False) -> float:

@@ -11,7 +11,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import withstand as ws
 from tests.audits.problems import RULES, STUMP, mixed_table, pipeline, positive
-from withstand.audits import record, stream
+from withstand.audits import chunks as chunking
+from withstand.audits import record
 from withstand.audits.stream import audit_chunks
 from withstand.models import importing
 from withstand.models.geometry import Opaque
@@ -23,7 +24,7 @@ def split(size, *parts):
 
 @pytest.fixture
 def small_samples(monkeypatch):
-    for module in (record, stream):
+    for module in (record, chunking):
         monkeypatch.setattr(module, "sample_limit", lambda problem: 60)
 
 

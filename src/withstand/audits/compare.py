@@ -6,7 +6,7 @@ import numpy as np
 
 from withstand.audits import wording
 from withstand.audits.differences import Side, difference
-from withstand.audits.result import Audit
+from withstand.audits.result import AuditResult
 from withstand.engine.problem import Problem
 from withstand.errors import InputError, check_share
 
@@ -17,7 +17,7 @@ class Comparison:
     `worst_case` is None unless both audits have one, and `certified` unless either model is smoothed as well.
     """
 
-    def __init__(self, first: Audit, second: Audit, confidence: float) -> None:
+    def __init__(self, first: AuditResult, second: AuditResult, confidence: float) -> None:
         self.models, self.rho, self.confidence = (first.model, second.model), first.rho, confidence
         self._rows = len(first)
         names = [name for name in first._figures if name in second._figures and name != "certified"]
@@ -48,7 +48,7 @@ class Comparison:
         return f"{first} minus {second}, in percentage points, paired on {self._rows:,} rows", table
 
 
-def compare(a: Audit, b: Audit, confidence: float | None = None) -> Comparison:
+def compare(a: AuditResult, b: AuditResult, confidence: float | None = None) -> Comparison:
     """Each accuracy of `a` minus that of `b`, with limits for the population.
 
     The audits must be of the same rows, in the same order and at the same ρ. Their models, their perturbations or
@@ -56,7 +56,7 @@ def compare(a: Audit, b: Audit, confidence: float | None = None) -> Comparison:
     Each holds with probability `confidence`, by default that of `a`, and counts undecided rows against it.
     """
     for audit in (a, b):
-        if not isinstance(audit, Audit):
+        if not isinstance(audit, AuditResult):
             raise InputError(f"compare takes two results of audit(), not a {type(audit).__name__}")
     if len(a) != len(b):
         raise InputError(f"a comparison needs the same rows, but the audits have {len(a):,} and {len(b):,}")
@@ -87,6 +87,6 @@ def _other_inputs(first: Problem, second: Problem) -> bool:
     return not np.allclose(before, after, rtol=1e-3, equal_nan=True)
 
 
-def _side(audit: Audit) -> Side:
+def _side(audit: AuditResult) -> Side:
     record = audit._record
     return Side(record.outcomes, record.settings, record.driver, audit._figures)

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints, Labels
-from withstand.engine.api import check_budget
 from withstand.engine.evidence import Tally
 from withstand.engine.methods import Goal
 from withstand.engine.problem import Problem, Progress
-from withstand.errors import InputError, check_count, check_share
+from withstand.errors import InputError, check_count, check_positive, check_share
 from withstand.limits import MAX_DRAWS
 from withstand.statistics.sequential import Schedule, fixed_schedule, sequential_schedule
 
@@ -39,7 +38,7 @@ class Settings:
             check_share("confidence", confidence),
             draws,
             check_share("alpha", alpha),
-            check_budget(budget),
+            check_positive("budget", budget, zero=True),
         )
 
     @cached_property

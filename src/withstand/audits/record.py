@@ -1,18 +1,19 @@
 """What an audit keeps: an outcome for every row, and the inputs of all rows or of some."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from withstand.arrays import Floats, Ints, Labels
-from withstand.audits.outcomes import Outcomes, Settings
+from withstand.audits.outcomes import Outcomes, Settings, examine
 from withstand.engine.cautions import Census
 from withstand.engine.driver import Driver
-from withstand.engine.problem import Problem
+from withstand.engine.problem import Problem, Progress
 from withstand.engine.results import ErrorMass, ModelSummary
 from withstand.errors import InputError, check_count
 from withstand.models.cores.trees import Forest
@@ -55,6 +56,16 @@ class Record:
     problem: Problem
     points: Floats
     streamed: Streamed | None = None
+    seen: Sequence[str] = ()  # warnings from the model's own record of its training rows
+
+    @classmethod
+    def of(
+        cls, problem: Problem, settings: Settings, progress: Progress = None, seen: Sequence[str] = ()
+    ) -> Self:
+        """Examine a problem's rows."""
+        (outcomes, points), first = examine(problem, settings, progress), int(problem.positions[0])
+        index = pd.RangeIndex(first, first + len(points)) if problem.index is None else problem.index
+        return cls(settings, outcomes, index, problem, points, None, seen)
 
     def __len__(self) -> int:
         return len(self.index)

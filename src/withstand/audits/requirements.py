@@ -7,7 +7,7 @@ from typing import Self
 
 from withstand.audits.accuracies import NAMES
 from withstand.audits.figures import Figure
-from withstand.audits.result import NO_WORST_CASE, Audit
+from withstand.audits.result import NO_WORST_CASE, AuditResult
 from withstand.errors import InputError, check_share, suggestion
 
 _FORM = re.compile(r"([a-z][a-z_ -]*?)\s*(?:>=|≥)\s*(\d+\.?\d*|\.\d+)\s*(%?)", re.IGNORECASE)
@@ -42,7 +42,7 @@ class Requirement:
         name, number, percent = match.groups()
         return cls(re.sub("[ -]", "_", name.lower()), float(Decimal(number) / (100 if percent else 1)))
 
-    def figure_of(self, audit: Audit) -> Figure:
+    def figure_of(self, audit: AuditResult) -> Figure:
         """The figure that it is about."""
         if self.figure in audit._figures:
             return audit._figures[self.figure]
@@ -50,7 +50,7 @@ class Requirement:
             raise InputError(f"cannot require {self}: {NO_WORST_CASE}")
         raise InputError(f"cannot require {self}: only a smoothed model has certificates, so use worst_case")
 
-    def met_by(self, audit: Audit) -> bool:
+    def met_by(self, audit: AuditResult) -> bool:
         """Whether the audit shows it to hold."""
         return bool(self.figure_of(audit).lower >= self.least)
 

@@ -3,9 +3,6 @@
 import textwrap
 from collections.abc import Sequence
 from functools import cached_property
-from importlib import import_module
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,8 +13,7 @@ from withstand.audits import masses, variants, wording
 from withstand.audits.accuracies import accuracies, by_group, group_series
 from withstand.audits.figures import Figure
 from withstand.audits.fragile import MOST_FRAGILE, fragile_table, row_table
-from withstand.audits.outcomes import Outcomes, Settings, examine
-from withstand.audits.record import Record, Streamed
+from withstand.audits.record import Record
 from withstand.audits.warning_signs import warnings_about
 from withstand.engine.evidence import Verdict
 from withstand.engine.problem import Problem
@@ -30,33 +26,15 @@ from withstand.statistics.planning import rows_for_width
 NO_WORST_CASE = "Gaussian noise is unbounded, so it has no worst case"
 
 
-class Audit:
-    """A model's accuracy from the average case to the worst, with limits for the population.
+class AuditResult:
+    """All of an `Audit` but its `save`, which needs the report that is built on this."""
 
-    `clean`, `average`, `probabilistic` and `worst_case` each have a `value`, a `lower` and an `upper` limit.
-    `worst_case` is None under Gaussian noise. `certified` is None unless the model is smoothed: it also counts the
-    rows that a test certifies at level `alpha`. Everything else is computed when asked for, from the same model
-    and data, so leave those unchanged meanwhile.
-    """
-
-    def __init__(
-        self,
-        problem: Problem,
-        perturbation: Perturbation,
-        settings: Settings,
-        outcomes: Outcomes,
-        points: Floats,
-        index: Any = None,
-        streamed: Streamed | None = None,
-    ) -> None:
-        if not isinstance(index, pd.Index):
-            first = int(problem.positions[0])
-            index = pd.RangeIndex(first, first + len(outcomes.correct))
-        self._record = Record(settings, outcomes, index, problem, points, streamed)
+    def __init__(self, record: Record, perturbation: Perturbation) -> None:
+        self._record, settings = record, record.settings
         driver = self._record.driver
         self.perturbation, self.model = perturbation, ModelSummary.of(driver)
         self.rho, self.confidence, self.alpha = settings.rho, settings.confidence, settings.alpha
-        self._figures = found = accuracies(outcomes, settings, driver, driver.measure.bounded)
+        self._figures = found = accuracies(record.outcomes, settings, driver, driver.measure.bounded)
         self.clean, self.average, self.probabilistic = (
             found["clean"],
             found["average"],
@@ -89,14 +67,14 @@ class Audit:
         if (scales := problem.safe_scales(settings.budget)) is not None:
             return scales
         self.__dict__ = vars(
-            type(self)(problem, self.perturbation, settings, *examine(problem, settings), self._record.index)
+            type(self)(Record.of(problem, settings, seen=self._record.seen), self.perturbation)
         )
         return np.zeros(len(self))
 
     @cached_property
     def warnings(self) -> list[str]:
         """Signs that the figures do not mean what they seem to, such as rows that the model was trained on."""
-        return warnings_about(self._record, self.perturbation)
+        return [*self._record.seen, *warnings_about(self._record, self.perturbation)]
 
     def fragile(self, count: int = MOST_FRAGILE) -> pd.DataFrame:
         """The `rows` that are right unperturbed and have the greatest error mass, the worst first.
@@ -176,13 +154,6 @@ class Audit:
             )
         hardest = float(np.clip(0.5, known.lower, known.upper))
         return rows_for_width(width - undecided, self.confidence, hardest, self._test_level(figure))
-
-    def save(self, folder: str | PathLike[str], **contents: Any) -> Path:
-        """Write report.html, report.json and rows.csv, and return the page's path.
-
-        `contents` are the keywords of `withstand.report.document.Report`, such as `requirements` and `baselines`.
-        """
-        return import_module("withstand.report.document").Report(self, **contents).write(folder)
 
     def __repr__(self) -> str:
         heading, table, notes = self._summary()

@@ -3,9 +3,8 @@
 import math
 from numbers import Real
 
-from withstand.bounds.checks import check_positive
 from withstand.bounds.logs import exp, log_ceiling, log_sum
-from withstand.errors import InputError, check_count
+from withstand.errors import InputError, check_count, check_positive
 from withstand.limits import MAX_VALUES
 
 

@@ -7,13 +7,12 @@ The attack set U, the smoothing set W and the reference set V are balls of radiu
 import math
 
 from withstand.bounds.capacity import Capacity, as_capacity
-from withstand.bounds.checks import check_positive
 from withstand.bounds.covers import log_volume_ratio
 from withstand.bounds.guarantee import IN_ADVANCE, INDEPENDENT, Guarantee
 from withstand.bounds.logs import LN2, log, log_sum
 from withstand.bounds.relaxed import imaginary_draws
 from withstand.bounds.terms import basics, exact_minimiser, log_consistent, log_hoeffding, minimiser_guarantee
-from withstand.errors import check_count
+from withstand.errors import check_count, check_positive
 from withstand.statistics.planning import least_whole
 
 _RISK = "the smoothed model's worst-case risk at radius r is at most the excess"

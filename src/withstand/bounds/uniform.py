@@ -3,11 +3,11 @@
 import math
 
 from withstand.bounds.capacity import Capacity, as_capacity
-from withstand.bounds.checks import check_loss, check_positive
+from withstand.bounds.checks import check_loss
 from withstand.bounds.guarantee import IN_ADVANCE, INDEPENDENT, Guarantee
 from withstand.bounds.logs import LN2, log, log_sum
 from withstand.bounds.terms import basics, exact_minimiser, log_hoeffding, log_massart, minimiser_guarantee
-from withstand.errors import InputError, check_count
+from withstand.errors import InputError, check_count, check_positive
 from withstand.losses import Loss
 
 

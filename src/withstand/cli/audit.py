@@ -34,7 +34,7 @@ def audit(
     """
     from withstand.data.tables.formats import open_table
     from withstand.storage.opening import open_model
-    from withstand.workflows.auditing import Auditor, audit_models
+    from withstand.workflows.auditor import Auditor, audit_models
     from withstand.workflows.networks import audit_network, is_network
     from withstand.workflows.radius import Request
 

@@ -35,7 +35,7 @@ def compare(
     """
     from withstand.data.tables.formats import open_table
     from withstand.storage.opening import open_model
-    from withstand.workflows.auditing import Auditor, audit_models
+    from withstand.workflows.auditor import Auditor, audit_models
     from withstand.workflows.radius import Request
 
     if out is not None:

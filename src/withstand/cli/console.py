@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 if TYPE_CHECKING:
-    from withstand.workflows.auditing import Finished
+    from withstand.workflows.auditor import Finished
 
 _QUIET_SECONDS = 10  # between lines of progress in a log
 

@@ -18,7 +18,7 @@ def demo(
 ) -> None:
     """Train and audit on a bundled table, and write a report to look at."""
     from withstand.storage.opening import MODEL_FILE
-    from withstand.workflows.auditing import Auditor
+    from withstand.workflows.auditor import Auditor
     from withstand.workflows.training import train_demo
 
     check_writable(out, [*REPORTS, MODEL_FILE, HELD_OUT], [])

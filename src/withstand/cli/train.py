@@ -43,7 +43,7 @@ def train(
     from withstand.data.tables.formats import open_table
     from withstand.storage.opening import MODEL_FILE
     from withstand.workflows import training
-    from withstand.workflows.auditing import Auditor
+    from withstand.workflows.auditor import Auditor
     from withstand.workflows.radius import Request
 
     request = Request.of(radius, spec)

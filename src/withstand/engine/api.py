@@ -1,14 +1,12 @@
 """The two questions about each row: how often is the model wrong, and can it be made wrong at all?"""
 
-import math
 import warnings
-from numbers import Real
 from typing import Any
 
 from withstand.engine.methods import Goal
 from withstand.engine.problem import Problem, Progress
 from withstand.engine.results import ErrorMass, ModelSummary, Verification
-from withstand.errors import InputError, check_count, check_share
+from withstand.errors import InputError, check_count, check_positive, check_share
 from withstand.limits import MAX_DRAWS
 from withstand.perturbations.base import Perturbation
 from withstand.statistics.sequential import fixed_schedule
@@ -64,7 +62,7 @@ def verify(
     geometry, so a black box is at best "unknown". `budget` multiplies the effort that a row gets before it is
     given up as unknown, and `alpha` is the level of a smoothed model's certificates.
     """
-    budget, alpha = check_budget(budget), check_share("alpha", alpha)
+    budget, alpha = check_positive("budget", budget, zero=True), check_share("alpha", alpha)
     problem = Problem.of(model, X, y, perturbation, random_state, n_jobs, first_row, alpha=alpha)
     if not problem.measure.bounded:
         raise InputError(
@@ -86,10 +84,3 @@ def masses_of(problem: Problem, draws: int, alpha: float, progress: Progress = N
     """`error_mass`, for a problem that is set up already."""
     tally = problem.assess(Goal(schedule=fixed_schedule(draws)), progress).tally
     return ErrorMass(tally, alpha, ModelSummary.of(problem.driver))
-
-
-def check_budget(budget: Any) -> float:
-    """The budget as a float."""
-    if not (isinstance(budget, Real) and 0 <= float(budget) < math.inf):
-        raise InputError(f"budget must be a finite number of at least 0, not {budget!r}")
-    return float(budget)

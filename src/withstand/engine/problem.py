@@ -12,7 +12,6 @@ from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 
 from withstand.arrays import Floats, Ints, Labels
 from withstand.data.containers import index_of, label_array
-from withstand.data.schema import Schema
 from withstand.engine import tripwire
 from withstand.engine.cautions import Census, cautions
 from withstand.engine.driver import Assessment, Driver
@@ -56,15 +55,22 @@ class Problem:
         *,
         event: Event = WRONG_LABEL,
         alpha: float = 0.001,
-        earlier: Schema | None = None,
+        earlier: Driver | None = None,
     ) -> Self:
-        """Check the user's arguments, and import the model. `earlier` is the schema of the table's last chunk."""
+        """Check the user's arguments, and import the model.
+
+        `earlier` is the driver of the table's last chunk. Its kinds of column are kept, and so is any distrust.
+        """
         check_jobs(n_jobs)
         if type(X).__module__.startswith("torch.utils.data"):
             X, y = import_module("withstand.models.network").read_loader(X, y)
-        measure, rows = bind(perturbation, X, signature_of(model), earlier)
+        measure, rows = bind(
+            perturbation, X, signature_of(model), earlier.measure.schema if earlier else None
+        )
         labels, seed = label_array(y, len(rows)), seed_from(random_state)
         view = as_model(model, measure, rows)
+        if earlier and (earlier.model.caution or (view.is_imported and not earlier.model.is_imported)):
+            view = earlier.model.typed(measure.schema)
         event.check(view, rows, labels)
         if view.is_imported and not measure.schema.is_plain:
             check_encoding(view, X, rows)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from withstand.arrays import Floats
-from withstand.bounds.checks import check_positive
+from withstand.errors import check_positive
 from withstand.learners.halfspaces.descent import Descent
 from withstand.learners.halfspaces.row_sets import ConvexSets, PointSets, RowSets, Scaling
 from withstand.learners.parts.robust_classifier import RobustClassifier

@@ -11,7 +11,7 @@ from withstand.errors import InputError, check_count
 from withstand.limits import MAX_DRAWS
 from withstand.losses import Loss, Threshold, WorstCase
 from withstand.models.black_box import BlackBox
-from withstand.perturbations.base import Perturbation
+from withstand.perturbations.base import Perturbation, check_perturbation
 from withstand.randomness import seed_from
 
 
@@ -65,7 +65,6 @@ def robust_scorer(
     >>> robust_scorer(ws.Box(1.0))(DecisionTreeClassifier().fit(X, y), X, y)
     0.5
     """
-    if not isinstance(perturbation, Perturbation):
-        raise InputError(f"the perturbation must be one such as Box(radius=0.1), not {perturbation!r}")
+    check_perturbation(perturbation)
     draws = check_count("draws", draws, most=MAX_DRAWS)
     return RobustScorer(perturbation, checked_loss(loss, Threshold(0.01)), draws, seed_from(random_state))

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from withstand.arrays import Floats, Ints
-from withstand.bounds.checks import check_positive
-from withstand.errors import check_count
+from withstand.errors import check_count, check_positive
 from withstand.learners.parts.robust_classifier import RobustClassifier
 from withstand.learners.parts.threads import Threads
 from withstand.learners.parts.training_set import Progress, TrainingSet

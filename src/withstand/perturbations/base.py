@@ -172,11 +172,15 @@ def bind(
     perturbation: Perturbation, X: Any, signature: Signature | None = None, earlier: Schema | None = None
 ) -> tuple[Measure, Floats]:
     """The perturbation's measure on the columns of `X`, and `X` as encoded rows. See `Schema.of`."""
-    if not isinstance(perturbation, Perturbation):
-        raise InputError(f"the perturbation must be one such as Box(radius=0.1), not {perturbation!r}")
+    check_perturbation(perturbation)
     schema = Schema.of(X, signature, perturbation._named(), earlier)
     rows = schema.encode(X)
     return perturbation._measure(schema), rows
+
+
+def check_perturbation(perturbation: Any) -> None:
+    if not isinstance(perturbation, Perturbation):
+        raise InputError(f"the perturbation must be one such as Box(radius=0.1), not {perturbation!r}")
 
 
 def changed(rows: Floats, points: Floats) -> Bools:

@@ -16,7 +16,7 @@ from withstand.audits.accuracies import NAMES
 from withstand.audits.compare import Comparison
 from withstand.audits.fragile import fragility
 from withstand.audits.requirements import Requirement
-from withstand.audits.result import Audit
+from withstand.audits.result import AuditResult
 from withstand.engine.evidence import Verdict
 from withstand.errors import InputError
 from withstand.learners.ceiling import forced_errors
@@ -48,7 +48,7 @@ def records(table: pd.DataFrame, key: str) -> list[dict[str, Any]]:
     return [{key: name, **row} for name, row in zip(names, table.to_dict("records"), strict=True)]
 
 
-def headline(audit: Audit) -> dict[str, Any]:
+def headline(audit: AuditResult) -> dict[str, Any]:
     """Which model an audit is about, its accuracies, and its verdicts."""
     found = {name: asdict(figure) for name, figure in audit._figures.items()}
     driver = audit._record.driver
@@ -65,7 +65,7 @@ def differences(comparison: Comparison) -> dict[str, Any]:
     return {name: found.get(name) for name in NAMES}
 
 
-def outcome(requirement: Requirement, audit: Audit) -> dict[str, Any]:
+def outcome(requirement: Requirement, audit: AuditResult) -> dict[str, Any]:
     """Whether a requirement is met and, if the rows are only too few to show it, about how many would."""
     figure, passed = requirement.figure_of(audit), requirement.met_by(audit)
     return {
@@ -77,7 +77,7 @@ def outcome(requirement: Requirement, audit: Audit) -> dict[str, Any]:
     }
 
 
-def _rows_to_pass(requirement: Requirement, audit: Audit) -> int | None:
+def _rows_to_pass(requirement: Requirement, audit: AuditResult) -> int | None:
     outcomes, name = audit._record.outcomes, requirement.figure
     if name == "average":
         return None
@@ -91,7 +91,7 @@ def _rows_to_pass(requirement: Requirement, audit: Audit) -> int | None:
     return least_whole(passes, len(audit), 10**9) if shown > requirement.least else None
 
 
-def sampling(audit: Audit) -> dict[str, Any]:
+def sampling(audit: AuditResult) -> dict[str, Any]:
     """How the rows were examined, and what they showed."""
     record = audit._record
     return {
@@ -102,7 +102,7 @@ def sampling(audit: Audit) -> dict[str, Any]:
     }
 
 
-def fragile_counts(audit: Audit) -> dict[str, Any]:
+def fragile_counts(audit: AuditResult) -> dict[str, Any]:
     """How many rows are wrong as they are, and how many more can be made wrong."""
     record = audit._record
     return {
@@ -111,7 +111,7 @@ def fragile_counts(audit: Audit) -> dict[str, Any]:
     }
 
 
-def ceiling(audit: Audit) -> dict[str, Any] | None:
+def ceiling(audit: AuditResult) -> dict[str, Any] | None:
     """The most that any classifier could score in the worst case, on the rows or on a random sample of them."""
     record = audit._record
     if audit.worst_case is None or len(record.problem.measure.schema.shape) > 1:
@@ -125,7 +125,7 @@ def ceiling(audit: Audit) -> dict[str, Any] | None:
     return {"value": 1 - errors / len(held), "rows": len(held), "proved": proved}
 
 
-def plans(audit: Audit) -> list[dict[str, Any]]:
+def plans(audit: AuditResult) -> list[dict[str, Any]]:
     """The rows needed for the next few round widths of the interval at ρ."""
     present, found = audit.probabilistic.upper - audit.probabilistic.lower, []
     for width in [width for width in _WIDTHS if width < present][:3]:
@@ -142,7 +142,7 @@ def versions() -> dict[str, str]:
     return {"withstand": __version__, "python": platform.python_version(), **loaded}
 
 
-def own_hashes(audit: Audit) -> dict[str, str]:
+def own_hashes(audit: AuditResult) -> dict[str, str]:
     """Hashes of objects in memory, for a report that is given none of files. A function has nothing to hash."""
     hashes = {"data (SHA-256 of the rows and labels)": audit._record.digest}
     model = audit._record.problem.model.source

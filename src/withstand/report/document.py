@@ -13,7 +13,7 @@ from withstand.audits.accuracies import group_series
 from withstand.audits.compare import Comparison, compare
 from withstand.audits.fragile import row_table
 from withstand.audits.requirements import Requirement
-from withstand.audits.result import Audit
+from withstand.audits.result import AuditResult
 from withstand.errors import InputError
 from withstand.files import staged, write_csv
 from withstand.report import contents
@@ -36,9 +36,9 @@ class Report:
 
     def __init__(
         self,
-        audit: Audit,
+        audit: AuditResult,
         name: str | None = None,
-        baselines: Mapping[str, Audit] | None = None,
+        baselines: Mapping[str, AuditResult] | None = None,
         requirements: Iterable[Requirement | str] | str | None = (),
         groups: Any = None,
         warnings: Iterable[str] | None = (),
@@ -189,7 +189,7 @@ class Report:
                 write_csv(table, file, header=first == 0)
 
 
-def _compared(audit: Audit, baseline: Audit) -> Comparison:
+def _compared(audit: AuditResult, baseline: AuditResult) -> Comparison:
     comparison = compare(audit, baseline)
     if baseline.confidence != audit.confidence:
         raise InputError(

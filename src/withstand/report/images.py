@@ -9,7 +9,7 @@ from PIL import Image
 
 from withstand.arrays import Floats
 from withstand.audits.fragile import Fragile, fragile_rows
-from withstand.audits.result import Audit
+from withstand.audits.result import AuditResult
 from withstand.perturbations.images import channels_first
 
 _MOST_SHOWN = 12
@@ -37,7 +37,7 @@ class Gallery(NamedTuple):
     coarse: bool  # whether the images are small enough to show their pixels as squares
 
 
-def gallery(audit: Audit) -> Gallery | None:
+def gallery(audit: AuditResult) -> Gallery | None:
     """None unless the inputs are grey or colour images, and some are fragile."""
     record = audit._record
     shape = record.problem.measure.schema.shape

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from withstand.audits import wording
-from withstand.audits.result import NO_WORST_CASE, Audit
+from withstand.audits.result import NO_WORST_CASE, AuditResult
 from withstand.perturbations.wording import number
 from withstand.report import charts, sentences
 from withstand.report.images import gallery
@@ -15,7 +15,7 @@ from withstand.report.images import gallery
 _LONGEST_TEXT = 120  # of a user's name or label; report.json and rows.csv have it whole
 
 
-def page(document: dict[str, Any], audit: Audit) -> str:
+def page(document: dict[str, Any], audit: AuditResult) -> str:
     """The page's text. The template escapes everything that it is given."""
     environment = Environment(
         loader=PackageLoader("withstand.report"),

@@ -29,7 +29,7 @@ from withstand.models.cores.trees import Forest
 from withstand.models.geometry import winners
 from withstand.models.importers import signature_of
 from withstand.models.importing import as_model
-from withstand.perturbations.base import Measure, Perturbation, Region
+from withstand.perturbations.base import Measure, Perturbation, Region, check_perturbation
 from withstand.perturbations.independent import Independent
 from withstand.perturbations.metric import check_radius
 from withstand.randomness import Stream
@@ -172,8 +172,7 @@ class Smoothing(ClassifierMixin, BaseEstimator):
         check_count("votes", self.votes, most=MAX_DRAWS)
         if not isinstance(self.noise, Perturbation | None):
             raise InputError(f"the noise must be one such as Gaussian(0.25), not {self.noise!r}")
-        if not isinstance(perturbation, Perturbation):
-            raise InputError(f"the perturbation must be one such as Box(radius=0.1), not {perturbation!r}")
+        check_perturbation(perturbation)
         return perturbation
 
     def _noise(self) -> Perturbation:

@@ -8,7 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from withstand.errors import InputError
-from withstand.perturbations.base import Perturbation
+from withstand.perturbations.base import Perturbation, check_perturbation
 from withstand.storage import archive
 from withstand.storage.contents import Contents
 from withstand.storage.opening import read_model
@@ -23,8 +23,8 @@ def save(model: Any, path: str | PathLike[str], perturbation: Perturbation | Non
     `withstand predict` need neither. Pass `perturbation` for a model that has none of its own. A model that
     holds a Python function is refused, and a failure leaves an earlier file whole.
     """
-    if not isinstance(perturbation, Perturbation | None):
-        raise InputError(f"the perturbation must be one such as Box(radius=0.1), not {perturbation!r}")
+    if perturbation is not None:
+        check_perturbation(perturbation)
     if isinstance(model, str | PathLike):
         raise InputError("save takes the model first, and then the path")
     if hasattr(model, "fit"):

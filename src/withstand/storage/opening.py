@@ -1,11 +1,7 @@
 """Opening a model file of any kind. Its first bytes say which."""
 
-import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any
 
 import joblib
@@ -13,10 +9,11 @@ import numpy as np
 
 from withstand.arrays import Labels
 from withstand.data.inputs import Signature
-from withstand.errors import InputError, first_line, listing
+from withstand.errors import InputError, failure_named, listing
 from withstand.extras import optional
 from withstand.models import importers
-from withstand.models.geometry import Geometry, Transparent
+from withstand.models.geometry import Geometry
+from withstand.models.importers.registry import geometry_of
 from withstand.storage import archive
 from withstand.storage.contents import Contents
 
@@ -66,15 +63,14 @@ def read_model(path: Path, allow_pickle: bool) -> Contents:
             raise InputError(
                 f"{path} is not a withstand model file but a pickle, which can run any code: {consent}"
             )
-        with _failure_named(path, "a pickle"):
+        with failure_named(path, "a pickle"):
             return Contents(joblib.load(path))
     if start.startswith(b"PK") or suffix == ".withstand":
         return archive.read(path)
     _refuse_by_name(path, start)
-    if start.lstrip().startswith(b"{"):
-        return Contents(_xgboost(path))
-    if start.split()[:1] == [b"tree"]:
-        return Contents(_lightgbm(path))
+    for importer in importers.IMPORTERS:
+        if (model := importer.load(path, start)) is not None:
+            return Contents(model)
     raise InputError(
         f"{path} is not a model file: those are withstand's own, XGBoost's JSON or UBJ, LightGBM's text, "
         "and with --allow-pickle a .pkl or .joblib"
@@ -83,12 +79,6 @@ def read_model(path: Path, allow_pickle: bool) -> Contents:
 
 def _refuse_by_name(path: Path, start: bytes) -> None:
     """Model formats that are known, but not read."""
-    # Only some releases of XGBoost wrote "binf". In all of them, the objective's name follows a fixed header.
-    if start.startswith(b"binf") or re.match(rb"(?s).{136}.\0{7}(binary|multi|reg|rank|count):", start):
-        raise InputError(
-            f"{path} is in XGBoost's old binary format, which XGBoost 3.1 dropped: load it with XGBoost 3.0 or "
-            'earlier, and write it again with save_model("model.json")'
-        )
     if start.startswith(b"CBM1") or re.match(rb'\s*\{\s*"(ctr_data|features_info|model_info)"', start):
         raise InputError(
             f"{path} is a CatBoost model, whose own files are not read: save the model with joblib, and give "
@@ -101,47 +91,7 @@ def _refuse_by_name(path: Path, start: bytes) -> None:
         )
 
 
-def _xgboost(path: Path) -> Any:
-    xgboost = optional("xgboost", "an XGBoost model", "xgboost")
-    with _failure_named(path, "an XGBoost model"):
-        model = xgboost.Booster(model_file=bytearray(path.read_bytes()))
-        if "classifier" in (model.attr("scikit_learn") or ""):  # which, unlike a Booster, stops early
-            model = xgboost.XGBClassifier()
-            model.load_model(bytearray(path.read_bytes()))
-    return model
-
-
-def _lightgbm(path: Path) -> Any:
-    lightgbm = optional("lightgbm", "a LightGBM model", "lightgbm")
-    with _failure_named(path, "a LightGBM model"):
-        text = path.read_text(encoding="utf-8")
-        if "\nend of trees" not in text:  # LightGBM would take the trees that are there
-            raise ValueError("it is cut short")
-        # Given the trees' sizes, it parses them in threads, where an error ends the process.
-        with _silenced():
-            return lightgbm.Booster(model_str=re.sub(r"(?m)^tree_sizes=.*\n", "", text))
-
-
-@contextmanager
-def _silenced() -> Iterator[None]:
-    """Discard what compiled code writes to standard error, for a library that also raises what it has to say."""
-    with TemporaryFile() as sink, os.fdopen(os.dup(2), "wb") as original:
-        os.dup2(sink.fileno(), 2)
-        try:
-            yield
-        finally:
-            os.dup2(original.fileno(), 2)
-
-
-@contextmanager
-def _failure_named(path: Path, kind: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # unpickling runs any code, so it can raise anything
-        raise InputError(f"cannot load {path} as {kind}: {first_line(error)}") from error
-
-
-class Relabelled(Transparent):
+class Relabelled:
     """A model that predicts 0, 1, and so on, made to give the user's labels."""
 
     def __init__(self, model: Any, labels: list[str]) -> None:
@@ -166,5 +116,5 @@ class Relabelled(Transparent):
     def _signature(self) -> Signature:
         return importers.signature_of(self.model)
 
-    def _geometry(self) -> Geometry:
-        return importers.describe(self.model)
+    def _describe(self) -> Geometry:
+        return geometry_of(self.model)

@@ -12,8 +12,7 @@ from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, linprog, milp
 
 from withstand.arrays import Bools, Floats
-from withstand.bounds.checks import check_positive
-from withstand.errors import InputError, check_count
+from withstand.errors import InputError, check_count, check_positive
 from withstand.perturbations.finite import Family
 from withstand.perturbations.independent import Independent
 from withstand.theory.base import Fit, HypothesisClass, LearningTask

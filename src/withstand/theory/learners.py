@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from withstand.arrays import Ints
-from withstand.bounds.checks import check_positive
+from withstand.errors import check_positive
 from withstand.losses import Loss, Threshold, WorstCase
 from withstand.perturbations.base import Perturbation, bind
 from withstand.perturbations.cover import cover

@@ -9,8 +9,7 @@ from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from withstand.arrays import Bools, Ints
-from withstand.bounds.checks import check_positive
-from withstand.errors import InputError, check_count
+from withstand.errors import InputError, check_count, check_positive
 from withstand.perturbations.base import bind
 from withstand.perturbations.finite import Family, Finite
 from withstand.theory.finite import FiniteClass

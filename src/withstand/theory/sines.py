@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from withstand.arrays import Floats, Labels
-from withstand.bounds.checks import check_positive
-from withstand.errors import InputError, check_count, check_share
+from withstand.errors import InputError, check_count, check_positive, check_share
 from withstand.perturbations.box import Box
 from withstand.perturbations.warp import Warp
 from withstand.theory.base import Fit, HypothesisClass, LearningTask

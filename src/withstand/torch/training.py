@@ -18,7 +18,7 @@ from withstand.errors import InputError, check_count, check_share
 from withstand.losses import Loss, Ramp, Threshold, WorstCase
 from withstand.models.network import class_scores, evaluating, output_matrix, placement, to_host
 from withstand.parameters import Parameters
-from withstand.perturbations.base import Measure, Perturbation, Region
+from withstand.perturbations.base import Measure, Perturbation, Region, check_perturbation
 from withstand.perturbations.finite import Family
 from withstand.perturbations.warp import Warped
 from withstand.randomness import row_keys, seed_from
@@ -92,8 +92,7 @@ class Minibatch:
         perturbation: Any,
         random_state: Any = None,
     ) -> Self:
-        if not isinstance(perturbation, Perturbation):
-            raise InputError(f"the perturbation must be one such as Box(radius=0.1), not {perturbation!r}")
+        check_perturbation(perturbation)
         dtype = placement(module)[1]
         rows = rows.to(torch.promote_types(dtype, torch.float32))
         seed = (

@@ -1,6 +1,5 @@
 """Labelling a table. With no true label to go by, each finding is about the row's own prediction."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,10 +10,15 @@ import numpy as np
 import pandas as pd
 
 from withstand.data.tables.table import Table
-from withstand.engine.api import error_mass, verify
+from withstand.engine.driver import Driver
+from withstand.engine.methods import Goal
 from withstand.engine.problem import Problem
+from withstand.engine.results import ErrorMass, ModelSummary, verdict_names
+from withstand.errors import check_count, check_positive, check_share
 from withstand.files import staged, write_csv
+from withstand.limits import MAX_DRAWS
 from withstand.perturbations.base import Perturbation
+from withstand.statistics.sequential import fixed_schedule
 from withstand.storage.contents import Contents
 from withstand.workflows.model_table import ModelTable
 from withstand.workflows.radius import Request
@@ -36,7 +40,19 @@ class Labelling:
     brief: bool  # whether to leave out the safe scale
 
 
-def label_table(
+class _Withdrawn(Exception):
+    """The tripwire was hit after proofs had been written. It holds the driver to start again with."""
+
+
+def label_table(*arguments: Any) -> tuple[list[str], list[str]]:
+    """Write a row of findings for each row. Returns the notes and the warnings."""
+    try:
+        return _label(*arguments)
+    except _Withdrawn as withdrawn:
+        return _label(*arguments, *withdrawn.args)
+
+
+def _label(
     contents: Contents,
     table: Table,
     request: Request | None,
@@ -44,28 +60,37 @@ def label_table(
     keep: list[str],
     settings: Labelling,
     stages: Stages,
+    earlier: Driver | None = None,
 ) -> tuple[list[str], list[str]]:
-    """Write a row of findings for each row, after the columns to `keep`. Returns the notes and the warnings."""
+    """The findings come after the columns to `keep`."""
     inputs = ModelTable(contents, table, None, keep)
     kept, perturbation = dict.fromkeys(map(inputs.table.find, keep)), inputs.perturbation(request)
     verdicts: Counter[str] = Counter()
-    schema = census = None
+    census = None
     with (
         stages("Predicting", None) as meter,
         staged(out.parent) as scratch,
         (scratch / out.name).open("w", encoding="utf-8", newline="") as file,
-        warnings.catch_warnings(),
     ):
-        # The engine warns about each block. The warnings about the whole table come from the sum of their censuses.
-        warnings.filterwarnings("ignore", module=__name__)
         for block, frame in inputs.blocks(meter):
             first_row, predictions = verdicts.total(), inputs.predictions(frame)
-            problem = Problem.of(contents.model, frame, predictions, perturbation, earlier=schema)
-            schema, part = problem.measure.schema, problem.census(perturbation)
-            census = part if census is None else census + part
-            findings = _findings(
-                contents.model, frame, problem, perturbation, settings, first_row, meter.advance
+            problem = Problem.of(
+                contents.model,
+                frame,
+                predictions,
+                perturbation,
+                settings.seed,
+                settings.jobs,
+                first_row,
+                alpha=check_share("alpha", settings.alpha),
+                earlier=earlier,
             )
+            part, was_trusted = problem.census(perturbation), not problem.model.caution
+            census = part if census is None else census + part
+            findings = _findings(contents.model, frame, problem, perturbation, settings, meter.advance)
+            earlier = problem.driver
+            if first_row and was_trusted and problem.model.caution:
+                raise _Withdrawn(earlier)
             for position, name in enumerate(kept):
                 findings.insert(position, f"input_{name}" if name in findings else name, block.columns[name])
             write_csv(findings, file, header=first_row == 0)
@@ -81,39 +106,35 @@ def _findings(
     problem: Problem,
     perturbation: Perturbation,
     settings: Labelling,
-    first_row: int,
     advance: Callable[[float], None],
 ) -> pd.DataFrame:
     """A row for each row. `advance` is called with amounts that add up to their number."""
-    question = (model, frame, problem.labels, perturbation)
-    smoothed = hasattr(model, "certify")
+    smoothed, bounded = hasattr(model, "certify"), problem.measure.bounded
     certifies = smoothed and perturbation == model.perturbation
-    steps = 1 + problem.measure.bounded + certifies
-    shared: dict[str, Any] = {
-        "alpha": settings.alpha,
-        "random_state": settings.seed,
-        "n_jobs": settings.jobs,
-        "first_row": first_row,
-        "progress": lambda rows: advance(rows / steps),
-    }
+    steps, budget = (
+        1 + certifies,
+        check_positive("budget", settings.budget, zero=True) * (_SMOOTHED_SEARCH if certifies else 1),
+    )
     usual_draws = _SMOOTHED_DRAWS if smoothed else _DRAWS
-    mass = error_mass(*question, draws=usual_draws if settings.draws is None else settings.draws, **shared)
+    draws = check_count("draws", usual_draws if settings.draws is None else settings.draws, most=MAX_DRAWS)
+    found = problem.assess(
+        Goal(budget if bounded else None, fixed_schedule(draws)), lambda rows: advance(rows / steps)
+    )
+    scales = problem.safe_scales(budget) if bounded and not (settings.brief or certifies) else np.nan
+    if scales is None:  # the tripwire was hit, and the problem's driver has changed
+        return _findings(model, frame, problem, perturbation, settings, lambda amount: None)
+    mass = ErrorMass(found.tally, settings.alpha, ModelSummary.of(problem.driver))
     table = pd.DataFrame(
         {
             "prediction": problem.labels,
-            "verdict": "",
+            "verdict": verdict_names(found.findings.verdicts) if bounded else "",
             "error_mass": mass.value,
             "error_mass_lower": mass.lower,
             "error_mass_upper": mass.upper,
             "exact": mass.exact,
-            "safe_scale": np.nan,
+            "safe_scale": scales,
         }
     )
-    if problem.measure.bounded:
-        found = verify(*question, budget=settings.budget * (_SMOOTHED_SEARCH if certifies else 1), **shared)
-        table["verdict"] = found.verdict
-        if not (settings.brief or certifies):
-            table["safe_scale"] = found.safe_scale
     if certifies:
         table = _with_certificates(table, model.certify(frame, settings.alpha).to_frame())
         advance(len(frame) / steps)

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from withstand.audits.outcomes import examine
-from withstand.audits.result import Audit
+from withstand.audits.record import Record
 from withstand.data.hashes import file_hash
 from withstand.engine.problem import Problem
 from withstand.errors import InputError, listing
@@ -19,7 +18,8 @@ from withstand.perturbations.warp import Warp
 from withstand.smoothing.classifier import SmoothedClassifier
 from withstand.storage.opening import read_model
 from withstand.workflows.arrays import read_arrays
-from withstand.workflows.auditing import Auditor, Finished
+from withstand.workflows.audit import Audit
+from withstand.workflows.auditor import Auditor, Finished
 from withstand.workflows.radius import Request
 from withstand.workflows.settings import Images
 
@@ -55,9 +55,11 @@ def audit_network(
     X, y, index = read_arrays(data, target, images.divide, shape, images.rows, seed)
     perturbation = _perturbation(images, radius, X)
     X, y = module.arranged(X), module.named(y)
-    problem, settings = Problem.of(module, X, y, perturbation, seed, auditor.options.jobs), auditor.settings
+    settings = auditor.settings
+    problem = Problem.of(module, X, y, perturbation, seed, auditor.options.jobs, alpha=settings.alpha)
+    problem.index = index
     with auditor.stages("Auditing", len(X)) as meter:
-        result = Audit(problem, perturbation, settings, *examine(problem, settings, meter.advance), index)
+        result = Audit(Record.of(problem, settings, meter.advance), perturbation)
     if images.certify is not None and auditor.out is not None:
         from withstand.torch.certification import certification_log, plot_certified_accuracy, write_log
 

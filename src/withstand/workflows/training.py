@@ -12,7 +12,6 @@ from sklearn.utils.validation import has_fit_parameter
 
 from withstand.arrays import Bools, Labels
 from withstand.audits.overlap import remember
-from withstand.audits.run import audit
 from withstand.data.hashes import file_hash
 from withstand.data.tables.formats import open_table
 from withstand.data.tables.frames import span
@@ -25,7 +24,8 @@ from withstand.storage import archive
 from withstand.storage.contents import Column, Contents, remembered_signature
 from withstand.storage.opening import MODEL_FILE
 from withstand.workflows import learners
-from withstand.workflows.auditing import Auditor, Finished
+from withstand.workflows.audit import audit
+from withstand.workflows.auditor import Auditor, Finished
 from withstand.workflows.outputs import HELD_OUT
 from withstand.workflows.radius import Request
 from withstand.workflows.settings import Learning, Stages

@@ -58,6 +58,7 @@ def remember_columns(estimator: Any, schema: Schema) -> None:
     """Set `n_features_in_`, and `feature_names_in_` if every column is named by a string."""
     estimator.n_features_in_ = schema.shape[0]
     vars(estimator).pop("feature_names_in_", None)
+    vars(estimator).pop("_seen_rows", None)  # which `load` leaves, about the rows of an earlier fit
     if schema.names and all(isinstance(name, str) for name in schema.names):
         estimator.feature_names_in_ = np.array(schema.names, dtype=object)
 

@@ -12,10 +12,9 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted
 
 from withstand.arrays import Floats, Labels
-from withstand.bounds.checks import check_positive
 from withstand.data.containers import label_array
 from withstand.data.inputs import Signature, in_fitted_order
-from withstand.errors import InputError
+from withstand.errors import InputError, check_positive
 from withstand.learners.parts.encoding import Encoding
 from withstand.learners.parts.input_checks import (
     as_input_error,

@@ -1,15 +1,21 @@
 """LightGBM's models: a classifier around a native booster, and their geometry, read from the text format."""
 
+import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
 
 from withstand.arrays import Floats, Labels
 from withstand.data.inputs import Input, Kind, Signature
-from withstand.errors import InputError
+from withstand.errors import InputError, failure_named
+from withstand.extras import optional
 from withstand.models.geometry import Ensemble, Geometry, Opaque, join_trees
 from withstand.models.importers.registry import Importer, plain_signature
 from withstand.models.stock import library_of, require_stock
@@ -138,11 +144,36 @@ def _nodes(tree: dict[str, str]) -> dict[str, Any]:
     return nodes | {"value": np.append(np.zeros(len(threshold)), value)}
 
 
+def load(path: Path, start: bytes) -> Any:
+    if start.split()[:1] != [b"tree"]:
+        return None
+    lightgbm = optional("lightgbm", "a LightGBM model", "lightgbm")
+    with failure_named(path, "a LightGBM model"):
+        text = path.read_text(encoding="utf-8")
+        if "\nend of trees" not in text:  # LightGBM would take the trees that are there
+            raise ValueError("it is cut short")
+        # Given the trees' sizes, it parses them in threads, where an error ends the process.
+        with _silenced():
+            return lightgbm.Booster(model_str=re.sub(r"(?m)^tree_sizes=.*\n", "", text))
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """Discard what compiled code writes to standard error, for a library that also raises what it has to say."""
+    with TemporaryFile() as sink, os.fdopen(os.dup(2), "wb") as original:
+        os.dup2(sink.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(original.fileno(), 2)
+
+
 IMPORTER = Importer(
     lambda model: (
         library_of(model) == "lightgbm" or isinstance(model, BoosterClassifier) or _is_booster(model)
     ),
     describe,
     inputs,
+    load,
     lambda model: BoosterClassifier(model) if _is_booster(model) else model,
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from withstand.data.inputs import UNSTATED, Input, Signature
@@ -16,6 +17,8 @@ class Importer:
     matches: Callable[[Any], bool]
     describe: Callable[[Any], Geometry | View]  # or it raises `Opaque`
     inputs: Callable[[Any], Signature]
+    # The model in a file, given its first bytes, or None if the file is not this library's.
+    load: Callable[[Path, bytes], Any] = lambda path, start: None
     adapt: Callable[[Any], Any] = lambda model: model  # to have `predict` and `classes_` as in scikit-learn
 
 

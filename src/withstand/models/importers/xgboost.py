@@ -1,16 +1,19 @@
 """XGBoost's models: a classifier around a native booster, and their geometry, read from the JSON format."""
 
 import json
+import re
 import sys
 from dataclasses import replace
 from itertools import chain, pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from withstand.arrays import Floats, Labels
 from withstand.data.inputs import Input, Kind, Signature
-from withstand.errors import InputError
+from withstand.errors import InputError, failure_named
+from withstand.extras import optional
 from withstand.models.black_box import as_class_scores
 from withstand.models.geometry import Ensemble, Geometry, Opaque, as_trees, below_in_single, rounding_to
 from withstand.models.importers.registry import Importer, plain_signature
@@ -149,11 +152,30 @@ def _flat_trees(trees: list[dict[str, Any]], first_class: Any) -> Any:
     )
 
 
+def load(path: Path, start: bytes) -> Any:
+    # Only some releases of XGBoost wrote "binf". In all of them, the objective's name follows a fixed header.
+    if start.startswith(b"binf") or re.match(rb"(?s).{136}.\0{7}(binary|multi|reg|rank|count):", start):
+        raise InputError(
+            f"{path} is in XGBoost's old binary format, which XGBoost 3.1 dropped: load it with XGBoost 3.0 or "
+            'earlier, and write it again with save_model("model.json")'
+        )
+    if not start.lstrip().startswith(b"{"):
+        return None
+    xgboost = optional("xgboost", "an XGBoost model", "xgboost")
+    with failure_named(path, "an XGBoost model"):
+        model = xgboost.Booster(model_file=bytearray(path.read_bytes()))
+        if "classifier" in (model.attr("scikit_learn") or ""):  # which, unlike a Booster, stops early
+            model = xgboost.XGBClassifier()
+            model.load_model(bytearray(path.read_bytes()))
+    return model
+
+
 IMPORTER = Importer(
     lambda model: (
         library_of(model) == "xgboost" or isinstance(model, BoosterClassifier) or _is_booster(model)
     ),
     describe,
     inputs,
+    load,
     lambda model: BoosterClassifier(model) if _is_booster(model) else model,
 )

@@ -10,8 +10,6 @@ import pandas as pd
 from withstand.audits.outcomes import Settings
 from withstand.audits.overlap import Overlap
 from withstand.audits.requirements import Requirement
-from withstand.audits.result import Audit
-from withstand.audits.stream import audit_chunks
 from withstand.data.hashes import file_hash
 from withstand.data.tables.table import Table
 from withstand.errors import InputError
@@ -19,6 +17,7 @@ from withstand.files import staged
 from withstand.perturbations.base import Perturbation
 from withstand.report.document import Report
 from withstand.storage.contents import Contents
+from withstand.workflows.audit import Audit, audit_chunks
 from withstand.workflows.cluster import workers
 from withstand.workflows.model_table import ModelTable
 from withstand.workflows.radius import Request
