@@ -37,6 +37,14 @@ class Margins(NamedTuple):
 class Event(ABC):
     """A failure of a model at a point, given the target of the point's row."""
 
+    noun = "accuracy"  # what a share of rows without a failure is called
+    is_labelled = True  # whether the targets are the user's, and not the model's own outputs on the rows
+    has_classes = True  # whether they are classes, and not numbers
+
+    def describe(self) -> str:
+        """What must hold, as a sentence."""
+        return "The model must give each row's label."
+
     def check(self, model: BlackBox, rows: Floats, targets: Labels) -> None:  # noqa: B027
         """Refuse targets that cannot be meant for this model."""
 

@@ -16,6 +16,7 @@ from withstand.engine.driver import Driver
 from withstand.engine.problem import Problem, Progress
 from withstand.engine.results import ErrorMass, ModelSummary
 from withstand.errors import InputError, check_count
+from withstand.events import Event
 from withstand.models.cores.trees import Forest
 from withstand.perturbations.independent import Independent
 from withstand.randomness import Stream, row_keys
@@ -77,6 +78,10 @@ class Record:
     @property
     def driver(self) -> Driver:
         return (self.streamed or self.problem).driver
+
+    @property
+    def event(self) -> Event:
+        return self.driver.case.event
 
     @cached_property
     def masses(self) -> ErrorMass:
