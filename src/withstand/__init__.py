@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from withstand import torch as torch
     from withstand.audits.compare import compare as compare
     from withstand.engine.api import error_mass as error_mass
+    from withstand.engine.api import score_range as score_range
     from withstand.engine.api import verify as verify
     from withstand.errors import InputError as InputError
     from withstand.learners.boosting import RobustBoostingClassifier as RobustBoostingClassifier
@@ -61,6 +62,7 @@ _HOMES = {
     "load": "storage",
     "robust_scorer": "learners.scoring",
     "save": "storage",
+    "score_range": "engine.api",
     "verify": "engine.api",
 }
 # `torch` is left out, so that a star import works without the extra.

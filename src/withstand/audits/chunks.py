@@ -34,8 +34,10 @@ def examine_chunks(
     n_jobs: int | None,
     first_row: int,
     progress: Progress,
+    **question: Any,
 ) -> Record:
-    collector, overlap = _Collector(perturbation, settings, first_row), Overlap.of(model)
+    """`question` holds the `threshold` and `within` of `Problem.of`."""
+    collector, overlap = _Collector(perturbation, settings, first_row, question), Overlap.of(model)
     for chunk in chunks:
         if not isinstance(chunk, tuple | list) or len(chunk) not in (2, 3):
             raise InputError(f"each chunk must be (X, y) or (X, y, groups), not a {type(chunk).__name__}")
@@ -55,7 +57,12 @@ def examine_chunks(
         raise InputError("the data have no rows")
     outcomes, index, streamed = collector.finish()
     held, labels = collector.held, streamed.labels[streamed.held]
-    problem = replace(collector.problem(model, held.inputs, labels, seed, n_jobs), positions=held.positions)
+    problem = replace(
+        collector.problem(
+            model, held.inputs, labels if streamed.driver.case.event.is_labelled else None, seed, n_jobs
+        ),
+        positions=held.positions,
+    )
     if (
         streamed.driver.prover is None
     ):  # an import that failed on one chunk is not trusted for proofs on the others
@@ -79,7 +86,10 @@ class _Held(NamedTuple):
 
 
 class _Collector:
-    def __init__(self, perturbation: Perturbation, settings: Settings, first_row: int) -> None:
+    def __init__(
+        self, perturbation: Perturbation, settings: Settings, first_row: int, question: dict[str, Any]
+    ) -> None:
+        self.question = question
         self.perturbation = perturbation
         self.settings, self.first_row, self.next_row = settings, first_row, first_row
         self.fields: list[list[Any]] = [[] for _ in Outcomes._fields]
@@ -103,6 +113,7 @@ class _Collector:
             self.next_row,
             alpha=self.settings.alpha,
             earlier=earlier,
+            **self.question,
         )
 
     def add(self, problem: Problem, outcomes: Outcomes, points: Floats, X: Any, groups: Any = None) -> None:
@@ -111,6 +122,8 @@ class _Collector:
         last = self.drivers[0].measure.schema if self.drivers else schema
         if (schema.container, schema.shape, schema.names) != (last.container, last.shape, last.names):
             raise InputError(f"the chunk at row position {self.next_row} has other columns than the first")
+        if self.drivers and problem.driver.case.event != self.drivers[0].case.event:
+            raise InputError("either every chunk has labels, or none has")
         if groups is not None:
             series = group_series(groups, count)
             self.groups.append(pd.Series(_shared(series.to_numpy()), dtype=object, name=series.name))

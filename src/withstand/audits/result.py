@@ -12,6 +12,7 @@ from withstand.arrays import Floats
 from withstand.audits import masses, variants, wording
 from withstand.audits.accuracies import accuracies, by_group, group_series
 from withstand.audits.figures import Figure
+from withstand.audits.flips import flips
 from withstand.audits.fragile import MOST_FRAGILE, fragile_table, row_table
 from withstand.audits.record import Record
 from withstand.audits.warning_signs import warnings_about
@@ -169,6 +170,10 @@ class AuditResult:
         if record.masses.exact.all():
             return record.masses
         return masses.fixed_masses(record, record.sample(record.available, 0), record.settings.draws)
+
+    @cached_property
+    def _flips(self) -> list[dict[str, Any]] | None:
+        return flips(self._record)
 
     @cached_property
     def _verdicts(self) -> dict[str, int]:

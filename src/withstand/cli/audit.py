@@ -6,12 +6,13 @@ from withstand.cli import console, options
 from withstand.data.tables.reading import Reading
 from withstand.errors import InputError
 from withstand.workflows.outputs import REPORTS, check_writable
-from withstand.workflows.settings import Auditing, Images
+from withstand.workflows.settings import Auditing, Images, Question
 
 
 @options.reads_images
 @options.reads_table
 @options.audits
+@options.asks
 def audit(
     context: typer.Context,
     model: options.ModelFile,
@@ -24,6 +25,7 @@ def audit(
     classes: options.Classes = None,
     scheduler: options.Scheduler = None,
     *,
+    question: Question,
     auditing: Auditing,
     reading: Reading,
     images: Images,
@@ -50,13 +52,13 @@ def audit(
                 raise InputError(
                     "--spec names a table's columns: for a network, give --radius, --sigma or a warp"
                 )
-            auditor = Auditor(auditing, out, context.obj, console.progress)
+            auditor = Auditor(auditing, out, context.obj, console.progress, question=question)
             finished = audit_network(model, data, images, auditor, radius, target, classes, allow_pickle)
         else:
             for name in (name for name, value in vars(images).items() if value is not None):
                 raise InputError(f"--{name} is for an exported network and an .npz file, not for a table")
             request, contents = Request.of(radius, spec), open_model(model, allow_pickle, classes)
-            auditor = Auditor(auditing, out, context.obj, console.progress, contents.rho)
+            auditor = Auditor(auditing, out, context.obj, console.progress, contents.rho, question=question)
             table = open_table(data, reading)
             finished = audit_models([(model, contents)], table, target, request, auditor, scheduler)
     console.deliver(finished)

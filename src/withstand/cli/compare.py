@@ -5,11 +5,12 @@ import typer
 from withstand.cli import console, options
 from withstand.data.tables.reading import Reading
 from withstand.workflows.outputs import REPORTS, check_writable
-from withstand.workflows.settings import Auditing
+from withstand.workflows.settings import Auditing, Question
 
 
 @options.reads_table
 @options.audits
+@options.asks
 def compare(
     context: typer.Context,
     first: options.ModelFile,
@@ -23,6 +24,7 @@ def compare(
     classes: options.Classes = None,
     scheduler: options.Scheduler = None,
     *,
+    question: Question,
     auditing: Auditing,
     reading: Reading,
 ) -> None:
@@ -44,6 +46,6 @@ def compare(
         request, table = Request.of(radius, spec), open_table(data, reading)
         models = [(path, open_model(path, allow_pickle, classes, strict=False)) for path in (first, second)]
         rho = next((contents.rho for _, contents in models if contents.rho is not None), None)
-        auditor = Auditor(auditing, out, context.obj, console.progress, rho)
+        auditor = Auditor(auditing, out, context.obj, console.progress, rho, question=question)
         finished = audit_models(models, table, target, request, auditor, scheduler)
     console.deliver(finished)

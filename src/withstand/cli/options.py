@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from withstand.data.tables.reading import Reading
-from withstand.workflows.settings import Auditing, Images
+from withstand.workflows.settings import Auditing, Images, Question
 
 PERTURBATION, MODEL, AUDIT = "How far the inputs may be off", "The model", "The audit"
 RUNNING, TABLE, IMAGES = "Running", "Reading the table", "Networks and images (MODEL.pt2 DATA.npz)"
@@ -122,6 +122,24 @@ audits = group(
     seed=_SEED,
     jobs=_JOBS,
     as_json=option(None, "Print report.json in place of the table.", "--json"),
+)
+QUESTION = "What counts as a failure"
+THRESHOLD = option(
+    QUESTION, "Decide for the second class where its probability is at least this.", metavar="P"
+)
+WITHIN = option(
+    QUESTION,
+    "A prediction or probability must stay within this of its target or, with none, of itself.",
+    metavar="D",
+)
+asks = group(
+    "question",
+    Question,
+    threshold=THRESHOLD,
+    within=WITHIN,
+    unlabelled=option(
+        QUESTION, "There are no labels: each row's decision must stay as it is.", "--unlabelled"
+    ),
 )
 reads_images = group(
     "images",

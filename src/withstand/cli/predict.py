@@ -22,6 +22,8 @@ def predict(
     spec: options.Spec = None,
     allow_pickle: options.AllowPickle = False,
     classes: options.Classes = None,
+    threshold: Annotated[float | None, options.THRESHOLD] = None,
+    within: Annotated[float | None, options.WITHIN] = None,
     draws: Annotated[
         int | None,
         option(AUDIT, "For a row whose error mass is sampled.", show_default="10,000; 200 if smoothed"),
@@ -53,6 +55,6 @@ def predict(
     request, contents = Request.of(radius, spec), open_model(model, allow_pickle, classes)
     table = open_table(data, reading)
     with console.working(), workers(scheduler, jobs) as threads:
-        settings = Labelling(draws, alpha, budget, seed, threads, brief)
+        settings = Labelling(draws, alpha, budget, seed, threads, brief, threshold, within)
         notes, warnings = label_table(contents, table, request, out, keep or [], settings, console.progress)
     console.tell(notes, warnings)

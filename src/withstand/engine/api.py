@@ -1,12 +1,15 @@
 """The two questions about each row: how often is the model wrong, and can it be made wrong at all?"""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 from withstand.engine.methods import Goal
 from withstand.engine.problem import Problem, Progress
+from withstand.engine.ranges import ScoreRange, ranges_of
 from withstand.engine.results import ErrorMass, ModelSummary, Verification
 from withstand.errors import InputError, check_count, check_positive, check_share
+from withstand.events import Within
 from withstand.limits import MAX_DRAWS
 from withstand.perturbations.base import Perturbation
 from withstand.statistics.sequential import fixed_schedule
@@ -22,6 +25,8 @@ def error_mass(
     random_state: Any = 0,
     n_jobs: int | None = 1,
     *,
+    threshold: float | None = None,
+    within: float | None = None,
     first_row: int = 0,
     progress: Progress = None,
 ) -> ErrorMass:
@@ -30,6 +35,7 @@ def error_mass(
     It is exact where the model's geometry allows. Other rows take `draws` draws, and get limits that fail with
     probability at most `alpha`. If `X` is part of a larger table, `first_row` says where it starts, and gives
     its rows the draws that they would have there. `progress` is called with the number of rows just finished.
+    `threshold`, `within` and a `y` of None say what counts as a failure, as in `audit`.
 
     >>> import withstand as ws
     >>> mass = ws.error_mass(lambda X: X[:, 0] > 0, [[0.5]], [True], ws.Box(1.0))
@@ -37,7 +43,9 @@ def error_mass(
     True
     """
     draws, alpha = check_count("draws", draws, most=MAX_DRAWS), check_share("alpha", alpha)
-    problem = Problem.of(model, X, y, perturbation, random_state, n_jobs, first_row)
+    problem = Problem.of(
+        model, X, y, perturbation, random_state, n_jobs, first_row, threshold=threshold, within=within
+    )
     result = masses_of(problem, draws, alpha, progress)
     result.warnings = _warned(problem, perturbation)
     return result
@@ -50,6 +58,8 @@ def verify(
     perturbation: Perturbation,
     n_jobs: int | None = 1,
     *,
+    threshold: float | None = None,
+    within: float | None = None,
     budget: float = 1.0,
     alpha: float = 0.001,
     random_state: Any = 0,
@@ -61,15 +71,61 @@ def verify(
     Every counterexample lies in the set and has been replayed on `model` itself. A proof needs the model's
     geometry, so a black box is at best "unknown". `budget` multiplies the effort that a row gets before it is
     given up as unknown, and `alpha` is the level of a smoothed model's certificates.
+    `threshold`, `within` and a `y` of None say what counts as a failure, as in `audit`.
     """
     budget, alpha = check_positive("budget", budget, zero=True), check_share("alpha", alpha)
-    problem = Problem.of(model, X, y, perturbation, random_state, n_jobs, first_row, alpha=alpha)
+    problem = Problem.of(
+        model,
+        X,
+        y,
+        perturbation,
+        random_state,
+        n_jobs,
+        first_row,
+        threshold=threshold,
+        within=within,
+        alpha=alpha,
+    )
+    _require_bounded(problem)
+    findings = problem.assess(Goal(budget), progress).findings
+    return Verification(problem, findings, budget, _warned(problem, perturbation))
+
+
+def score_range(
+    model: Any,
+    X: Any,
+    perturbation: Perturbation,
+    n_jobs: int | None = 1,
+    *,
+    budget: float = 1.0,
+    random_state: Any = 0,
+    progress: Progress = None,
+) -> ScoreRange:
+    """For each row, the lowest and the highest that a model's number can be on the row's set.
+
+    The number is the probability of the second of two classes, or a regressor's prediction. The result has proved
+    bounds, `lower` and `upper`, and the furthest values that the model gave inside the set, `lowest` and `highest`.
+    For an imported model they meet to about 0.01% of the range, unless the `budget` runs out.
+
+    >>> import withstand as ws
+    >>> from sklearn.linear_model import LinearRegression
+    >>> found = ws.score_range(LinearRegression().fit([[0], [1]], [0, 2]), [[5.0]], ws.Box(0.5))
+    >>> found.lower.round(3).tolist(), found.upper.round(3).tolist()
+    ([9.0], [11.0])
+    """
+    budget = check_positive("budget", budget, zero=True)
+    problem = Problem.of(
+        model, X, None, perturbation, random_state, n_jobs, event=Within(0.0, is_labelled=False)
+    )
+    _require_bounded(problem)
+    return replace(ranges_of(problem, budget, progress), warnings=_warned(problem, perturbation))
+
+
+def _require_bounded(problem: Problem) -> None:
     if not problem.measure.bounded:
         raise InputError(
             "Gaussian noise is unbounded, so it has no worst case: use error_mass, or a Box or Ball"
         )
-    findings = problem.assess(Goal(budget), progress).findings
-    return Verification(problem, findings, budget, _warned(problem, perturbation))
 
 
 def _warned(problem: Problem, perturbation: Perturbation) -> list[str]:

@@ -37,7 +37,11 @@ class Census:
         empty = np.isnan(rows[0])
         empty[empty] = np.isnan(rows[:, empty]).all(axis=0)
         unknown = labels[:0]
-        if model.classes is not None and np.any(model.codes(pd.unique(labels)) < 0):
+        if (
+            model.classes is not None
+            and not model.asked.number
+            and np.any(model.codes(pd.unique(labels)) < 0)
+        ):
             unknown = labels[model.codes(labels) < 0]
         named = {(schema.position(column), column, value) for column, value in perturbation._named()}
         return cls(
@@ -73,12 +77,12 @@ def cautions(model: BlackBox, perturbation: Perturbation, measure: Measure, cens
 def _about_the_set(perturbation: Perturbation, measure: Measure, census: Census) -> Iterator[str]:
     schema = measure.schema
     if not measure.moving.any():
-        yield "The perturbation changes no column, so every accuracy is the clean one."
+        yield "The perturbation changes no column, so every figure is the clean one."
     if census.strays.any():
         where = f", in column {_names(schema, census.strays)}" if len(schema.shape) == 1 else ""
         yield (
             f"The data lie outside of the perturbation's bounds for {census.strays.sum():,} of their values{where}. "
-            "Clipping moves those sets away from their rows, so even a row that is wrong as it is may count as robust."
+            "Clipping moves those sets away from their rows, so even a row that fails as it is may count as robust."
         )
     yield from measure.cautions()
     for column, origin in perturbation._origins():

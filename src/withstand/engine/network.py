@@ -14,7 +14,8 @@ from withstand.engine.estimators.sampling import Sampling
 from withstand.engine.evidence import Batch
 from withstand.engine.methods import Attack, Case, Method, Suspects
 from withstand.errors import InputError
-from withstand.events import WRONG_LABEL
+from withstand.events import WrongLabel
+from withstand.models.black_box import Asked
 from withstand.models.network import Network, to_host
 from withstand.randomness import Stream, subkeys
 
@@ -23,7 +24,11 @@ class _ForNetworks(Method):
     takes = Network
 
     def lacks(self, case: Case) -> str | None:
-        return None if case.event == WRONG_LABEL else "only labels are judged on a device"
+        return (
+            None
+            if isinstance(case.event, WrongLabel) and case.model.asked == Asked()
+            else "only labels are judged on a device"
+        )
 
     def title(self, case: Case) -> str:
         return "sampling, and projected gradient steps"

@@ -18,7 +18,7 @@ from withstand.engine.driver import Assessment, Driver
 from withstand.engine.evidence import Batch, joined
 from withstand.engine.methods import VALUES_AT_ONCE, Case, Goal
 from withstand.errors import check_count, check_jobs
-from withstand.events import WRONG_LABEL, Event
+from withstand.events import Event, event_for
 from withstand.models.black_box import BlackBox
 from withstand.models.checking import check_encoding
 from withstand.models.importers import signature_of
@@ -53,11 +53,13 @@ class Problem:
         n_jobs: int | None = 1,
         first_row: int = 0,
         *,
-        event: Event = WRONG_LABEL,
+        threshold: Any = None,
+        within: Any = None,
+        event: Event | None = None,
         alpha: float = 0.001,
         earlier: Driver | None = None,
     ) -> Self:
-        """Check the user's arguments, and import the model.
+        """Check the user's arguments, and import the model. With no `y`, each row's target is the model's own output.
 
         `earlier` is the driver of the table's last chunk. Its kinds of column are kept, and so is any distrust.
         """
@@ -67,10 +69,13 @@ class Problem:
         measure, rows = bind(
             perturbation, X, signature_of(model), earlier.measure.schema if earlier else None
         )
-        labels, seed = label_array(y, len(rows)), seed_from(random_state)
-        view = as_model(model, measure, rows)
+        event, seed = event or event_for(y is not None, threshold, within), seed_from(random_state)
+        labels = None if y is None else event.targets(label_array(y, len(rows)))
+        view = as_model(model, measure, rows, event.asks)
         if earlier and (earlier.model.caution or (view.is_imported and not earlier.model.is_imported)):
             view = earlier.model.typed(measure.schema)
+        if labels is None:
+            labels = _outputs(Case(view, measure, event), rows)
         event.check(view, rows, labels)
         if view.is_imported and not measure.schema.is_plain:
             check_encoding(view, X, rows)
@@ -108,6 +113,9 @@ class Problem:
         """The problem under another measure on the same columns, such as a scaled one."""
         model = seen_under(self.model, measure, self.rows)
         return replace(self, driver=Driver(replace(self.driver.case, model=model, measure=measure)))
+
+    def outputs(self, points: Floats) -> Labels:
+        return _outputs(self.driver.case, points)
 
     def batch(self, which: Any = slice(None)) -> Batch:
         return Batch(self.rows[which], self.labels[which], row_keys(self.seed, self.positions[which]))
@@ -151,6 +159,17 @@ class Problem:
             if progress is not None:
                 progress(len(self.labels[span]))
         return results
+
+
+def _outputs(case: Case, points: Floats) -> Labels:
+    """What the event observes of the model at any number of points."""
+    size = max(1, VALUES_AT_ONCE // points.shape[1])
+    return np.concatenate(
+        [
+            case.event.observe(case.model, points[first : first + size])
+            for first in range(0, len(points), size)
+        ]
+    )
 
 
 def _locally(work: Callable[..., Result], *arguments: Any) -> Result:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,15 @@ from withstand.data.inputs import Signature
 from withstand.data.schema import Schema
 from withstand.errors import InputError, check_count, first_line, listing
 from withstand.limits import MAX_CLASSES
+from withstand.models.geometry import Link
 from withstand.perturbations.base import Measure
+
+
+class Asked(NamedTuple):
+    """What a model is asked for, if not its own label."""
+
+    threshold: float | None = None  # the second class where its probability is at least this
+    number: bool = False  # that probability itself, or a regressor's prediction
 
 
 @dataclass(eq=False)
@@ -34,6 +42,8 @@ class BlackBox:
     )
     names: tuple[Hashable, ...] | None = None  # to give an array, if the model wants named columns
     wants_array: bool = False
+    asked: Asked = field(default_factory=Asked)
+    link: Link | None = None  # from its imported scores to its number, if that is asked for
     caution: str = ""  # what was found to be amiss with it while it was examined
     is_steady: bool = True  # until it is seen to answer differently on the same rows
     tables: dict[int, Floats] = field(default_factory=dict)  # the values that it was imported for, by column
@@ -78,10 +88,56 @@ class BlackBox:
     def as_black_box(self, reason: str) -> "BlackBox":
         """The model without what was imported of it."""
         kept = {each.name: getattr(self, each.name) for each in fields(BlackBox)}
-        return replace(BlackBox(**kept), reason=reason, tables={})
+        return replace(BlackBox(**kept), reason=reason, tables={}, link=None)
 
     def predict(self, rows: Floats) -> Labels:
-        """The model's label for each row."""
+        """What the model is asked for, for each row. Its probability meets a threshold in its own floats."""
+        if self.asked.number:
+            return self.number(rows).astype(np.float64)
+        if self.asked.threshold is None:
+            return self.label(rows)
+        assert self.classes is not None
+        return np.asarray(self.classes[(self.number(rows) >= self.asked.threshold).astype(np.intp)])
+
+    def asking(self, asked: Asked) -> Self:
+        """The view that gives something else than the model's label. A function's classes are 0 and 1."""
+        if asked == Asked():
+            return self
+        if self.classes is not None and len(self.classes) != 2:
+            raise InputError(
+                f"a probability is judged for two classes, and this model has {len(self.classes):,}"
+            )
+        model = copy.copy(self)
+        model.asked = asked
+        if self.classes is None and not asked.number:
+            model.classes = np.arange(2)
+        return model
+
+    def number(self, rows: Floats) -> Labels:
+        """The second class's probability, or what a regressor or a function gives."""
+        method = getattr(self.source, "predict", self.source)
+        if getattr(self.source, "classes_", None) is not None or hasattr(self.source, "predict_proba"):
+            if not hasattr(self.source, "predict_proba"):
+                raise InputError(
+                    f"a {self.name} gives no probabilities: calibrate it, or pass a function of its score"
+                )
+            method = self.source.predict_proba
+        values = self._call(method, rows)
+        may_have_two = method != getattr(
+            self.source, "predict", None
+        )  # a column for each class, not for two targets
+        if values.ndim == 2 and 1 <= values.shape[1] <= 1 + may_have_two:
+            values = values[:, -1]
+        if values.shape != (len(rows),) or values.dtype.kind not in "fiu":
+            raise InputError(
+                f"the model must give one number a row, not {values.dtype} {values.shape} for {len(rows)} rows"
+            )
+        if not np.isfinite(values).all():
+            raise InputError("the model gave a missing or infinite number")
+        return values
+
+    def label(self, rows: Floats) -> Labels:
+        """The model's own label for each row."""
         labels = self._call(getattr(self.source, "predict", self.source), rows)
         if labels.shape not in ((len(rows),), (len(rows), 1)):
             raise InputError(
@@ -93,6 +149,8 @@ class BlackBox:
 
     def scores(self, rows: Floats) -> Floats | None:
         """A score for each of `classes`, if the model gives them. They guide searches and prove nothing."""
+        if self.asked.threshold is not None:
+            return as_class_scores(self.number(rows) - self.asked.threshold)
         for method in ("decision_function", "predict_proba"):
             if self.classes is not None and hasattr(self.source, method):
                 scores = as_class_scores(self._call(getattr(self.source, method), rows))
@@ -127,8 +185,9 @@ class BlackBox:
             fractions = any(isinstance(label, float) and not label.is_integer() for label in given)
             mismatch = not set(own) & set(given) and (fractions or _is_text(own) != _is_text(given))
         if mismatch:
+            advice = "; for numbers, give within= or threshold=" if self.classes is None and fractions else ""
             raise InputError(
-                f"the labels ({listing(own, 4)}) are not those that the model gives ({listing(given, 4)})"
+                f"the labels ({listing(own, 4)}) are not those that the model gives ({listing(given, 4)}){advice}"
             )
 
     def _call(self, method: Callable[[Any], Any], rows: Floats) -> Labels:
@@ -153,7 +212,7 @@ class BlackBox:
             raise InputError(f"the model failed to predict: {first_line(error)}") from error
 
 
-View = Callable[[Measure, Floats], BlackBox]  # makes a model's view for some rows and their sets
+View = Callable[[Measure, Floats, Asked], BlackBox]  # makes a model's view for some rows and their sets
 
 
 def as_class_scores(scores: Any) -> Floats:

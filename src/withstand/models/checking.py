@@ -11,7 +11,7 @@ from withstand.errors import InputError
 from withstand.models.black_box import BlackBox, as_class_scores
 from withstand.models.cores.linear import Halfspaces
 from withstand.models.cores.trees import Forest
-from withstand.models.geometry import Geometry, Opaque, Trees, winners
+from withstand.models.geometry import Geometry, Link, Opaque, Trees, winners
 from withstand.models.steps.feature_map import FeatureMap
 from withstand.rounding import DOUBLE_EPSILON
 
@@ -34,14 +34,25 @@ def check_import(model: Forest | Halfspaces, geometry: Geometry, mapping: Featur
         ours, ties_to_last = model.own_scores(probes), model.ties_to_last
         tolerance = model.rounding_bound(np.abs(probes))
 
-    theirs = as_class_scores(geometry.scores(mapping.model.present(probes.copy())))
-    if ours.shape[1] > 1 and not np.all(np.ptp(ours - theirs, axis=1) <= 2 * tolerance):
-        raise Opaque("the imported model's scores differ from the source's")
+    if geometry.link is not None:
+        _check_link(geometry.link, ours[:, 1] - ours[:, 0], 2 * tolerance, mapping.model.number(probes))
+    if not geometry.is_regression:
+        theirs = as_class_scores(geometry.scores(mapping.model.present(probes.copy())))
+        if ours.shape[1] > 1 and not np.all(np.ptp(ours - theirs, axis=1) <= 2 * tolerance):
+            raise Opaque("the imported model's scores differ from the source's")
+    if model.asked.number:
+        return
     assert model.classes is not None
     best = np.sort(ours, axis=1)
     clear = best[:, -1] - best[:, -2] > tolerance if ours.shape[1] > 1 else True
     if np.any(clear & (model.classes[winners(ours, ties_to_last)] != model.predict(probes))):
         raise Opaque("the model does not predict the class with the highest score")
+
+
+def _check_link(link: Link, gaps: Floats, tolerance: Floats, numbers: Floats) -> None:
+    least, most = link.value(gaps - tolerance), link.value(gaps + tolerance)
+    if not np.all((numbers >= least - link.error(least)) & (numbers <= most + link.error(most))):
+        raise Opaque("the imported model's numbers differ from the source's")
 
 
 def check_encoding(model: BlackBox, X: Any, rows: Floats) -> None:
@@ -54,7 +65,12 @@ def check_encoding(model: BlackBox, X: Any, rows: Floats) -> None:
         labels = np.ravel(getattr(model.source, "predict", model.source)(model.arrange(own)))
     except Exception:  # it refuses the user's types, and is given floats instead
         return
-    if np.any(labels != model.predict(rows[chosen])):
+    ours = model.label(rows[chosen])
+    if not (
+        np.allclose(labels, ours, rtol=1e-5, atol=1e-6 * np.abs(ours).max())
+        if model.classes is None
+        else np.all(labels == ours)
+    ):
         raise InputError("the model depends on a column type that cannot be kept: use plain numbers and text")
 
 

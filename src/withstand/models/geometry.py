@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
 from withstand.arrays import Bools, Floats, Ints
 from withstand.errors import InputError
@@ -143,6 +144,57 @@ class Feature(NamedTuple):
     marker: float | None = None  # a value of the column that an imputer replaces
 
 
+class Link(NamedTuple):
+    """How a model's number follows from the gap of its second score over its first: function((gap + shift)/divisor).
+
+    The number is a regressor's prediction, or the probability of the second of two classes.
+    """
+
+    function: Literal["identity", "logistic", "exp"] = "identity"
+    divisor: float = 1.0
+    shift: float = 0.0
+    epsilon: float = 2.0**-52  # of the floats in which the source works it out
+    spacing: float = (
+        0.0  # if above 0, each gap is a multiple of this, and `value` is the source's to the last bit
+    )
+
+    def value(self, gap: Floats) -> Floats:
+        inner = (gap + self.shift) / self.divisor
+        with np.errstate(over="ignore"):
+            return np.asarray(
+                {"identity": np.positive, "logistic": expit, "exp": np.exp}[self.function](inner)
+            )
+
+    def gap(self, value: Floats) -> Floats:
+        """The inverse of `value`, which is infinite beyond its range."""
+        with np.errstate(divide="ignore"):
+            if self.function != "identity":
+                value = (
+                    logit(np.clip(value, 0, 1))
+                    if self.function == "logistic"
+                    else np.log(np.maximum(value, 0))
+                )
+        return np.asarray(value * self.divisor - self.shift)
+
+    def error(self, value: Any) -> Any:
+        """A bound on the rounding of the link itself, the source's and ours, where it gives about `value`."""
+        size = np.abs(value)
+        if self.function == "identity":
+            return 8 * self.epsilon * (size + abs(self.shift / self.divisor))
+        relative = 8 * self.epsilon * size * (1 + np.abs(np.log(np.maximum(size, 1e-300))))
+        return relative + (
+            2.0**-49 if self.function == "logistic" else 1e-37
+        )  # a softmax; underflow in float32
+
+
+class Cut(NamedTuple):
+    """A decision for the `positive` one of two classes where its probability, or its score, reaches a threshold."""
+
+    threshold: float
+    positive: int = 1
+    of_probability: bool = True
+
+
 @dataclass(eq=False)
 class Geometry:
     """A model's `core`, after a `transform` that turns the model's input into `features`, column by column."""
@@ -155,6 +207,10 @@ class Geometry:
     blank: tuple[float, float] | None = None  # trees treat features in this closed range as missing
     sparse_zeros_missing: bool = False  # and those that a sparse matrix leaves out
     integers_in_single: bool = False  # whether it reads an array of integers as float32
+    link: Link | None = None
+    is_regression: bool = False  # then its link stands in for `scores` in the import's check
+    cut: Cut | None = None  # if the model's own decision is not its highest score
+    error: float = 0.0  # how far from zero the gap between two scores may be when the decision turns
 
 
 @kernel

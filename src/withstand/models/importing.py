@@ -1,5 +1,6 @@
 """From whatever the user brings to the richest faithful view of it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,38 +9,52 @@ from sklearn.pipeline import Pipeline
 
 from withstand.arrays import Floats
 from withstand.data.schema import Schema
-from withstand.errors import first_line
-from withstand.models.black_box import BlackBox, View
+from withstand.errors import InputError, first_line
+from withstand.models.black_box import Asked, BlackBox, View
 from withstand.models.checking import check_import
 from withstand.models.cores.linear import Halfspaces
 from withstand.models.cores.trees import Forest
 from withstand.models.geometry import Ensemble, Geometry, Opaque
+from withstand.models.heads import as_asked
 from withstand.models.importers import as_classifier, describe, signature_of, unwrapped
 from withstand.models.steps.feature_map import FeatureMap
 from withstand.perturbations.base import Measure
 
 
-def as_model(source: Any, measure: Measure, rows: Floats) -> BlackBox:
+def as_model(source: Any, measure: Measure, rows: Floats, asked: Asked | None = None) -> BlackBox:
     """The richest faithful view of a model, for the inputs that `measure` can make of `rows`.
 
     What cannot be imported faithfully stays a `BlackBox`, whose `reason` says why.
     """
-    classifier = as_classifier(source)
+    classifier, asked = as_classifier(source), asked or Asked()
+    if not asked.number and (refusal := getattr(classifier, "refusal_of_labels", "")):
+        raise InputError(refusal)
     try:
         found: Geometry | View | Exception = describe(classifier)
     except Exception as error:
         found = error
     if callable(found):
-        return found(measure, rows)
-    model = black_box(classifier, measure.schema, _name(source))
+        return found(measure, rows, asked)
+    model = black_box(classifier, measure.schema, _name(source)).asking(asked)
     try:
         if isinstance(found, Exception):
             raise found
-        return _imported(model, found, measure, rows)
+        return _imported(model, as_asked(found, asked), measure, rows)
     except Opaque as error:
         return replace(model, reason=str(error))
     except Exception as error:  # importers read other libraries' internals; sampling is sound without them
         return replace(model, reason=f"importing it failed ({first_line(error)})")
+
+
+def own_view(source: Any, for_labels: Callable[[Measure, Floats], BlackBox]) -> View:
+    """For a model whose own view is of its labels. Its probabilities, if it has any, are those of a black box."""
+
+    def view(measure: Measure, rows: Floats, asked: Asked) -> BlackBox:
+        if asked == Asked():
+            return for_labels(measure, rows)
+        return replace(black_box(source, measure.schema), reason="only its labels are imported").asking(asked)
+
+    return view
 
 
 def seen_under(model: BlackBox, measure: Measure, rows: Floats) -> BlackBox:
@@ -47,7 +62,7 @@ def seen_under(model: BlackBox, measure: Measure, rows: Floats) -> BlackBox:
     known = measure.schema.categories
     if all(column in known and len(values) == len(known[column]) for column, values in model.tables.items()):
         return model
-    return as_model(model.source, measure, rows)
+    return as_model(model.source, measure, rows, model.asked)
 
 
 def black_box(source: Any, schema: Schema, name: str = "") -> BlackBox:
@@ -71,6 +86,7 @@ def _checked(model: BlackBox, geometry: Geometry, measure: Measure, rows: Floats
         raise Opaque("the data are in half precision, whose rounding is too coarse to allow for")
     mapping = FeatureMap.of(geometry, model, measure, rows)
     imported = (Forest if isinstance(geometry.core, Ensemble) else Halfspaces).build(model, geometry, mapping)
+    imported.link = geometry.link
     check_import(imported, geometry, mapping, rows)
     return imported
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from withstand.arrays import Floats, Labels
 from withstand.data.schema import Schema
 from withstand.errors import InputError, check_count, first_line, listing
 from withstand.limits import MAX_CLASSES
-from withstand.models.black_box import BlackBox
+from withstand.models.black_box import Asked, BlackBox
 from withstand.perturbations.ball import NormBall, vector_norms
 from withstand.perturbations.base import Measure
 
@@ -43,6 +43,8 @@ class Network(BlackBox):
     is_known_steady: ClassVar[bool] = True
 
     threshold: float = 0.0
+    outputs_one: bool = False
+    gives_chances: bool = False  # whether two outputs are probabilities already
 
     @property
     def device(self) -> torch.device:
@@ -93,16 +95,34 @@ class Network(BlackBox):
         """Where each row's label stands in `classes`. A tie goes to the first."""
         return _checked(self.logits(rows)).argmax(dim=1)
 
-    def predict(self, rows: Floats) -> Labels:
+    def number(self, rows: Floats) -> Labels:
+        """One output is the number itself, if that is asked for. Under a threshold, a logit becomes a probability."""
+        with self.running():
+            outputs = torch.cat([_checked(self.outputs(part)) for part in self._parts(rows)])
+        outputs = outputs.to(torch.promote_types(outputs.dtype, torch.float32)).cpu()
+        if outputs.shape[1] == 2:
+            return (outputs if self.gives_chances else outputs.softmax(dim=1))[:, 1].numpy()
+        return (outputs if self.asked.number or self.threshold else outputs.sigmoid())[:, 0].numpy()
+
+    def label(self, rows: Floats) -> Labels:
         assert self.classes is not None
         with self.running():
             return self.classes[torch.cat([self.positions(part) for part in self._parts(rows)]).cpu().numpy()]
 
-    def scores(self, rows: Floats) -> Floats:
+    def scores(self, rows: Floats) -> Floats | None:
+        if self.asked != Asked():
+            return super().scores(rows)
         with self.running():
             return (
                 torch.cat([_checked(self.logits(part)).cpu() for part in self._parts(rows)]).double().numpy()
             )
+
+    def asking(self, asked: Asked) -> Self:
+        """One output that is asked for as a number may be a prediction, so it has no classes."""
+        model = super().asking(asked)
+        if asked.number and self.outputs_one:
+            model.classes = None
+        return model
 
     def as_given(self, measure: Measure, rows: Floats, members: Floats) -> Floats:
         """In a box or a ball they are rounded to the module's type inwards, so that what it sees is in the set."""
@@ -147,7 +167,14 @@ def import_network(
     if names.shape != (count,) or len(pd.unique(names)) != count:
         raise InputError(f"the network has {count} classes, which {listing(names.ravel())} do not name")
     is_chance = outputs.shape[1] == 1 and not in_logits and _gives_probability(network, trials[:2])
-    return replace(network, classes=names, threshold=0.5 * is_chance)
+    gives_chances = bool(outputs.min() >= 0 and (outputs.sum(dim=1) - 1).abs().max() < 1e-3)
+    return replace(
+        network,
+        classes=names,
+        threshold=0.5 * is_chance,
+        outputs_one=outputs.shape[1] == 1,
+        gives_chances=gives_chances,
+    )
 
 
 def read_loader(loader: Any, y: Any = None) -> tuple[Tensor, Any]:

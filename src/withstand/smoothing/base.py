@@ -28,7 +28,7 @@ from withstand.models.black_box import BlackBox, View
 from withstand.models.cores.trees import Forest
 from withstand.models.geometry import winners
 from withstand.models.importers import signature_of
-from withstand.models.importing import as_model
+from withstand.models.importing import as_model, own_view
 from withstand.perturbations.base import Measure, Perturbation, Region, check_perturbation
 from withstand.perturbations.independent import Independent
 from withstand.perturbations.metric import check_radius
@@ -127,7 +127,7 @@ class Smoothing(ClassifierMixin, BaseEstimator):
         return [*self._perturbation()._named(), *self._noise()._named()]
 
     def _describe(self) -> View:
-        return self._as_model
+        return own_view(self, self._as_model)
 
     def _as_model(self, measure: Measure, rows: Floats) -> BlackBox:
         schema = measure.schema

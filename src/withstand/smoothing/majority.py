@@ -11,7 +11,7 @@ from withstand.engine.driver import Driver
 from withstand.engine.evidence import Batch
 from withstand.engine.methods import Case, Claims, Goal, Method, Prover
 from withstand.models.black_box import BlackBox, View
-from withstand.models.importing import as_model
+from withstand.models.importing import as_model, own_view
 from withstand.perturbations.base import Measure
 
 
@@ -22,7 +22,7 @@ class Majority:
     members: Sequence[Any]
 
     def _describe(self) -> View:
-        return self._as_model
+        return own_view(self, self._as_model)
 
     def _as_model(self, measure: Measure, rows: Floats) -> BlackBox:
         views = [as_model(member, measure, rows) for member in self.members]

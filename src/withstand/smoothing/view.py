@@ -9,7 +9,7 @@ import numpy as np
 from withstand.arrays import Floats
 from withstand.engine.evidence import Batch, Tally
 from withstand.engine.methods import Case, Claims, Estimator, Goal, Masses, Method, Prover, Suspects
-from withstand.events import WRONG_LABEL
+from withstand.events import WrongLabel
 from withstand.limits import MAX_DRAWS
 from withstand.models.black_box import BlackBox
 from withstand.perturbations.base import Measure
@@ -45,7 +45,7 @@ class _Certificates(Prover, Estimator):
     def lacks(self, case: Case) -> str | None:
         if isinstance(case.measure, Family):
             return "a finite family is tried in full instead"
-        return None if case.event == WRONG_LABEL else "only its labels have certificates"
+        return None if isinstance(case.event, WrongLabel) else "only its labels have certificates"
 
     def title(self, case: Case) -> str:
         return "certificates of the smoothing, sampling of its vote, and a search for counterexamples"

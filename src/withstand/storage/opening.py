@@ -34,7 +34,7 @@ def open_model(path: Path, allow_pickle: bool, classes: str | None = None, stric
         raise InputError(f"{path} holds a {type(contents.model).__name__}, which is not a model")
     if contents.perturbation is None:  # not a Pipeline's last step's, whose units are those after the scalers
         contents.perturbation = getattr(contents.model, "perturbation", None)
-    own = np.asarray(getattr(contents.model, "classes_", ())).tolist()
+    own = np.asarray(_classes_of(contents.model, ())).tolist()
     if classes is not None and (strict or own == list(range(len(own)))):
         contents.model = Relabelled(contents.model, [label.strip() for label in classes.split(",")])
     return contents
@@ -91,11 +91,16 @@ def _refuse_by_name(path: Path, start: bytes) -> None:
         )
 
 
+def _classes_of(model: Any, default: Any) -> Any:
+    classes = getattr(model, "classes_", None)
+    return default if classes is None else classes
+
+
 class Relabelled:
     """A model that predicts 0, 1, and so on, made to give the user's labels."""
 
     def __init__(self, model: Any, labels: list[str]) -> None:
-        own = np.asarray(getattr(model, "classes_", range(len(labels)))).tolist()
+        own = np.asarray(_classes_of(model, range(len(labels)))).tolist()
         if own != list(range(len(labels))) or len(set(labels)) < len(labels):
             raise InputError(
                 f"--classes needs a label of its own for each of the classes 0, 1, and so on, but has "

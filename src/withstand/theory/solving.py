@@ -12,6 +12,7 @@ from withstand.engine.methods import Case, Claims, Estimator, Goal, Masses, Meth
 from withstand.errors import InputError
 from withstand.models.black_box import BlackBox, View
 from withstand.models.importers import signature_of
+from withstand.models.importing import own_view
 from withstand.perturbations.base import Measure, Region
 from withstand.perturbations.warp import Warped
 from withstand.statistics.sequential import Schedule
@@ -50,7 +51,7 @@ class OnLine(ABC):
         """Points of the span among which each of its labels should occur."""
 
     def _describe(self) -> View:
-        return self._as_model
+        return own_view(self, self._as_model)
 
     def _as_model(self, measure: Measure, rows: Floats) -> BlackBox:
         if 0 in measure.schema.categories:

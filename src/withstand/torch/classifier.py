@@ -20,7 +20,7 @@ from withstand.data.schema import Schema
 from withstand.errors import InputError, check_count
 from withstand.losses import Loss, WorstCase
 from withstand.models.black_box import BlackBox, View
-from withstand.models.importing import black_box
+from withstand.models.importing import black_box, own_view
 from withstand.models.network import Network, import_network, kept_seeds, read_loader
 from withstand.perturbations.ball import Ball
 from withstand.perturbations.base import Measure, Perturbation
@@ -93,7 +93,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         return np.asarray(softmax(network.scores(rows), axis=1))
 
     def _describe(self) -> View:
-        return self._as_model
+        return own_view(self, self._as_model)
 
     def _as_model(self, measure: Measure, rows: Floats) -> BlackBox:
         check_is_fitted(self)

@@ -5,7 +5,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from withstand.audits.auc import areas
 from withstand.audits.chunks import examine_chunks
+from withstand.audits.figures import Figure
 from withstand.audits.outcomes import Settings
 from withstand.audits.overlap import Overlap
 from withstand.audits.record import Record
@@ -24,6 +26,14 @@ class Audit(AuditResult):
     rows that a test certifies at level `alpha`. Everything else is computed when asked for, from the same model
     and data, so leave those unchanged meanwhile.
     """
+
+    def auc(self) -> dict[str, Figure]:
+        """The area under the ROC curve: "clean", "average" under random errors, and at least in the "worst_case".
+
+        In the worst case, each row of the second class gets its lowest probability, and each other its highest. An
+        audit in chunks uses the random sample that it kept.
+        """
+        return areas(self._record)
 
     def save(self, folder: str | PathLike[str], **contents: Any) -> Path:
         """Write report.html, report.json and rows.csv, and return the page's path.
@@ -45,6 +55,8 @@ def audit(
     random_state: Any = 0,
     n_jobs: int | None = 1,
     *,
+    threshold: float | None = None,
+    within: float | None = None,
     draws: int | None = None,
     alpha: float = 0.001,
     budget: float = 1.0,
@@ -56,12 +68,30 @@ def audit(
     Each figure's limits hold the population's value with probability `confidence`, provided that the rows are
     independent, come from that population, and played no part in making the model.
 
+    A failure is a wrong label, unless one of these says otherwise:
+
+    - `threshold`: the model decides for the second of two classes where its probability is at least this.
+    - `within`: a regressor's prediction, or that probability, must stay within this of `y`.
+    - `y=None`: there are no labels, and the decision must stay as it is on the row itself. With `within`, the number
+      must stay within that of its own value.
+
     A row that must be sampled draws until a test at level `alpha` puts its error mass on one side of `rho`, or
     until it has had `draws` draws: by default 10,000, or 100/rho if that is more. `budget` is as in `verify`,
     and `first_row` and `progress` as in `error_mass`.
     """
     settings = Settings.of(rho, confidence, draws, alpha, budget)
-    problem = Problem.of(model, X, y, perturbation, random_state, n_jobs, first_row, alpha=settings.alpha)
+    problem = Problem.of(
+        model,
+        X,
+        y,
+        perturbation,
+        random_state,
+        n_jobs,
+        first_row,
+        threshold=threshold,
+        within=within,
+        alpha=settings.alpha,
+    )
     return Audit(Record.of(problem, settings, progress, Overlap.of(model).add(X).warnings()), perturbation)
 
 
@@ -74,6 +104,8 @@ def audit_chunks(
     random_state: Any = 0,
     n_jobs: int | None = 1,
     *,
+    threshold: float | None = None,
+    within: float | None = None,
     draws: int | None = None,
     alpha: float = 0.001,
     budget: float = 1.0,
@@ -88,5 +120,17 @@ def audit_chunks(
     settings, seed = Settings.of(rho, confidence, draws, alpha, budget), seed_from(random_state)
     first_row = check_count("first_row", first_row, least=0)
     return Audit(
-        examine_chunks(model, chunks, perturbation, settings, seed, n_jobs, first_row, progress), perturbation
+        examine_chunks(
+            model,
+            chunks,
+            perturbation,
+            settings,
+            seed,
+            n_jobs,
+            first_row,
+            progress,
+            threshold=threshold,
+            within=within,
+        ),
+        perturbation,
     )

@@ -13,6 +13,7 @@ from withstand.audits.requirements import Requirement
 from withstand.data.hashes import file_hash
 from withstand.data.tables.table import Table
 from withstand.errors import InputError
+from withstand.events import event_for
 from withstand.files import staged
 from withstand.perturbations.base import Perturbation
 from withstand.report.document import Report
@@ -21,7 +22,7 @@ from withstand.workflows.audit import Audit, audit_chunks
 from withstand.workflows.cluster import workers
 from withstand.workflows.model_table import ModelTable
 from withstand.workflows.radius import Request
-from withstand.workflows.settings import Auditing, Meter, Stages
+from withstand.workflows.settings import Auditing, Meter, Question, Stages
 
 _ANALYSES = 3  # the curve, the sweep and the columns to blame
 
@@ -46,12 +47,15 @@ class Auditor:
         command: str,
         stages: Stages,
         remembered_rho: float | None = None,
+        question: Question | None = None,
     ) -> None:
         self.options, self.out, self.command, self.stages = options, out, command, stages
         self.rho = next(rho for rho in (options.rho, remembered_rho, 0.01) if rho is not None)
         self.settings = Settings.of(
             self.rho, options.confidence, options.draws, options.alpha, options.budget
         )
+        self.question = question = question or Question()
+        event_for(not question.unlabelled, question.threshold, question.within)
         self.requirements = [Requirement.parse(text) for text in options.require or ()]
         self.keywords: dict[str, Any] = {
             "rho": self.rho,
@@ -61,6 +65,8 @@ class Auditor:
             "draws": options.draws,
             "alpha": options.alpha,
             "budget": options.budget,
+            "threshold": question.threshold,
+            "within": question.within,
         }
         self.notes: list[str] = []
         self.warnings: list[str] = []
@@ -108,8 +114,12 @@ def audit_models(
 ) -> Finished:
     """Audit one model, or compare two under one perturbation. Each comes with the file that it is from."""
     paths = [path for path, _ in models]
-    target = target or next((contents.target for _, contents in models if contents.target), None)
-    tables = [ModelTable.labelled(contents, table, target, auditor.options.by) for _, contents in models]
+    if not auditor.question.unlabelled:
+        target = target or next((contents.target for _, contents in models if contents.target), None)
+    tables = [
+        ModelTable.for_audit(contents, table, target, auditor.options.by, auditor.question.unlabelled)
+        for _, contents in models
+    ]
     perturbations = _perturbations(tables, request)
     are_distinct = len({path.name for path in paths}) == len(paths)
     names = [path.name if are_distinct else str(path) for path in paths]
@@ -119,7 +129,7 @@ def audit_models(
         for name, inputs, perturbation in zip(names, tables, perturbations, strict=True):
             overlap = Overlap(inputs.contents.seen, inputs.signature)
             with auditor.stages(f"Auditing {name}", None) as meter:
-                model, chunks = inputs.contents.model, _chunks(inputs, auditor.options.by, overlap, meter)
+                model, chunks = inputs.contents.model, _chunks(inputs, auditor, overlap, meter)
                 audits.append(
                     audit_chunks(model, chunks, perturbation, progress=meter.advance, **auditor.keywords)
                 )
@@ -130,12 +140,14 @@ def audit_models(
         return auditor.finish(audits[0], hashes, name=names[0], baselines=baselines)
 
 
-def _chunks(inputs: ModelTable, by: str | None, overlap: Overlap, meter: Meter) -> Iterator[tuple[Any, ...]]:
-    by = None if by is None else inputs.table.find(by)
+def _chunks(
+    inputs: ModelTable, auditor: Auditor, overlap: Overlap, meter: Meter
+) -> Iterator[tuple[Any, ...]]:
+    by = None if auditor.options.by is None else inputs.table.find(auditor.options.by)
     for block, frame in inputs.blocks(meter):
         overlap.add(frame)
         groups = [] if by is None else [pd.Series(block.values(by), name=by)]
-        yield frame, inputs.labels(block, frame), *groups
+        yield frame, inputs.targets(block, frame, auditor.question), *groups
 
 
 def _perturbations(tables: list[ModelTable], request: Request | None) -> list[Perturbation]:

@@ -38,6 +38,8 @@ class Labelling:
     seed: int
     jobs: int
     brief: bool  # whether to leave out the safe scale
+    threshold: float | None = None
+    within: float | None = None
 
 
 class _Withdrawn(Exception):
@@ -73,16 +75,18 @@ def _label(
         (scratch / out.name).open("w", encoding="utf-8", newline="") as file,
     ):
         for block, frame in inputs.blocks(meter):
-            first_row, predictions = verdicts.total(), inputs.predictions(frame)
+            first_row = verdicts.total()
             problem = Problem.of(
                 contents.model,
                 frame,
-                predictions,
+                None,
                 perturbation,
                 settings.seed,
                 settings.jobs,
                 first_row,
                 alpha=check_share("alpha", settings.alpha),
+                threshold=settings.threshold,
+                within=settings.within,
                 earlier=earlier,
             )
             part, was_trusted = problem.census(perturbation), not problem.model.caution

@@ -18,7 +18,7 @@ from withstand.models.importing import black_box
 from withstand.perturbations.base import Perturbation
 from withstand.storage.contents import Contents, remembered_signature
 from withstand.workflows.radius import Request
-from withstand.workflows.settings import Meter
+from withstand.workflows.settings import Meter, Question
 
 
 class ModelTable:
@@ -52,11 +52,16 @@ class ModelTable:
             )
 
     @classmethod
-    def labelled(cls, contents: Contents, table: Table, target: str | None, by: str | None) -> Self:
-        """For an audit, whose target may be the one that the model remembers."""
+    def for_audit(
+        cls, contents: Contents, table: Table, target: str | None, by: str | None, unlabelled: bool
+    ) -> Self:
+        """The target may be the one that the model remembers. With no labels, a `target` is only left aside."""
+        aside = [] if by is None else [by]
+        if unlabelled:
+            return cls(contents, table, None, aside if target is None else [*aside, target])
         if (target := target or contents.target) is None:
-            raise InputError("give --target, the column of labels")
-        return cls(contents, table, target, [] if by is None else [by])
+            raise InputError("give --target, the column of labels, or --unlabelled if there is none")
+        return cls(contents, table, target, aside)
 
     def perturbation(self, request: Request | None) -> Perturbation:
         """The one that the options ask for, or else the one that the model remembers."""
@@ -75,7 +80,8 @@ class ModelTable:
             for name, each in self._read_as.items()
         }
         if (target := self.target) is not None:
-            readers[target] = lambda block: block.labels(target, getattr(self.contents.model, "classes_", ()))
+            classes = getattr(self.contents.model, "classes_", None)
+            readers[target] = lambda block: block.labels(target, () if classes is None else classes)
         count = 0
         for block, columns in self.table.read(readers):
             count += len(block)
@@ -83,10 +89,23 @@ class ModelTable:
                 meter.total = count / max(block.share, 1e-9)
             yield block, pd.DataFrame(dict(zip(self.names, map(columns.get, self.sources), strict=True)))
 
+    def targets(self, block: Block, frame: pd.DataFrame, question: Question) -> Labels | None:
+        """What the question holds each row against. Under a threshold, a function's classes are 0 and 1."""
+        if self.target is None:
+            return None
+        has_classes = getattr(self.contents.model, "classes_", None) is not None
+        if question.within is not None or (question.threshold is not None and not has_classes):
+            return block.numbers(self.target)
+        return self.labels(block, frame)
+
     def labels(self, block: Block, frame: pd.DataFrame) -> Labels:
         """The labels in the model's own terms. A few that it never gives are counted as missed."""
         target, classes = str(self.target), getattr(self.contents.model, "classes_", None)
         known = pd.Series(np.asarray(self.predictions(frame[:100]) if classes is None else classes).tolist())
+        if classes is None and known.dtype.kind == "f" and (known % 1).any():
+            raise InputError(
+                f"the model gives numbers such as {listing(known[:2])}: give --within or --threshold"
+            )
         numbered = classes is not None and known.tolist() == list(range(len(known))) and known.dtype != bool
         advice = ", or name the model's classes in order with --classes" if numbered else ""
         labels = pd.Series(block.labels(target, [False, True] if known.dtype == bool else known))

@@ -55,8 +55,18 @@ def audit_network(
     X, y, index = read_arrays(data, target, images.divide, shape, images.rows, seed)
     perturbation = _perturbation(images, radius, X)
     X, y = module.arranged(X), module.named(y)
-    settings = auditor.settings
-    problem = Problem.of(module, X, y, perturbation, seed, auditor.options.jobs, alpha=settings.alpha)
+    settings, question = auditor.settings, auditor.question
+    problem = Problem.of(
+        module,
+        X,
+        None if question.unlabelled else y,
+        perturbation,
+        seed,
+        auditor.options.jobs,
+        threshold=question.threshold,
+        within=question.within,
+        alpha=settings.alpha,
+    )
     problem.index = index
     with auditor.stages("Auditing", len(X)) as meter:
         result = Audit(Record.of(problem, settings, meter.advance), perturbation)

@@ -38,6 +38,15 @@ class Auditing:
 
 
 @dataclass(frozen=True)
+class Question:
+    """What counts as a failure, if not a wrong label."""
+
+    threshold: float | None = None
+    within: float | None = None
+    unlabelled: bool = False
+
+
+@dataclass(frozen=True)
 class Learning:
     """Which model to train, and on what."""
 

@@ -35,9 +35,9 @@ class EdgeSearch(Attack):
             if rounds.found.all():
                 break
             rounds.run_round(number)
-        found = np.flatnonzero(rounds.found)
-        points = sets.realise(found, rounds.worst[found]) if len(found) else batch.rows[found]
-        return Suspects(found, points, are_members=True), np.zeros(len(batch.rows), dtype=bool)
+        everyone = np.arange(len(batch.rows))
+        suspects = Suspects(everyone, sets.realise(everyone, rounds.worst), are_members=True)
+        return suspects, np.zeros(len(everyone), dtype=bool)
 
 
 class _Rounds:

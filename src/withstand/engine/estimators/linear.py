@@ -14,7 +14,7 @@ from withstand.events import Margins
 from withstand.models.cores.linear import Halfspaces
 from withstand.perturbations.ball import NormBall
 from withstand.perturbations.independent import Independent
-from withstand.rounding import LOOSEST_CLOSED_FORM, tidied
+from withstand.rounding import DOUBLE_EPSILON, LOOSEST_CLOSED_FORM, tidied
 from withstand.statistics.sequential import Schedule
 
 _Tail = Callable[[Floats, Floats], tuple[Floats, Floats]]
@@ -37,7 +37,8 @@ class LinearMasses(Estimator):
             last[~least.safe], weights[~least.safe] = index, least.weights[~least.safe]
         middle, sizes, tail, usable = _noise(case, rows, weights)
         rounding = model.rounding_bound(np.abs(middle)) + margins.error
-        above_rounding = sizes.max(axis=1, initial=0) > rounding * (1e3 if model.in_single else 1e7)
+        is_coarse = model.in_single or (model.link is not None and model.link.epsilon > DOUBLE_EPSILON)
+        above_rounding = sizes.max(axis=1, initial=0) > rounding * (1e3 if is_coarse else 1e7)
         single = np.flatnonzero((threats == 1) & usable & above_rounding & ~hopeless)
         mass, error = hopeless.astype(np.float64), np.where((threats > 0) & ~hopeless, np.inf, 0.0)
         if len(single):

@@ -12,7 +12,7 @@ import numpy as np
 from withstand.arrays import Bools, Floats, Ints
 from withstand.engine.evidence import Batch, Tally
 from withstand.engine.methods import Case, Estimator, Masses
-from withstand.events import WRONG_LABEL
+from withstand.events import WrongLabel
 from withstand.kernels import Index, inlined, kernel, subroutine
 from withstand.models.cores.trees import Forest
 from withstand.models.geometry import Trees
@@ -35,7 +35,7 @@ class SingleTree(Estimator):
             return "the model is not one tree"
         return (
             None
-            if isinstance(case.measure, Independent) and case.event == WRONG_LABEL
+            if isinstance(case.measure, Independent) and isinstance(case.event, WrongLabel)
             else "it has no exact masses"
         )
 

@@ -9,7 +9,7 @@ from withstand.arrays import Bools, Floats, Ints
 from withstand.engine.evidence import Batch
 from withstand.engine.methods import Case, Claims, Goal, Prover, Suspects
 from withstand.engine.scales import largest_scales, scale_limit
-from withstand.events import WRONG_LABEL, Margins
+from withstand.events import Margins, WrongLabel
 from withstand.models.cores.linear import Halfspaces, Jump
 from withstand.perturbations.base import Enclosure
 from withstand.rounding import on_grid
@@ -65,7 +65,7 @@ def least_margins(case: Case, rows: Floats, margins: Margins, scale: float | Flo
     model, everyone, enclosure = case.model, np.arange(len(rows)), case.measure.enclosure(rows, scale)
     assert isinstance(model, Halfspaces) and enclosure is not None
     error = model.rounding_bound(np.maximum(np.abs(enclosure.lower), np.abs(enclosure.upper))) + margins.error
-    exact = _adds_exactly(model, enclosure) & (case.event == WRONG_LABEL)
+    exact = _adds_exactly(model, enclosure) & isinstance(case.event, WrongLabel)
     for plus, minus, offset in zip(margins.plus.T, margins.minus.T, margins.offset.T, strict=True):
         weights = model.weights[plus] - model.weights[minus]
         worst = case.measure.furthest(rows, -weights, scale)

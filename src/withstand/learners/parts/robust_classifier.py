@@ -27,7 +27,7 @@ from withstand.learners.parts.threads import Threads
 from withstand.learners.parts.training_set import Progress, TrainingSet
 from withstand.learners.scoring import checked_loss, row_losses
 from withstand.losses import Loss, Ramp, WorstCase
-from withstand.models.geometry import Ensemble, Geometry, Linear, winners
+from withstand.models.geometry import Ensemble, Geometry, Linear, Link, winners
 from withstand.models.importers.registry import plain_signature
 from withstand.perturbations.base import Perturbation, bind
 from withstand.perturbations.box import Box
@@ -118,9 +118,12 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
 
     def _describe(self) -> Geometry:
         check_is_fitted(self)
+        link = Link("logistic") if len(self.classes_) == 2 else None
         if self.encoding_.is_identity:
-            return Geometry(self.core_, self._scores)
-        return Geometry(self.core_, self._scores, self.encoding_.features(), self.encoding_.transform)
+            return Geometry(self.core_, self._scores, link=link)
+        return Geometry(
+            self.core_, self._scores, self.encoding_.features(), self.encoding_.transform, link=link
+        )
 
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self)

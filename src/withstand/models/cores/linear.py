@@ -41,6 +41,7 @@ class Halfspaces(BlackBox):
     sizes: Floats  # for each column, the size that rounding errors grow with as it does
     fixed_size: float  # and the size that they have anyway
     features: int
+    error: float  # as in `Geometry`
     epsilon: float
     ties_to_last: bool
     is_plain: bool  # whether the source computes weights·x + bias and no more
@@ -88,9 +89,10 @@ class Halfspaces(BlackBox):
             sizes=by_column(sizes * slopes)[0],
             fixed_size=float(sizes @ largest + np.abs(core.bias).max()),
             features=len(columns),
+            error=geometry.error,
             epsilon=core.epsilon,
             ties_to_last=core.ties_to_last,
-            is_plain=mapping.is_plain and core.sizes is None,
+            is_plain=mapping.is_plain and core.sizes is None and not geometry.error,
         )
 
     @property
@@ -113,4 +115,4 @@ class Halfspaces(BlackBox):
         It holds for every input whose values are at most `magnitudes` in size.
         """
         size = np.nan_to_num(magnitudes) @ self.sizes + self.fixed_size
-        return linear_score_error(self.features, size, self.epsilon, self.in_single)
+        return linear_score_error(self.features, size, self.epsilon, self.in_single) + self.error

@@ -40,6 +40,7 @@ class Forest(BlackBox):
     is_known_steady: ClassVar[bool] = True
 
     ensemble: Ensemble
+    error: float = 0.0  # as in `Geometry`
     twin: "Forest | None" = None  # the model as it is in doubles, if the user has float32 and that differs
 
     @classmethod
@@ -60,7 +61,7 @@ class Forest(BlackBox):
         if geometry.sparse_zeros_missing and mapping.leaves_zeros_out():
             trees = blank_as_missing(trees, 0.0, 0.0)
         ensemble = replace(core, trees=on_columns(trees, mapping))
-        return cls(**vars(replace(model, tables=mapping.tables)), ensemble=ensemble)
+        return cls(**vars(replace(model, tables=mapping.tables)), ensemble=ensemble, error=geometry.error)
 
     @cached_property
     def _total(self) -> float:
@@ -78,7 +79,9 @@ class Forest(BlackBox):
 
     def rounding_bound(self, epsilon: float | None = None) -> float:
         """A bound on the error in a gap between two scores, in the source's floats by default."""
-        return leaf_sum_error(len(self.ensemble.trees.roots), self._total, epsilon or self.ensemble.epsilon)
+        return leaf_sum_error(
+            len(self.ensemble.trees.roots), self._total, epsilon or self.ensemble.epsilon
+        ) + (0 if epsilon else self.error)
 
     @cached_property
     def leaf_classes(self) -> Ints | None:
@@ -89,7 +92,7 @@ class Forest(BlackBox):
         scores = np.tile(base, (len(trees.value), 1))
         scores[:, trees.first_class[0] : trees.first_class[0] + trees.value.shape[1]] += trees.value
         second, best = np.sort(scores[trees.feature < 0], axis=1)[:, -2:].T
-        sure_ties = self.ensemble.epsilon <= DOUBLE_EPSILON or not base.any()
+        sure_ties = (self.ensemble.epsilon <= DOUBLE_EPSILON or not base.any()) and not self.error
         if np.any((best - second <= self.rounding_bound()) & ((best > second) | (not sure_ties))):
             return None
         return np.where(trees.feature < 0, winners(scores, self.ensemble.ties_to_last), -1)
@@ -109,7 +112,7 @@ class Forest(BlackBox):
         classes = len(self.ensemble.base)
         votes = (leaf_classes[:, None] == np.arange(classes)).astype(np.float64)
         trees = self.ensemble.trees._replace(value=votes, first_class=np.zeros(1, np.int32))
-        return replace(self, ensemble=Ensemble(trees, np.zeros(classes)))
+        return replace(self, ensemble=Ensemble(trees, np.zeros(classes)), error=0.0)
 
     def _laid_out(self, by_tie_rule: bool) -> tuple[Trees, Layout]:
         trees, base = self.ensemble.trees, self.ensemble.base
@@ -118,7 +121,7 @@ class Forest(BlackBox):
         rounded = np.asarray(~on_grid(trees.value).all(axis=1))
         exact_start = on_grid(base).all() and self._total < EXACT_TOTAL and nudge * len(base) < 0.25 / GRID
         fine_enough = self.ensemble.epsilon <= (DOUBLE_EPSILON if rounded.any() else SINGLE_EPSILON)
-        if by_tie_rule and exact_start and fine_enough:
+        if by_tie_rule and exact_start and fine_enough and not self.error:
             base, fixed, errors = base + nudge * ranks, 0.0, rounded * nudge * (len(base) + 1)
         else:
             base, fixed, errors = (

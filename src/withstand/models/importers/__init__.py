@@ -5,5 +5,6 @@ from withstand.models.importers.registry import IMPORTERS, Importer, as_classifi
 from withstand.models.importers.wrappers import unwrapped
 
 IMPORTERS.extend(each.IMPORTER for each in (wrappers, xgboost, lightgbm, torch, own, sklearn))
+IMPORTERS.insert(0, wrappers.THRESHOLDS)
 
 __all__ = ["IMPORTERS", "Importer", "as_classifier", "describe", "signature_of", "unwrapped"]

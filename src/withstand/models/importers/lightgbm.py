@@ -8,34 +8,40 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from sklearn.utils.metaestimators import available_if
 
 from withstand.arrays import Floats, Labels
 from withstand.data.inputs import Input, Kind, Signature
-from withstand.errors import InputError, failure_named
+from withstand.errors import failure_named
 from withstand.extras import optional
-from withstand.models.geometry import Ensemble, Geometry, Opaque, join_trees
+from withstand.models.geometry import Ensemble, Geometry, Link, Opaque, join_trees
 from withstand.models.importers.registry import Importer, plain_signature
 from withstand.models.stock import library_of, require_stock
 
 _ZERO = float(np.float32(1e-35))  # LightGBM reads any value of this size or less as zero
 _DEFAULT_LEFT = 2  # a bit of a split's decision type; the two above it say what is missing
 _NOTHING_MISSING, _ZERO_MISSING = 0, 1
+_REGRESSIONS: dict[str, Literal["identity", "exp"]] = {
+    **dict.fromkeys(("regression", "regression_l1", "huber", "fair", "quantile", "mape"), "identity"),
+    **dict.fromkeys(("poisson", "gamma", "tweedie"), "exp"),
+}
 
 
 class BoosterClassifier:
-    """A native booster as a classifier with labels 0, 1, and so on."""
+    """A native booster with labels 0, 1, and so on, unless it is a regressor."""
 
     def __init__(self, booster: Any) -> None:
         objective = (
             _sections(booster.model_to_string(num_iteration=1))[0].get("objective", "custom").split()[0]
         )
-        if objective not in ("binary", "cross_entropy", "multiclass", "multiclassova"):
-            raise InputError(f"the booster's objective is {objective}, so it is not a classifier")
         self.booster_ = booster
-        self.classes_ = np.arange(max(2, booster.num_model_per_iteration()))
+        self.classes_: Labels | None = np.arange(max(2, booster.num_model_per_iteration()))
+        if objective not in ("binary", "cross_entropy", "multiclass", "multiclassova"):
+            self.classes_ = None
+            self.refusal_of_labels = f"the booster is not a classifier but has {objective}: give within="
         self.n_features_in_ = booster.num_feature()
         names = booster.feature_name()
         self.feature_names_in_ = (
@@ -45,8 +51,15 @@ class BoosterClassifier:
     def decision_function(self, X: Any) -> Floats:
         return np.asarray(self.booster_.predict(X, raw_score=True))
 
+    @available_if(lambda self: self.classes_ is not None)
+    def predict_proba(self, X: Any) -> Floats:
+        """With one output, that is the second class's."""
+        return np.asarray(self.booster_.predict(X))
+
     def predict(self, X: Any) -> Labels:
         output = self.booster_.predict(X)
+        if self.classes_ is None:
+            return np.asarray(output)
         return np.asarray(output.argmax(axis=1) if output.ndim == 2 else output > 0.5, dtype=np.int64)
 
 
@@ -88,12 +101,17 @@ def inputs(model: Any) -> Signature:
 def describe(model: Any) -> Geometry:
     """The geometry of an `LGBMClassifier` or a `BoosterClassifier`, or `Opaque`."""
     native = isinstance(model, BoosterClassifier)
-    if not native and type(model).__name__ != "LGBMClassifier":
-        raise Opaque(f"a {type(model).__name__} is not LightGBM's classifier")
+    if not native and type(model).__name__ not in ("LGBMClassifier", "LGBMRegressor"):
+        raise Opaque(f"a {type(model).__name__} is not LightGBM's classifier or regressor")
+    regresses = getattr(model, "classes_", None) is None
     _require_stock(model)
-    header, *trees = _sections(model.booster_.model_to_string())  # up to the best iteration, as in predict
+    text = model.booster_.model_to_string()  # up to the best iteration, as in predict
+    header, *trees = _sections(text)
     objective, *options = header.get("objective", "custom").split()
-    if objective not in ("binary", "cross_entropy", "multiclass"):
+    if (
+        objective not in (_REGRESSIONS if regresses else ("binary", "cross_entropy", "multiclass"))
+        or "sqrt" in options
+    ):
         raise Opaque(f"LightGBM's objective {objective} cannot be imported")
     if model.booster_.pandas_categorical or any(tree["num_cat"] != "0" for tree in trees):
         raise Opaque("it splits on categories natively")
@@ -105,16 +123,20 @@ def describe(model: Any) -> Geometry:
     if _ZERO_MISSING in missing and len(missing) > 1:
         raise Opaque("only some of its splits treat zero as missing")
 
-    classes = len(model.classes_)
+    classes = 2 if regresses else len(model.classes_)
     first_class = 1 if objective != "multiclass" else np.arange(len(trees)) % classes
     steepness = float(dict(option.split(":") for option in options).get("sigmoid", 1))
     core = Ensemble(join_trees([_nodes(tree) for tree in trees], first_class), np.zeros(classes))
     core.epsilon /= min(steepness, 1)
+    # A random forest takes the mean of its rounds.
+    rounds = len(trees) // model.booster_.num_model_per_iteration() if "\naverage_output\n" in text else 1
     return Geometry(
         core,
         lambda X: (model.booster_ if native else model).predict(X, raw_score=True),
         blank=(-_ZERO, _ZERO) if _ZERO_MISSING in missing else None,
         integers_in_single=True,
+        link=Link(_REGRESSIONS.get(objective, "logistic"), rounds / steepness) if classes == 2 else None,
+        is_regression=regresses,
     )
 
 

@@ -1,4 +1,4 @@
-"""scikit-learn's classifiers: what each takes, and the geometry of its trees and linear models."""
+"""scikit-learn's models: what each takes, and the geometry of its trees and linear models."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,13 +6,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn import linear_model
+from sklearn.base import is_regressor
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.dummy import DummyClassifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import (
     ExtraTreesClassifier,
+    ExtraTreesRegressor,
     GradientBoostingClassifier,
+    GradientBoostingRegressor,
     HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
     RandomForestClassifier,
+    RandomForestRegressor,
 )
 from sklearn.linear_model import (
     LogisticRegression,
@@ -23,15 +29,21 @@ from sklearn.linear_model import (
     SGDClassifier,
 )
 from sklearn.naive_bayes import CategoricalNB
-from sklearn.svm import SVC, LinearSVC, NuSVC
-from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
+from sklearn.svm import SVC, LinearSVC, LinearSVR, NuSVC
+from sklearn.tree import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
+)
 
 from withstand.arrays import Floats
 from withstand.data.inputs import NUMBER, Input, Kind, Signature, merged
 from withstand.models.black_box import as_class_scores
-from withstand.models.geometry import Ensemble, Geometry, Linear, Opaque, at_most_in_single, join_trees
+from withstand.models.geometry import Ensemble, Geometry, Linear, Link, Opaque, at_most_in_single, join_trees
 from withstand.models.importers.registry import Importer, plain_signature, signature_of
 from withstand.models.stock import library_of, require_stock
+from withstand.rounding import EXACT_TOTAL, GRID, SINGLE_EPSILON, on_grid
 
 
 def describe(model: Any) -> Geometry:
@@ -42,7 +54,10 @@ def describe(model: Any) -> Geometry:
         )
     require_stock([model], "sklearn")
     require_stock(_members(model), "sklearn")
-    return _GEOMETRIES[type(model)](model)
+    geometry = _GEOMETRIES[type(model)](model)
+    if is_regressor(model):
+        return replace(geometry, is_regression=True)
+    return geometry if len(model.classes_) == 2 else replace(geometry, link=None)
 
 
 def inputs(model: Any) -> Signature:
@@ -50,10 +65,13 @@ def inputs(model: Any) -> Signature:
     require_stock([model], "sklearn")
     if isinstance(model, CategoricalNB):
         return plain_signature(model, Input(Kind.CATEGORY))
-    if isinstance(model, DummyClassifier):
+    if isinstance(model, DummyClassifier | DummyRegressor):
         return plain_signature(model)
     signature = plain_signature(model, NUMBER)
-    if isinstance(model, HistGradientBoostingClassifier) and model.is_categorical_ is not None:
+    if (
+        isinstance(model, HistGradientBoostingClassifier | HistGradientBoostingRegressor)
+        and model.is_categorical_ is not None
+    ):
         known = iter(model._preprocessor.named_transformers_["encoder"].categories_)
         kinds = (
             Input(Kind.CATEGORY, _present(next(known))) if flag else NUMBER for flag in model.is_categorical_
@@ -102,23 +120,32 @@ def _nodes(tree: Any, value: Floats) -> dict[str, Any]:
 
 def _voting(model: Any) -> Geometry:
     members = [member.tree_ for member in getattr(model, "estimators_", [model])]
-    trees = join_trees([_nodes(tree, tree.value[:, 0]) for tree in members], 0)
+    if model.n_outputs_ != 1:
+        raise Opaque("it has several targets")
+    count, regresses = len(members), is_regressor(model)
+    trees = join_trees([_nodes(tree, tree.value[:, 0]) for tree in members], int(regresses))
+    is_exact = on_grid(trees.value, EXACT_TOTAL).all()
+    # Two classes' votes add up to the number of trees, so the second's are (gap + count)/2.
+    link = Link("identity", count, 0) if regresses else Link("identity", 2 * count, count)
     return Geometry(
-        Ensemble(trees, np.zeros(model.n_classes_)), lambda X: model.predict_proba(X) * len(members)
+        Ensemble(trees, np.zeros(2 if regresses else model.n_classes_)),
+        lambda X: model.predict_proba(X) * count,
+        link=link._replace(spacing=is_exact * (1 if regresses else 2) / GRID),
     )
 
 
 def _gradient_boosting(model: Any) -> Geometry:
-    if not (
-        model.init_ == "zero" or (type(model.init_) is DummyClassifier and model.init_.strategy == "prior")
-    ):
+    is_constant = type(model.init_) is DummyRegressor or (
+        type(model.init_) is DummyClassifier and model.init_.strategy == "prior"
+    )
+    if not (model.init_ == "zero" or is_constant):
         raise Opaque("its boosting starts from another model's predictions")
     require_stock([] if model.init_ == "zero" else [model.init_], "sklearn")
     members = [member.tree_ for member in model.estimators_.ravel()]
     nodes = [_nodes(tree, model.learning_rate * tree.value[:, 0]) for tree in members]
     base = as_class_scores(model._raw_predict_init(np.zeros((1, model.n_features_in_), dtype=np.float32)))[0]
     trees = join_trees(nodes, _classes_in_turn(len(members), len(base)))
-    return Geometry(Ensemble(trees, base, ties_to_last=len(base) == 2), model.decision_function)
+    return Geometry(Ensemble(trees, base, ties_to_last=len(base) == 2), _scores_of(model), link=_link(model))
 
 
 def _histogram_boosting(model: Any) -> Geometry:
@@ -137,7 +164,7 @@ def _histogram_boosting(model: Any) -> Geometry:
     ]
     base = as_class_scores(model._baseline_prediction)[0]
     trees = join_trees(nodes, _classes_in_turn(len(nodes), len(base)))
-    return Geometry(Ensemble(trees, base), model.decision_function)
+    return Geometry(Ensemble(trees, base), _scores_of(model), link=_link(model))
 
 
 def _classes_in_turn(trees: int, classes: int) -> Any:
@@ -152,7 +179,26 @@ def _linear(model: Any) -> Geometry:
     weights = np.atleast_2d(_dense(model.coef_))
     bias = np.broadcast_to(model.intercept_, len(weights))
     core = Linear(as_class_scores(weights.T).T.copy(), as_class_scores(bias[None])[0])
-    return Geometry(core, model.decision_function)
+    if is_regressor(model) and len(weights) > 1:
+        raise Opaque("it has several targets")
+    return Geometry(core, _scores_of(model), link=_link(model))
+
+
+def _scores_of(model: Any) -> Any:
+    return model.predict if is_regressor(model) else model.decision_function
+
+
+def _link(model: Any) -> Link | None:
+    """Boosters and generalised linear models keep theirs with their loss. A model of float32 may work in that."""
+    loss, link = getattr(model, "_loss", None) or getattr(model, "_base_loss", None), None
+    if loss is not None:
+        link = _LINKS.get(type(loss.link).__name__)
+    elif is_regressor(model):
+        link = Link()
+    elif hasattr(model, "predict_proba") and getattr(model, "loss", "log_loss") == "log_loss":
+        link = None if isinstance(model, SVC | NuSVC) else Link("logistic")
+    in_single = hasattr(model, "coef_") and model.coef_.dtype == np.float32
+    return link._replace(epsilon=SINGLE_EPSILON) if link and in_single else link
 
 
 def _support_vectors(model: Any) -> Geometry:
@@ -186,7 +232,24 @@ def _constant(model: Any) -> Geometry:
     return Geometry(Ensemble(join_trees([leaf], 0), np.zeros(len(bias))), scores, features=[])
 
 
+_LINKS = {
+    "IdentityLink": Link(),
+    "LogLink": Link("exp"),
+    "LogitLink": Link("logistic"),
+    "HalfLogitLink": Link("logistic", 0.5),
+}
+_LINEAR_REGRESSORS = (
+    "ARDRegression BayesianRidge ElasticNet ElasticNetCV GammaRegressor HuberRegressor Lasso LassoCV LinearRegression "
+    "PoissonRegressor QuantileRegressor Ridge RidgeCV SGDRegressor TheilSenRegressor TweedieRegressor"
+)
 _GEOMETRIES = {
+    **dict.fromkeys(
+        (DecisionTreeRegressor, ExtraTreeRegressor, RandomForestRegressor, ExtraTreesRegressor), _voting
+    ),
+    GradientBoostingRegressor: _gradient_boosting,
+    HistGradientBoostingRegressor: _histogram_boosting,
+    LinearSVR: _linear,
+    **{getattr(linear_model, name): _linear for name in _LINEAR_REGRESSORS.split()},
     **dict.fromkeys(
         (DecisionTreeClassifier, ExtraTreeClassifier, RandomForestClassifier, ExtraTreesClassifier), _voting
     ),

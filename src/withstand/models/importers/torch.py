@@ -11,7 +11,9 @@ from withstand.models.importers.registry import Importer
 
 def describe(module: Any) -> View:
     network = import_module("withstand.models.network")
-    return lambda measure, rows: network.import_network(module, measure.schema)
+    return lambda measure, rows, asked: network.import_network(
+        module, measure.schema, in_logits=asked.number
+    ).asking(asked)
 
 
 def _is_module(model: Any) -> bool:

@@ -1,15 +1,16 @@
-"""scikit-learn's wrappers around a model of any library: Pipelines, fitted searches and `FrozenEstimator`."""
+"""scikit-learn's wrappers around a model of any library: Pipelines, searches, thresholds and `FrozenEstimator`."""
 
 from dataclasses import replace
 from typing import Any
 
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 
 from withstand.data.inputs import Signature
 from withstand.models.black_box import View
-from withstand.models.geometry import Feature, Geometry
+from withstand.models.geometry import Cut, Feature, Geometry
 from withstand.models.importers import registry
 from withstand.models.importers.registry import Importer, plain_signature, signature_of
 from withstand.models.steps.features import compose, follow, is_skipped
@@ -67,3 +68,34 @@ def _inner(model: Any) -> Any:
 
 
 IMPORTER = Importer(lambda model: isinstance(model, Pipeline) or _inner(model) is not None, describe, inputs)
+
+
+def _at_threshold(model: Any) -> Geometry:
+    require_stock([model], "sklearn")
+    inner, methods = _thresholded(model), model._get_response_method()
+    of_probability = "predict_proba" in methods and hasattr(inner, "predict_proba")
+    if isinstance(model, TunedThresholdClassifierCV):
+        threshold, label = model.best_threshold_, model._curve_scorer._get_pos_label()
+    else:
+        threshold, label = (
+            0.5 * of_probability if model.threshold == "auto" else model.threshold,
+            model.pos_label,
+        )
+    positive = 1 if label is None else model.classes_.tolist().index(label)
+    return replace(registry.geometry_of(inner), cut=Cut(float(threshold), positive, of_probability))
+
+
+def _thresholded(model: Any) -> Any:
+    return model.estimator_ if hasattr(model, "estimator_") else model.estimator
+
+
+def _inputs_at_threshold(model: Any) -> Signature:
+    require_stock([model], "sklearn")
+    return signature_of(_thresholded(model))
+
+
+THRESHOLDS = Importer(
+    lambda model: isinstance(model, FixedThresholdClassifier | TunedThresholdClassifierCV),
+    _at_threshold,
+    _inputs_at_threshold,
+)

@@ -6,43 +6,60 @@ import sys
 from dataclasses import replace
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from sklearn.utils.metaestimators import available_if
 
 from withstand.arrays import Floats, Labels
 from withstand.data.inputs import Input, Kind, Signature
 from withstand.errors import InputError, failure_named
 from withstand.extras import optional
 from withstand.models.black_box import as_class_scores
-from withstand.models.geometry import Ensemble, Geometry, Opaque, as_trees, below_in_single, rounding_to
+from withstand.models.geometry import Ensemble, Geometry, Link, Opaque, as_trees, below_in_single, rounding_to
 from withstand.models.importers.registry import Importer, plain_signature
 from withstand.models.stock import library_of, require_stock
 
 _SINGLE = 2.0**-23
 _OBJECTIVES = ("binary:logistic", "reg:logistic", "multi:softprob", "multi:softmax")
+_REGRESSIONS: dict[str, Literal["identity", "logistic", "exp"]] = {
+    **dict.fromkeys(
+        ("reg:squarederror", "reg:absoluteerror", "reg:pseudohubererror", "reg:quantileerror"), "identity"
+    ),
+    **dict.fromkeys(("count:poisson", "reg:gamma", "reg:tweedie"), "exp"),
+    "reg:squaredlogerror": "identity",
+    "reg:logistic": "logistic",
+}
 
 
 class BoosterClassifier:
-    """A native booster as a classifier with labels 0, 1, and so on. As in `Booster.predict`, all trees count."""
+    """A native booster with labels 0, 1, and so on, unless it is a regressor. As in `Booster.predict`, all trees count."""
 
     missing = np.nan
 
     def __init__(self, booster: Any) -> None:
         settings = json.loads(booster.save_config())["learner"]
         self.objective = settings["objective"]["name"]
-        if self.objective not in (*_OBJECTIVES, "binary:logitraw", "binary:hinge"):
-            raise InputError(f"the booster's objective is {self.objective}, so it is not a classifier")
         self.booster = booster
-        self.classes_ = np.arange(max(2, int(settings["learner_model_param"]["num_class"])))
+        self.classes_: Labels | None = np.arange(max(2, int(settings["learner_model_param"]["num_class"])))
+        if self.objective not in (*_OBJECTIVES, "binary:logitraw", "binary:hinge"):
+            self.classes_ = None
+            self.refusal_of_labels = f"the booster is not a classifier but has {self.objective}: give within="
         self.n_features_in_ = booster.num_features()
         self.feature_names_in_ = booster.feature_names
 
     def decision_function(self, X: Any) -> Floats:
         return np.asarray(self.booster.predict(_matrix(X), output_margin=True))
 
+    @available_if(lambda self: self.objective in ("binary:logistic", "reg:logistic", "multi:softprob"))
+    def predict_proba(self, X: Any) -> Floats:
+        """With one output, that is the second class's."""
+        return np.asarray(self.booster.predict(_matrix(X)))
+
     def predict(self, X: Any) -> Labels:
         output = self.booster.predict(_matrix(X))
+        if self.classes_ is None:
+            return np.asarray(output)
         if output.ndim == 2:
             return np.asarray(output.argmax(axis=1))
         if self.objective != "multi:softmax":
@@ -98,12 +115,18 @@ def _categories(stored: dict[str, Any]) -> tuple[Any, ...]:
 def describe(model: Any) -> Geometry:
     """The geometry of an `XGBClassifier` or a `BoosterClassifier`, or `Opaque`."""
     native = isinstance(model, BoosterClassifier)
-    if not native and type(model).__name__ not in ("XGBClassifier", "XGBRFClassifier"):
-        raise Opaque(f"a {type(model).__name__} is not one of XGBoost's classifiers")
+    if not native and type(model).__name__ not in (
+        "XGBClassifier",
+        "XGBRFClassifier",
+        "XGBRegressor",
+        "XGBRFRegressor",
+    ):
+        raise Opaque(f"a {type(model).__name__} is not one of XGBoost's classifiers or regressors")
+    regresses = getattr(model, "classes_", None) is None
     booster = _stock_booster(model)
     learner = json.loads(booster.save_raw("json"))["learner"]
     objective, kind = learner["objective"]["name"], learner["gradient_booster"]["name"]
-    if kind != "gbtree" or objective not in _OBJECTIVES:
+    if kind != "gbtree" or objective not in (_REGRESSIONS if regresses else _OBJECTIVES):
         raise Opaque(f"XGBoost's {kind} booster with objective {objective} cannot be imported")
     stored = learner["gradient_booster"]["model"]
     trees = stored["trees"]
@@ -116,7 +139,13 @@ def describe(model: Any) -> Geometry:
 
     intercept = np.atleast_1d(np.array(json.loads(learner["learner_model_param"]["base_score"]), np.float32))
     first_class = np.array(stored["tree_info"][: len(trees)])
-    if objective.startswith("multi"):
+    function = _REGRESSIONS[objective] if regresses else "logistic"
+    if not objective.startswith("multi") and (first_class.any() or len(intercept) > 1):
+        raise Opaque("it has several targets")
+    if function != "logistic":
+        base = as_class_scores(Link(function).gap(intercept.astype(np.float64))[None])[0]
+        first_class += 1
+    elif objective.startswith("multi"):
         base = np.broadcast_to(intercept, len(model.classes_)).astype(np.float64)
     else:  # a probability, whose logit XGBoost takes in single precision
         base = as_class_scores(-np.log((1 / intercept - 1).astype(np.float64))[None])[0]
@@ -127,6 +156,8 @@ def describe(model: Any) -> Geometry:
         model.decision_function if native else lambda X: model.predict(X, output_margin=True),
         blank=None if marker is None else rounding_to(marker, in_single=True),
         sparse_zeros_missing=True,
+        link=Link(function, epsilon=_SINGLE) if len(base) == 2 else None,
+        is_regression=regresses,
     )
 
 

@@ -9,7 +9,7 @@ from withstand.engine.methods import Case, Claims, Estimator, Goal, Masses, Prov
 from withstand.engine.provers.forest.branching import SAFE, SAFE_IF_RIGHT
 from withstand.engine.provers.forest.rows import Job, Results, new_workspace, run_job
 from withstand.engine.scales import largest_scales, scale_limit
-from withstand.events import WRONG_LABEL
+from withstand.events import WrongLabel
 from withstand.models.cores.trees import Forest
 from withstand.perturbations.independent import Independent
 from withstand.statistics.sequential import Schedule, fixed_schedule
@@ -94,7 +94,7 @@ def _run(
 ) -> Results:
     count, rows = len(batch.rows), np.ascontiguousarray(batch.rows)
     scales = np.ones(count) if scales is None else scales
-    trees, layout = forest.voting_arrays if case.event == WRONG_LABEL else forest.arrays
+    trees, layout = forest.voting_arrays if isinstance(case.event, WrongLabel) else forest.arrays
     enclosure = case.measure.enclosure(rows, scales)
     assert enclosure is not None
     job = Job(
