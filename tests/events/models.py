@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 import withstand as ws
 
 _generator = np.random.default_rng(0)
-_rows = _generator.integers(-8, 9, (360, 3)).astype(float)
+_rows = np.column_stack(np.unravel_index(_generator.choice(17**3, 360, replace=False), (17,) * 3)) - 8.0
 _signal = _rows @ [1.0, -0.6, 0.3] + _generator.normal(0, 2.5, 360)
 TRAIN, X = _rows[:300], _rows[300:]
 LABELS, Y = np.split((_signal > 1) * 1, [300])

@@ -85,10 +85,11 @@ def _extreme(batch: Batch, driver: Driver, side: int, budget: float) -> Floats:
         if not len(active):
             break
         closer = (floor + bound) / 2 if number % 2 else floor + precision / 2
-        trials = np.where(np.isinf(bound), floor + unit * 4.0**number, closer)[active]
+        trials = np.where(np.isinf(bound), floor + unit * 0.3 * 4.0**number, closer)[active]
         safe, values = _try(batch.take(active)._replace(labels=side * trials), driver, budget)
         best[active] = np.fmax(best[active], side * values)
-        bound[active[safe]], floor[active[~safe]] = trials[safe], trials[~safe]
+        too_low = ~safe & np.isfinite(bound[active])
+        bound[active[safe]], floor[active[too_low]] = trials[safe], trials[too_low]
         floor = np.maximum(floor, best)
     return side * np.stack([bound, best])
 

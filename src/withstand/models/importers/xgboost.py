@@ -33,7 +33,7 @@ _REGRESSIONS: dict[str, Literal["identity", "logistic", "exp"]] = {
 
 
 class BoosterClassifier:
-    """A native booster with labels 0, 1, and so on, unless it is a regressor. As in `Booster.predict`, all trees count."""
+    """A native booster with labels 0, 1, and so on, or a regressor. As in `Booster.predict`, all trees count."""
 
     missing = np.nan
 
@@ -195,8 +195,9 @@ def load(path: Path, start: bytes) -> Any:
     xgboost = optional("xgboost", "an XGBoost model", "xgboost")
     with failure_named(path, "an XGBoost model"):
         model = xgboost.Booster(model_file=bytearray(path.read_bytes()))
-        if "classifier" in (model.attr("scikit_learn") or ""):  # which, unlike a Booster, stops early
-            model = xgboost.XGBClassifier()
+        saved_by = model.attr("scikit_learn") or ""  # a wrapper, unlike a Booster, stops early
+        if "classifier" in saved_by or "regressor" in saved_by:
+            model = xgboost.XGBClassifier() if "classifier" in saved_by else xgboost.XGBRegressor()
             model.load_model(bytearray(path.read_bytes()))
     return model
 
