@@ -1,7 +1,8 @@
 """What a threshold, a tolerance or a score range costs beside a plain audit, and how many rows stay unknown.
 
 Models have their libraries' defaults, and every number may be off by 2%. The plain audit of a regressor is that of
-the same kind of classifier, for whether the target is above its median.
+the same kind of classifier, for whether the target is above its median. The held-out rows are repeated, so that
+the rows and not the import make up most of the time.
 """
 
 import numpy as np
@@ -18,6 +19,7 @@ from xgboost import XGBClassifier, XGBRegressor
 
 import withstand as ws
 
+REPEATS = 10
 BOX = ws.Box(relative=0.02)
 MODELS = {
     "XGBoost": (XGBClassifier(n_jobs=1), XGBRegressor(n_jobs=1)),
@@ -27,9 +29,13 @@ MODELS = {
 }
 
 
+def split(X, y):
+    train, test, y_train, y_test = train_test_split(X, y, test_size=0.3, random_state=0)
+    return train, pd.concat([test] * REPEATS), y_train, pd.concat([y_test] * REPEATS)
+
+
 def compare(title, plain, asked, X, model):
-    plain()
-    base, (seconds, audit) = timed(plain, 3)[0], timed(asked, 3)
+    base, (seconds, audit) = timed(plain, 2)[0], timed(asked, 2)
     ranged, found = timed(lambda: ws.score_range(model, X, BOX))
     slack = (found.upper - found.highest + found.lowest - found.lower) / np.ptp([found.lowest, found.highest])
     print(
@@ -41,7 +47,7 @@ def compare(title, plain, asked, X, model):
 def credit(folder):
     X = pd.read_csv(folder / "mixed/german-credit.csv")
     y = (X.pop("label") == "bad") * 1
-    train, test, y_train, y_test = train_test_split(X, y, test_size=0.3, random_state=0)
+    train, test, y_train, y_test = split(X, y)
     texts = list(X.select_dtypes(exclude="number"))
     for name, (classifier, _) in MODELS.items():
         encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
@@ -61,7 +67,7 @@ def credit(folder):
 def concrete(folder):
     X = pd.read_csv(folder / "mixed/concrete.csv")
     y = X.pop("strength")
-    train, test, y_train, y_test = train_test_split(X, y, test_size=0.3, random_state=0)
+    train, test, y_train, y_test = split(X, y)
     for name, (classifier, regressor) in MODELS.items():
         plain = classifier.fit(train, y_train > y.median())
         model = regressor.fit(train, y_train)
