@@ -39,6 +39,7 @@ class Schema:
     taken: list[int] | None = None  # the positions of the model's inputs, unless it takes all as they stand
     gaps: tuple[int, ...] = ()  # the columns that a swap can make missing
     native: Any = None  # the class of a sparse matrix, or the types of a polars frame
+    kept: Bools | None = None  # which of the user's columns these are, if the ignored ones were left out
 
     @classmethod
     def of(

@@ -28,11 +28,10 @@ from withstand.models.importing import as_model
 from withstand.perturbations.base import Perturbation
 from withstand.randomness import Stream, row_keys, seed_from, subkeys
 from withstand.smoothing.certifier import Certifier, certifier_for
-from withstand.smoothing.evidence import Effort
+from withstand.smoothing.evidence import DRAWS, Effort
 from withstand.smoothing.majority import Majority
 from withstand.smoothing.nesting import NotNested, within_bounds
 from withstand.smoothing.pairing import nesting_of
-from withstand.smoothing.view import DRAWS
 
 Block = tuple[Any, Labels]
 

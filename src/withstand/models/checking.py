@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
@@ -25,6 +26,7 @@ def check_import(model: Forest | Halfspaces, geometry: Geometry, mapping: Featur
     probes = rows[_typical(rows, mapping.with_missing)]
     moved = _moved(probes, mapping)
     _check_features(mapping, moved)
+    _check_missing_categories(mapping)
     if isinstance(model, Forest):
         probes = np.concatenate([probes, _threshold_probes(model.ensemble.trees, probes, mapping)])
         ours, ties_to_last = model.ensemble.scores(probes), model.ensemble.ties_to_last
@@ -35,6 +37,8 @@ def check_import(model: Forest | Halfspaces, geometry: Geometry, mapping: Featur
         tolerance = model.rounding_bound(np.abs(probes))
 
     theirs = as_class_scores(geometry.scores(mapping.model.present(probes.copy())))
+    if not np.isfinite(theirs).all():
+        raise Opaque("its scores overflow")
     if ours.shape[1] > 1 and not np.all(np.ptp(ours - theirs, axis=1) <= 2 * tolerance):
         raise Opaque("the imported model's scores differ from the source's")
     assert model.classes is not None
@@ -73,6 +77,26 @@ def _check_features(mapping: FeatureMap, rows: Floats) -> None:
     terms = rows[:, mapping.columns] * slopes
     if np.any(scaled & (np.abs(mapping.evaluate(rows) - terms - offsets) > 1e-5 * (np.abs(terms) + sizes))):
         raise Opaque("its transformers do not act on the columns that they seem to")
+
+
+def _check_missing_categories(mapping: FeatureMap) -> None:
+    """Where pandas makes one array of integers and integer categories, it casts a missing one to the least integer."""
+    model, schema = mapping.own_model, mapping.own_model.schema
+    for column in np.intersect1d(mapping.with_missing, mapping.columns).tolist():
+        dtype = schema.type(column).dtype
+        if not (isinstance(dtype, pd.CategoricalDtype) and dtype.categories.dtype.kind in "iu"):
+            continue
+        row = mapping.template[None].copy()
+        row[0, column] = np.nan
+        with np.errstate(invalid="ignore"):
+            if mapping.transform is None:
+                is_lost = schema.numeric[column] and np.asarray(model.present(row)).dtype.kind in "iu"
+            else:
+                is_lost = not np.allclose(mapping.evaluate(row, True), mapping.evaluate(row), equal_nan=True)
+        if is_lost:
+            raise Opaque(
+                f"pandas turns a missing value in column {schema.columns[column]!r} into an integer, so give it floats"
+            )
 
 
 def _spread(total: int, most: int) -> Ints:

@@ -218,6 +218,8 @@ def per_column(name: str, size: PerColumn, schema: Schema, default: float = 0.0)
         vector[schema.numeric] = size
     elif np.shape(size) == (schema.width,):
         vector[:] = size
+    elif schema.kept is not None and np.shape(size) == schema.kept.shape:
+        vector[:] = np.asarray(size)[schema.kept]
     elif len(schema.shape) > 1 and _broadcasts(np.shape(size), schema.shape):
         vector[:] = np.broadcast_to(size, schema.shape).ravel()
     else:

@@ -6,20 +6,25 @@ import numpy as np
 from scipy.special import ndtri
 
 from withstand.arrays import Floats
+from withstand.limits import MAX_DRAWS
 from withstand.perturbations.base import Measure
+from withstand.rounding import ALLOWANCE
+from withstand.smoothing.evidence import DRAWS, Effort
 from withstand.smoothing.nesting import Nesting, ShiftNesting, within_bounds
 from withstand.smoothing.pairing import nesting_of, sigmas
+from withstand.smoothing.testing import draws_needed
 
 _LARGEST_FACTOR = 2.0**20
 
 
 def out_of_reach(
-    nesting: Nesting, attack: Measure, rows: Floats, least: float, draws: int, gamma: float | None
+    nesting: Nesting, attack: Measure, rows: Floats, least: float, effort: Effort, gamma: float | None
 ) -> str:
     """Why the tests cannot succeed and what would let them, or "" if they can.
 
     `least` is the lowest error mass that the draws can show. The figures are for a row of the data's largest
-    values, on which the base model is never wrong.
+    values, on which the base model is never wrong. More noise costs accuracy and more draws only time, so draws
+    come first, and stand alone if the usual number would do.
     """
     present = np.nan_to_num(rows)
     row = within_bounds(
@@ -28,11 +33,15 @@ def out_of_reach(
     limit = best_limits(nesting, row)[0]
     if limit > least:
         return ""
-    cause = "no test covers a set this large beside the noise"
+    cause, needed = "no test covers a set this large beside the noise", math.inf
     if limit > 0:
-        cause = f"it takes an error mass below {limit:.2g}, and {draws:,} draws can show {least:.2g} at best"
-    remedies = [*_more_noise(nesting.noise, attack, row, least, gamma), *_gaussian_noise(nesting, row, least)]
-    return f"out of reach: {cause}; try {', or '.join(remedies or ['more draws'])}"
+        cause = f"it takes an error mass below {limit:.2g}, and {effort.draws:,} draws can show {least:.2g} at best"
+        needed = draws_needed(limit * (1 - ALLOWANCE), effort.alpha)
+    remedies = [f"{needed:,} draws"] if effort.draws < needed <= MAX_DRAWS else []
+    if not remedies or needed > DRAWS:
+        remedies += _more_noise(nesting.noise, attack, row, least, gamma)
+        remedies += _gaussian_noise(nesting, row, least)
+    return f"out of reach: {cause}; try {', or '.join(remedies or ['a smaller set'])}"
 
 
 def best_limits(nesting: Nesting, rows: Floats) -> Floats:

@@ -35,10 +35,10 @@ from withstand.perturbations.metric import check_radius
 from withstand.randomness import Stream
 from withstand.smoothing.certificate import Certificate
 from withstand.smoothing.certifier import Certifier, certifier_for
-from withstand.smoothing.evidence import Effort, Examined
+from withstand.smoothing.evidence import DRAWS, Effort, Examined
 from withstand.smoothing.importing import Importer
 from withstand.smoothing.pairing import round_ball, sigmas
-from withstand.smoothing.view import DRAWS, Smoothed
+from withstand.smoothing.view import Smoothed
 from withstand.smoothing.vote import has_exact_masses, is_its_own_smoothing, value_keys, vote
 
 
@@ -195,11 +195,9 @@ class Smoothing(ClassifierMixin, BaseEstimator):
         """The base model under the noise, whose labels are not known yet, and the schema of the user's own types."""
         X, signature = self._table(X), self._signature()
         schema = Schema.of(X, signature)
-        if (
-            schema.taken is not None and len(schema.taken) < schema.width
-        ):  # the others must not change a row's draws
-            X = X[[schema.columns[position] for position in sorted(schema.taken)]]
-            schema = Schema.of(X, signature)
+        if schema.ignored.any():  # those columns must not change a row's draws
+            X = X[[schema.columns[position] for position in np.flatnonzero(~schema.ignored)]]
+            schema = replace(Schema.of(X, signature), kept=~schema.ignored)
         noise, rows = self._noise_on(schema.in_doubles()), schema.encode(X)
         driver = Driver.of(self._base_view(schema, noise, rows), noise)
         positions = np.arange(len(rows))

@@ -104,7 +104,9 @@ class _NestedCertifier(Certifier):
         grown = self.nesting.grown
         if grown is not None and grown.bounded and Driver.of(self.model, grown).proves:
             return ""
-        if self.effort.largest or not self.advice:
+        if self.effort.largest:  # a small enough set is within reach of any mass below a half
+            return self.advice if self._least >= 0.5 else ""
+        if not self.advice:
             return ""
         rows = within_bounds(self.nesting.noise, self.rows)
         return "" if best_limits(self.nesting, rows).max() > self._least else self.advice
@@ -112,7 +114,7 @@ class _NestedCertifier(Certifier):
     @cached_property
     def advice(self) -> str:
         """What would bring the tests within reach, or "" if they are."""
-        return out_of_reach(self.nesting, self.attack, self.rows, self._least, self.effort.draws, self.gamma)
+        return out_of_reach(self.nesting, self.attack, self.rows, self._least, self.effort, self.gamma)
 
     @cached_property
     def _least(self) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints, Labels
 
+DRAWS = 100_000  # for one test of one row, by default
 GEOMETRY, V_BALL = "geometry", "V-ball"
 
 

@@ -1,5 +1,6 @@
 """The test of whether each row's error mass is below a limit of its own."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from withstand.statistics import binomial
 from withstand.statistics.sequential import fixed_schedule
 
 _FIRST_LOOK = 64
+_LAST_SHARE = 0.5  # of α
 _GIVE_UP = 1e-3  # the level at which a mass counts as above its limit. A mistake costs a certificate, no more
 
 
@@ -30,6 +32,15 @@ def least_mass(driver: Driver, alpha: float, draws: int, early: bool) -> float:
     if not driver.samples:
         return EXACT_MASS_ERROR
     return float(binomial.upper_limit(0, draws, alpha * _shares(_looks(draws, early))[-1]))
+
+
+def draws_needed(limit: float, alpha: float) -> float:
+    """The fewest draws that put a mass below `limit` if none is an error: the least n with (1 − limit)ⁿ < α."""
+    for level in (alpha, alpha * _LAST_SHARE):
+        count = math.log(level) / math.log1p(-limit)
+        if count < _FIRST_LOOK:  # a single look has the whole of α
+            break
+    return math.floor(count) + 1 if math.isfinite(count) else math.inf
 
 
 def bound_masses(
@@ -70,4 +81,4 @@ def _looks(draws: int, early: bool) -> list[int]:
 
 def _shares(looks: list[int]) -> list[float]:
     earlier = len(looks) - 1
-    return [0.5 / earlier] * earlier + [0.5] if earlier else [1.0]
+    return [(1 - _LAST_SHARE) / earlier] * earlier + [_LAST_SHARE] if earlier else [1.0]

@@ -16,10 +16,8 @@ from withstand.perturbations.base import Measure
 from withstand.perturbations.finite import Family
 from withstand.randomness import Stream, subkeys
 from withstand.smoothing.certifier import Certifier
-from withstand.smoothing.evidence import Effort
+from withstand.smoothing.evidence import DRAWS, Effort
 from withstand.statistics.sequential import Schedule
-
-DRAWS = 100_000  # for one test of one row, by default
 
 
 @dataclass(eq=False, kw_only=True)

@@ -20,8 +20,8 @@ from withstand.models.network import read_loader
 from withstand.perturbations.ball import Ball
 from withstand.perturbations.box import Box
 from withstand.smoothing.base import Smoothing
+from withstand.smoothing.evidence import DRAWS
 from withstand.smoothing.pairing import sigmas
-from withstand.smoothing.view import DRAWS
 
 ABSTAIN = -1
 

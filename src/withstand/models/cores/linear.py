@@ -113,4 +113,5 @@ class Halfspaces(BlackBox):
         It holds for every input whose values are at most `magnitudes` in size.
         """
         size = np.nan_to_num(magnitudes) @ self.sizes + self.fixed_size
+        size = np.where(self.in_single & (size > np.finfo(np.float32).max), np.inf, size)  # it may overflow
         return linear_score_error(self.features, size, self.epsilon, self.in_single)

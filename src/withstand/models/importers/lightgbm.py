@@ -22,7 +22,7 @@ from withstand.models.stock import library_of, require_stock
 
 _ZERO = float(np.float32(1e-35))  # LightGBM reads any value of this size or less as zero
 _DEFAULT_LEFT = 2  # a bit of a split's decision type; the two above it say what is missing
-_NOTHING_MISSING, _ZERO_MISSING = 0, 1
+_NOTHING_MISSING, _ZERO_MISSING, _NAN_MISSING = 0, 1, 2
 
 
 class BoosterClassifier:
@@ -102,7 +102,7 @@ def describe(model: Any) -> Geometry:
     if not native and model.get_params().get("pred_early_stop"):
         raise Opaque("it stops summing its trees early")
     missing = {int(kind) >> 2 for tree in trees for kind in tree["decision_type"].split()}
-    if _ZERO_MISSING in missing and len(missing) > 1:
+    if {_ZERO_MISSING, _NAN_MISSING} <= missing:  # where nothing is missing, NaN goes the way of zero anyway
         raise Opaque("only some of its splits treat zero as missing")
 
     classes = len(model.classes_)

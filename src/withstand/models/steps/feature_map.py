@@ -105,11 +105,11 @@ class FeatureMap:
         return bool(sparse.issparse(self._output(self.model, self.template[None])))
 
     def may_give_integers(self) -> bool:
-        """Whether whole numbers in the user's own types can reach the core as anything but floats."""
+        """Whether whole numbers in the user's own types can reach the core as an array of integers."""
         if all(isinstance(each, Numbers) and each.is_float for each in self.own_model.schema.types):
             return False
         output = self._output(self.own_model, self.template[None])
-        return not hasattr(output, "columns") and output.dtype.kind != "f"
+        return not hasattr(output, "columns") and output.dtype.kind not in "fO"
 
     def evaluate(self, rows: Floats, own_types: bool = False) -> Floats:
         """The features of some rows."""
