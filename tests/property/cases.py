@@ -156,7 +156,8 @@ def _rows(generator, table, count, gaps, stride=1, between=0.0):
             finer = _grid(repr(float(column.levels[0])), column.unit / 10, 240)
             finer = generator.choice(finer[column.holds(finer)], count)
             values = np.where(generator.random(count) < between, finer, values)
-        for missing in [column.marker] * (not np.isnan(column.marker) and not column.coded) + [np.nan] * gaps:
+        markers = [column.marker] * (not np.isnan(column.marker) and not column.coded)
+        for missing in markers + [np.nan] * (gaps and not column.loses_missing):
             if column.holds(np.array([missing]))[0]:
                 values = np.where(generator.random(count) < 0.08, missing, values)
         cells.append(column.stored(values))

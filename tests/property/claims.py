@@ -15,7 +15,7 @@ from tests.property.sets import same
 ALPHA = 1e-12  # so that a sampled limit fails by chance in no soak
 DRAWS = 200
 LARGEST_SCALE = 4.0  # a larger safe scale is checked at this one
-_WITHDRAWN = re.compile("withdr[ae]w|proved set")
+_WITHDRAWN = re.compile("import had proved safe|different answers|answers vary")
 
 
 def require(holds, case, rows, claim, **shown):
@@ -77,10 +77,29 @@ def counterexamples_hold(case, broken, found):
     require(failed[rows], case, rows, "a counterexample does not fail", point=cells[rows])
 
 
-def is_imported(case, summary):
+def as_examined(case, summary):
+    """The model must be imported. If it rightly is not, the case no longer asks for its rows to be settled."""
     assert not _WITHDRAWN.search(summary.reason), f"an import was withdrawn: {summary.reason}"
-    if case.has_geometry:
-        assert summary.kind != "black box", f"not imported: {summary.reason}"
+    if case.has_geometry and summary.kind == "black box":
+        assert is_rightly_refused(case, summary.reason), f"not imported: {summary.reason}"
+        return replace(case, kind=replace(case.kind, geometric=False))
+    return case
+
+
+def is_rightly_refused(case, reason):
+    """Whether the source computes something other than its trees or weights say, in the way that `reason` names."""
+    columns, entry = (
+        [case.table.columns[at] for at in case.table.having("number", "category")],
+        case.fitted.entry,
+    )
+    if "its scores overflow" in reason:  # a weight and a value that are both near 1e30, in float32
+        return case.fitted.may_overflow
+    if "rounds an array of large integers" in reason:  # LightGBM does, whenever a step hands it one
+        large = any(abs(column.levels[0]) > 2**24 for column in columns)
+        return entry.name.startswith("lightgbm") and case.step.keeps_values and large
+    if "turns a missing value" in reason:  # as np.asarray does with a frame of these and other integers
+        return any(c.type.name == "pandas-category-integers" and repr(c.key) in reason for c in columns)
+    return False
 
 
 def rows_are_settled(case, verdicts):
@@ -91,8 +110,9 @@ def rows_are_settled(case, verdicts):
     cells = case.cells[rows]
     plain = case.set.contains(cells, cells) & happened(case, cells, rows) & happened(case, cells, rows, True)
     require(~plain, case, rows, "a row that fails as it is was left unknown")
-    # In a column whose grid is finer than its floats, a linear model's margins are all within rounding error.
-    blurred = case.fitted.entry.splits is None and any(column.is_blurred for column in case.table.columns)
+    # Where float32 is too coarse or too short for a column, a linear model's margins are all within rounding error.
+    coarse = case.table.has_narrow_types and any(column.is_blurred for column in case.table.columns)
+    blurred = case.fitted.entry.splits is None and (coarse or case.fitted.may_overflow)
     if case.kind.exhaustive or (case.has_geometry and not blurred):
         owners, _, failed = failures(case, rows)
         split = np.setdiff1d(owners[failed.any(axis=0)], owners[failed.all(axis=0)])
@@ -130,21 +150,21 @@ def check_verify(case):
         return check_error_mass(case)
     with no_withdrawal():
         result = ws.verify(*case.arguments, **case.event.keywords)
-        is_imported(case, result.model)
+        case = as_examined(case, result.model)
         return Counter(rows=len(case.y)) + verdicts_hold(case, result.verdict, result.counterexamples)
 
 
 def check_error_mass(case):
     with no_withdrawal():
         mass = ws.error_mass(*case.arguments, draws=DRAWS, alpha=ALPHA, **case.event.keywords)
-        is_imported(case, mass.model)
+        case = as_examined(case, mass.model)
         return Counter(rows=len(case.y)) + masses_hold(case, mass.lower, mass.upper, mass.exact)
 
 
 def check_audit(case):
     with no_withdrawal():
         audit = ws.audit(*case.arguments, rho=0.25, draws=DRAWS, alpha=ALPHA, **case.event.keywords)
-        is_imported(case, audit.model)
+        case = as_examined(case, audit.model)
         assert not _WITHDRAWN.search(" ".join(audit.warnings)), f"an import was withdrawn: {audit.warnings}"
         table, rows, own = audit.rows, np.arange(len(case.y)), case.fitted.predict(case.X)
         require(table.prediction.to_numpy() == own, case, rows, "a prediction is not the model's", own=own)

@@ -65,6 +65,10 @@ class Fitted:
             splits = sorted(
                 {(int(f), float(t)) for f, t in self.entry.splits(self._parts[1]) if np.isfinite(t)}
             )
+            if self._parts[0] is not None and not np.isnan(self.entry.marker):  # a scaler may lead to it
+                marker = np.float32(self.entry.marker)
+                beside = [marker, *np.nextafter(marker, np.float32([-np.inf, np.inf]))]
+                splits += [(f, float(t)) for f in sorted({f for f, _ in splits}) for t in beside]
             for doubles in readings if splits else []:
                 for position, cut in self._carried_back(splits, doubles):
                     found[position].append(cut)
@@ -123,6 +127,14 @@ class Fitted:
         gradients = np.zeros((scores.shape[1], len(self._origin)))
         gradients[:, numbers] = ((scores[1::2] - scores[::2]) / np.diff(spans)).T
         return np.array([first - second for first, second in itertools.permutations(gradients, 2)])
+
+    @property
+    def may_overflow(self):
+        """Whether a linear model's terms are beyond float32, in which it may compute."""
+        if self.entry.splits or not self.table.has_narrow_types:
+            return False
+        sizes = [np.abs(column.levels).max() for column in self.table.columns]
+        return not np.all(np.abs(self.slopes) @ sizes < 1e37)
 
 
 def _ranks(values):

@@ -36,8 +36,9 @@ class Countable:
         return [value for value, _ in self.atoms(column, x, cuts, scale)]
 
     def contains(self, column, x, value):
+        """A value that a swap has made missing may be written as the model's marker."""
         members = column.stored(np.array(self.members(column, x, None)))
-        return bool(np.isnan(members).any() if np.isnan(value) else value in members)
+        return bool(value in members or (column.is_missing(value) and np.isnan(members).any()))
 
 
 class Exact(Countable):
@@ -94,6 +95,14 @@ class Steps(Sized, Countable):
             masses = np.full(len(counts), 1 / len(counts))
         values = [column.stored(self.clip(column.stored(float(reading + k * step)))) for k in counts]
         return list(zip(values, masses, strict=True))
+
+    def contains(self, column, x, value):
+        """Where float32 stores a clip just outside of the bounds, the next float32 inside stands for it."""
+        for bound, inwards in ((self.min, np.inf), (self.max, -np.inf)):
+            stored = column.stored(bound)
+            if self.clip(stored) != stored and value == np.nextafter(np.float32(stored), np.float32(inwards)):
+                return super().contains(column, x, value) or super().contains(column, x, stored)
+        return super().contains(column, x, value)
 
 
 @dataclass

@@ -112,7 +112,8 @@ def _takes_missing(fitted, position):
         fitted.predict(fitted.table.build(row))
     except (ValueError, TypeError):
         return False
-    return fitted.table.columns[position].type.content != "flags"
+    column = fitted.table.columns[position]
+    return column.type.content != "flags" and not column.loses_missing
 
 
 def _swaps(choose, fitted, position):
@@ -134,6 +135,8 @@ def _rule(choose, column, kind):
             rule["relative"] = _relative(choose, column)
     if kind == "step":
         rule["step"] = size(["1", "1", "2", "0.5"])
+    if not column.has_exact_steps:
+        rule.pop("step", None)
     if not column.coded and choose([False, False, True]):
         low, high = _bounds(choose, column)
         rule |= choose([{"min": low}, {"max": high}, {"min": low, "max": high}])
@@ -169,6 +172,8 @@ def default_rule(choose, table, fitted):
     """A default reaches what the model reads as numbers, and with a step also categories that are held as numbers."""
     finest = min((table.columns[position] for position in table.having("number")), key=lambda c: c.unit)
     rule = {"radius": _size(choose, finest)} | choose([{}, {"step": float(finest.unit)}])
+    if finest.unit > 1e22 and not all(table.columns[p].has_exact_steps for p in table.having("number")):
+        rule.pop("step", None)
     # Whether a category dtype holds its integers "as numbers" is left open, so those are named.
     named = {c.key: "exact" for c in table.columns if c.role == "category" and c.type.family == "category"}
     laws = [
@@ -244,13 +249,13 @@ def metric_ball(choose, table, fitted):
 
 
 def _rotated(table, turns, cells):
-    """Each column moves on by some of its levels."""
+    """Each column moves on by some of its levels. A marker that is listed among them is a value like any other."""
     moved = cells.copy()
     for position, turn in turns.items():
         column, values = table.columns[position], cells[:, position]
         levels = column.stored(column.levels)
         targets = levels[(np.searchsorted(levels, values) + turn) % len(levels)]
-        moved[:, position] = np.where(column.is_missing(values), values, targets)
+        moved[:, position] = np.where(np.isnan(values), values, targets)
     return moved
 
 

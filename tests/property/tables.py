@@ -169,7 +169,18 @@ class Column:
 
     @property
     def is_blurred(self):
-        return self.role == "number" and len(np.unique(self.stored(self.levels))) < len(self.levels)
+        """Whether its grid is finer than float32."""
+        return self.role == "number" and len(np.unique(np.float32(self.levels))) < len(self.levels)
+
+    @property
+    def loses_missing(self):
+        """Beside other integers, pandas casts its NaN to one. A row's label then hangs on the other rows' types."""
+        return self.role == "number" and self.type.name == "pandas-category-integers"
+
+    @property
+    def has_exact_steps(self):
+        """Steps are exact for powers of ten up to 10²², and float32 is too coarse to show the error beyond."""
+        return self.unit < 1e22 or self.type.single
 
     def stored(self, values):
         """Doubles, rounded as the column rounds them."""
@@ -214,6 +225,12 @@ class Table:
     @property
     def container(self):
         return self.columns[0].type.container
+
+    @property
+    def has_narrow_types(self):
+        """Whether a model may compute in float32, as NumPy does with that and with small integers."""
+        taken = [column.type for column in self.columns if column.role != "ignored"]
+        return any(each.single or each.name.endswith(("int8", "int16")) for each in taken)
 
     def having(self, *roles):
         """The positions of the columns with one of these roles."""

@@ -62,8 +62,25 @@ def examine_chunks(
         outcomes.verdicts[outcomes.verdicts != Verdict.BROKEN] = Verdict.UNKNOWN
     if not streamed.driver.model.is_steady:
         outcomes.verdicts[:] = Verdict.UNKNOWN
+    if streamed.driver.model.caution:
+        _forget_masses(outcomes, collector.trusted_rows, only_exact=not streamed.driver.model.is_steady)
     points = problem.measure.schema.encode(held.points)
     return Record(settings, outcomes, index, problem, points, streamed, overlap.warnings())
+
+
+def _forget_masses(outcomes: Outcomes, count: int, only_exact: bool) -> None:
+    """The rows before the tripwire was hit cannot be read again. One doubtful draw gives each the limits 0 and 1."""
+    rows = np.flatnonzero((outcomes.draws[:count] == 0) | (not only_exact))
+    for name, value in {
+        "low": 0,
+        "high": 1,
+        "draws": 1,
+        "errors": 0,
+        "doubtful": 1,
+        "below": 0,
+        "above": 0,
+    }.items():
+        getattr(outcomes, name)[rows] = value
 
 
 class _Held(NamedTuple):
@@ -90,6 +107,7 @@ class _Collector:
         self.digest = hashlib.sha256()
         self.census: Census | None = None
         self.held: _Held | None = None
+        self.trusted_rows = 0  # those that came before any hit of the tripwire
 
     def problem(self, model: Any, X: Any, y: Any, seed: int, n_jobs: int | None) -> Problem:
         earlier = self.drivers[0] if self.drivers else None
@@ -124,6 +142,7 @@ class _Collector:
             self.indexes.append(X.index)
         self.drivers = [max([problem.driver, *self.drivers], key=_weakness)]
         self.next_row += count
+        self.trusted_rows += 0 if problem.model.caution else count
         absorb(self.digest, problem)
         census = problem.census(self.perturbation)
         self.census = census if self.census is None else self.census + census

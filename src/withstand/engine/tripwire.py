@@ -12,6 +12,9 @@ from withstand.arrays import Bools, Floats, Ints
 from withstand.engine.evidence import Batch, Findings, Tally, Verdict
 from withstand.engine.methods import Case, Prover
 from withstand.errors import InputError
+from withstand.models.black_box import BlackBox
+from withstand.models.cores.linear import Halfspaces
+from withstand.models.cores.trees import Forest
 from withstand.perturbations.base import Measure
 from withstand.randomness import Stream, subkeys, uniforms
 from withstand.rounding import ALLOWANCE
@@ -28,6 +31,7 @@ UNSTEADY = (
 _ROWS = 32
 _CORNER_BITS = 3  # each row gets 2³ corners, which are all of them if at most three columns move
 _DRAWS = 8
+_RANKED_VALUES = 2**17  # of the rows that have equal room, only so many values are looked at
 _STEADY_ROWS = 64
 _NO_MASS = 1e-12
 
@@ -43,17 +47,18 @@ def refutes_claims(
     """
     proved = findings.verdicts == Verdict.PROVED
     if proved.any():
-        part = batch(tightest(proved, room))
+        part = batch(tightest(case.model, case.measure, batch, proved, room))
         owners, points = probes(case.measure, part, prover.harm(case, part))
     else:
-        part = batch(tightest((tally.draws == 0) & (tally.high < _NO_MASS), room))
+        massless = (tally.draws == 0) & (tally.high < _NO_MASS)
+        part = batch(tightest(case.model, case.measure, batch, massless, room))
         owners, points = _draws(case.measure, part)
     return bool(case.fails(points, part.labels[owners]).any())
 
 
 def refutes_scales(case: Case, prover: Prover, batch: _Rows, scales: Floats) -> bool:
     """Whether the event happens at a corner of some rows' largest safe sets, each of which is tight."""
-    chosen = tightest(scales > 0, np.zeros(len(scales)))
+    chosen = _spread(np.flatnonzero(scales > 0), _ROWS)
     if not (len(chosen) and case.measure.projects):
         return False
     part = batch(chosen)
@@ -74,14 +79,43 @@ def is_steady(case: Case, batch: _Rows, findings: Findings) -> bool:
     return _alike(first, again) and _alike(first[:half], fewer)
 
 
-def tightest(candidates: Bools, room: Floats) -> Ints:
-    """The candidates that have the least room. Of equals, they are taken from all over the table."""
+def tightest(model: BlackBox, measure: Measure, batch: _Rows, candidates: Bools, room: Floats) -> Ints:
+    """The candidates that have the least room.
+
+    All the proved rows of one tree have the same. Of such equals, half are those nearest to a boundary of the
+    import, and half come from all over the table, in case the import has lost a boundary.
+    """
     places = np.flatnonzero(candidates)
     if len(places) <= _ROWS:
         return places
     limit = np.partition(room[places], _ROWS - 1)[_ROWS - 1]
     below = places[room[places] < limit]
-    return np.concatenate([below, _spread(places[room[places] == limit], _ROWS - len(below))])
+    equals, wanted = places[room[places] == limit], _ROWS - len(below)
+    if len(equals) > wanted:
+        equals = _spread(equals, max(_RANKED_VALUES // measure.schema.width, _ROWS))
+        ranked = equals[np.argsort(_clearance(model, measure, batch(equals).rows), kind="stable")]
+        nearest = (wanted + 1) // 2
+        equals = np.append(ranked[:nearest], _spread(np.sort(ranked[nearest:]), wanted - nearest))
+    return np.append(below, equals)
+
+
+def _clearance(model: BlackBox, measure: Measure, rows: Floats) -> Floats:
+    """A linear model's lead at each row, or the gap from its set to the next threshold, in widths of that set."""
+    if isinstance(model, Halfspaces):
+        return np.ptp(np.sort(model.own_scores(rows), axis=1)[:, -2:], axis=1)
+    least = np.full(len(rows), np.inf)
+    if not isinstance(model, Forest) or (enclosure := measure.enclosure(rows)) is None:
+        return least
+    layout = model.voting_arrays[1]
+    for column in np.flatnonzero(np.diff(layout.cut_start) * measure.moving):
+        cuts = np.r_[-np.inf, layout.cuts[layout.cut_start[column] : layout.cut_start[column + 1]], np.inf]
+        moves = np.flatnonzero(enclosure.lower[:, column] < enclosure.upper[:, column])
+        low, high = enclosure.lower[moves, column], enclosure.upper[moves, column]
+        gaps = np.minimum(
+            low - cuts[np.searchsorted(cuts, low) - 1], cuts[np.searchsorted(cuts, high)] - high
+        )
+        least[moves] = np.minimum(least[moves], gaps / (high - low))
+    return least
 
 
 def probes(measure: Measure, batch: Batch, harm: Floats | None = None) -> tuple[Ints, Floats]:

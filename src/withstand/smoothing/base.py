@@ -247,7 +247,7 @@ def _trips(
 
     One tree's vote comes from the import alone, so that is held against the tree itself, under the noise.
     """
-    chosen = tripwire.tightest(proved, np.zeros(len(proved)))
+    chosen = tripwire.tightest(problem.model, attack, problem.batch, proved, np.zeros(len(proved)))
     if not len(chosen):
         return False
     owners, points = tripwire.probes(attack, problem.batch(chosen))
