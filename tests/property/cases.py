@@ -61,11 +61,12 @@ class Case:
 
     @property
     def arguments(self):
-        return self.model, self.X, self.y, self.perturbation
+        return self.model, self.X, self.y if self.event.labelled else None, self.perturbation
 
     def __repr__(self):
         return (
-            f"<{self.fitted.entry.name} after {self.step.name}, classes {self.fitted.classes.tolist()}, "
+            f"<{self.event.name} {self.event.keywords} of {self.fitted.entry.name} "
+            f"after {self.step.name}, classes {self.fitted.classes.tolist()}, "
             f"{len(self.cells)} rows of {self.table.columns}, {self.kind.name}: {self.perturbation!r}>"
         )
 
@@ -184,7 +185,7 @@ def _fit(table, step, entry, cells, y):
 
 
 @st.composite
-def cases(draw, rows, *pinned, kinds=PERTURBATIONS):
+def cases(draw, rows, *pinned, kinds=PERTURBATIONS, events=EVENTS[:1]):
     """A fitted model, up to `rows` rows and a perturbation. `pinned` names a column type, a step or a model."""
     # With a draw for each choice, Hypothesis would spend most examples on near copies of the last. These bytes are
     # new each time, and still shrink towards the first option of each list.
@@ -194,11 +195,15 @@ def cases(draw, rows, *pinned, kinds=PERTURBATIONS):
     def choose(options):
         return options[next(picks) * len(options) // 256]
 
-    combinations = _combinations(pinned)
+    event = events[draw(st.integers(0, len(events) - 1))] if len(events) > 1 else events[0]
+    listed = _combinations(pinned)
+    entries = {entry.name: entry for *_, entry in listed}
+    entries = {name: event.entry(entry) for name, entry in entries.items()}
+    combinations = [(lead, step, entries[entry.name]) for lead, step, entry in listed if entries[entry.name]]
     for part in (2, 1, 0):
         name = choose(list(dict.fromkeys(each[part].name for each in combinations)))
         combinations = [each for each in combinations if each[part].name == name]
-    ((lead, step, entry),), kind, event = combinations, choose(kinds), choose(EVENTS)
+    ((lead, step, entry),), kind, _ = combinations, choose(kinds), next(picks)
     table = _table(choose, lead, step, entry, kind.needs_codes)
     labels = [[0, 1], [0, 1, 2]] + [["ok", "bad"], [False, True], [7, -1, 3]] * entry.any_labels
     classes = choose([each for each in labels if len(each) == 2 or not entry.binary])
@@ -216,6 +221,7 @@ def cases(draw, rows, *pinned, kinds=PERTURBATIONS):
         try:
             model = _fit(table, step, entry, training, _labels(generator, table, training, classes))
             fitted = Fitted(entry, table, model, np.array(classes))
+            event = event.settled(event, fitted, X, generator)
             y = event.targets(fitted, X, generator)
         except (ValueError, TypeError) as error:  # the user's own library refuses this table
             note_event(f"refused by {entry.name} after {step.name}: {str(error)[:80]}")

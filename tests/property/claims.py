@@ -166,7 +166,7 @@ def check_audit(case):
         audit = ws.audit(*case.arguments, rho=0.25, draws=DRAWS, alpha=ALPHA, **case.event.keywords)
         case = as_examined(case, audit.model)
         assert not _WITHDRAWN.search(" ".join(audit.warnings)), f"an import was withdrawn: {audit.warnings}"
-        table, rows, own = audit.rows, np.arange(len(case.y)), case.fitted.predict(case.X)
+        table, rows, own = audit.rows, np.arange(len(case.y)), case.event.output(case.fitted, case.X)
         require(table.prediction.to_numpy() == own, case, rows, "a prediction is not the model's", own=own)
         if isinstance(case.X, pd.DataFrame):
             assert table.index.equals(case.X.index), "the rows have another index"

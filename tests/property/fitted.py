@@ -122,7 +122,7 @@ class Fitted:
         spans = np.array([self.table.columns[position].levels[[0, -1]] for position in numbers])
         spans += np.diff(spans) * [0.31, -0.29]  # within a scaler's clipping, and off any marker
         X = self.table.own(self.table.build(self._along(np.repeat(numbers, 2), spans.ravel()), doubles=True))
-        scores = self.model.decision_function(X)
+        scores = getattr(self.model, "decision_function", self.model.predict)(X)
         scores = np.column_stack([0 * scores, scores]) if scores.ndim == 1 else scores
         gradients = np.zeros((scores.shape[1], len(self._origin)))
         gradients[:, numbers] = ((scores[1::2] - scores[::2]) / np.diff(spans)).T

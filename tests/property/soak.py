@@ -7,6 +7,7 @@ from collections import Counter
 
 from tests.property.cases import cases
 from tests.property.claims import check_all, check_audit, check_smoothed, check_verify
+from tests.property.events import EVENTS
 from tests.property.perturbations import PERTURBATIONS
 from tests.property.running import run
 
@@ -16,6 +17,8 @@ SMOOTHABLE = [kind for kind in PERTURBATIONS if kind.smoothable]
 ROUND = [
     (check_verify, cases(5000), 10),
     (check_audit, cases(2000), 6),
+    (check_verify, cases(2000, events=EVENTS[1:]), 8),
+    (check_all, cases(100, events=EVENTS[1:]), 2),
     (check_all, cases(100), 4),
     (check_smoothed, cases(20, kinds=SMOOTHABLE), 1),
 ]

@@ -15,7 +15,7 @@ from withstand.learners.trees.bins import MISSING, Bins, Bytes, binned_boxes, bi
 from withstand.learners.trees.growth import MAX_DEPTH, GrowthLimits, Items, Tree, grow, reached_leaves
 from withstand.learners.trees.pruning import Labelling, LeafMasses
 from withstand.losses import Loss
-from withstand.models.geometry import Ensemble, join_trees
+from withstand.models.geometry import Ensemble, Link, join_trees
 from withstand.perturbations.base import Perturbation
 
 _TAILS = (0.0, 0.02, 0.1, 0.3)  # shares of a row's draws that its box leaves out at each end
@@ -39,6 +39,8 @@ class RobustTreeClassifier(RobustClassifier):
     >>> RobustTreeClassifier(ws.Box(1.0), ws.losses.WorstCase()).fit(X, y).true_loss(X, y)
     0.0
     """
+
+    _link = Link("identity", divisor=2, shift=1)  # the scores are shares already
 
     def __init__(
         self,

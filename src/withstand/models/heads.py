@@ -23,11 +23,21 @@ def as_asked(geometry: Geometry, asked: Asked) -> Geometry:
         geometry = replace(geometry, link=None)
     elif geometry.link is None:
         raise Opaque("its probability is no known function of its scores")
+    if geometry.link is not None and geometry.link.function == "identity" and not geometry.is_regression:
+        _require_shares(geometry)
     if asked.number or cut is None:
         return geometry
     if geometry.link is not None and geometry.link.function == "identity":
         return _votes_cut(geometry, cut)
     return _gap_cut(geometry, cut)
+
+
+def _require_shares(geometry: Geometry) -> None:
+    """One class's votes follow from the gap between the two only if each leaf's add up to 1."""
+    assert isinstance(geometry.core, Ensemble)
+    trees = geometry.core.trees
+    if np.abs(trees.value[trees.feature < 0].sum(axis=1) - 1).max() > 4 * DOUBLE_EPSILON:
+        raise Opaque("the shares in its leaves do not add up to 1")
 
 
 def _gap_cut(geometry: Geometry, cut: Cut) -> Geometry:

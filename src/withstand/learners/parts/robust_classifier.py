@@ -46,6 +46,8 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
     random_state: Any
     n_jobs: int | None
 
+    _link = Link("logistic")  # from two classes' scores to `predict_proba`
+
     classes_: Labels
     encoding_: Encoding
     core_: Ensemble | Linear
@@ -118,7 +120,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
 
     def _describe(self) -> Geometry:
         check_is_fitted(self)
-        link = Link("logistic") if len(self.classes_) == 2 else None
+        link = self._link if len(self.classes_) == 2 else None
         if self.encoding_.is_identity:
             return Geometry(self.core_, self._scores, link=link)
         return Geometry(

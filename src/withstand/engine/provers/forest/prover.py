@@ -44,11 +44,10 @@ class ForestProver(Prover, Estimator):
         assert isinstance(model, Forest)
         schedule = goal.schedule if SingleTree().lacks(case) else None
         outcomes, points, room, tally = _run(case, model, batch, budget, schedule=schedule)
-        safe, close = outcomes == SAFE, np.flatnonzero(outcomes == SAFE_IF_RIGHT)
-        if len(close):
-            safe[close] = _holds_at(case, batch.take(close), points[close])
+        safe = _safe(case, batch, outcomes, points)
         if model.twin is not None:
-            safe[safe] = _run(case, model.twin, batch.take(safe), budget).outcomes == SAFE
+            part = batch.take(safe)
+            safe[safe] = _safe(case, part, *_run(case, model.twin, part, budget)[:2])
         rest = np.flatnonzero(outcomes != SAFE)  # the row itself is the plainest counterexample
         suspects = [Suspects(rest, batch.rows[rest]), Suspects(rest, points[rest])]
         return Claims(safe, suspects, room, tally=None if schedule is None else tally)
@@ -74,13 +73,15 @@ class ForestProver(Prover, Estimator):
         return scales
 
 
-def _holds_at(case: Case, batch: Batch, points: Floats) -> Bools:
-    """For rows with one combination of leaves within rounding of zero: whether the source model is right there."""
-    holds = case.measure.contains(batch.rows, points)
-    holds[holds] = ~case.fails(points[holds], batch.labels[holds])
-    if case.model.schema.single_precision:
-        holds[holds] = ~case.fails(points[holds], batch.labels[holds], case.model.schema.in_doubles())
-    return holds
+def _safe(case: Case, batch: Batch, outcomes: Ints, points: Floats) -> Bools:
+    """Where one combination of leaves lies within rounding of zero, the source model decides, at a point of it."""
+    close = outcomes == SAFE_IF_RIGHT
+    if close.any():
+        close[close] = case.measure.contains(batch.rows[close], points[close])
+        close[close] = ~case.fails(points[close], batch.labels[close])
+        if case.model.schema.single_precision:
+            close[close] = ~case.fails(points[close], batch.labels[close], case.model.schema.in_doubles())
+    return np.asarray(close | (outcomes == SAFE))
 
 
 def _run(
