@@ -88,15 +88,12 @@ def as_examined(case, summary):
 
 def is_rightly_refused(case, reason):
     """Whether the source computes something other than its trees or weights say, in the way that `reason` names."""
-    columns, entry = (
-        [case.table.columns[at] for at in case.table.having("number", "category")],
-        case.fitted.entry,
-    )
+    columns = [case.table.columns[position] for position in case.table.having("number", "category")]
     if "its scores overflow" in reason:  # a weight and a value that are both near 1e30, in float32
         return case.fitted.may_overflow
     if "rounds an array of large integers" in reason:  # LightGBM does, whenever a step hands it one
         large = any(abs(column.levels[0]) > 2**24 for column in columns)
-        return entry.name.startswith("lightgbm") and case.step.keeps_values and large
+        return case.fitted.entry.name.startswith("lightgbm") and case.step.keeps_values and large
     if "turns a missing value" in reason:  # as np.asarray does with a frame of these and other integers
         return any(c.type.name == "pandas-category-integers" and repr(c.key) in reason for c in columns)
     return False
@@ -114,9 +111,11 @@ def rows_are_settled(case, verdicts):
     coarse = case.table.has_narrow_types and any(column.is_blurred for column in case.table.columns)
     blurred = case.fitted.entry.splits is None and (coarse or case.fitted.may_overflow)
     if case.kind.exhaustive or (case.has_geometry and not blurred):
-        owners, _, failed = failures(case, rows)
+        owners, members, failed = failures(case, rows)
         split = np.setdiff1d(owners[failed.any(axis=0)], owners[failed.all(axis=0)])
         left = np.setdiff1d(rows, split)
+        if case.fitted.entry.splits is None and not case.kind.exhaustive:  # so may one that rounding decides
+            left = np.setdiff1d(left, owners[case.fitted.is_tied(members)])
         if len(left) > 2 + len(verdicts) // 20:
             breakable = np.isin(left, owners[failed.any(axis=0)])
             require(np.zeros(len(left), bool), case, left, "too many rows are unknown", breakable=breakable)

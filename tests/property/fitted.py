@@ -128,6 +128,14 @@ class Fitted:
         gradients[:, numbers] = ((scores[1::2] - scores[::2]) / np.diff(spans)).T
         return np.array([first - second for first, second in itertools.permutations(gradients, 2)])
 
+    def is_tied(self, cells):
+        """Where a linear model's two best scores are as near as its rounding, beside the lead that it has elsewhere."""
+        scores = self.model.decision_function(
+            self.table.own(self.table.build(np.vstack([cells, self._origin])))
+        )
+        leads = np.abs(scores) if scores.ndim == 1 else np.ptp(np.sort(scores)[:, -2:], axis=1)
+        return leads[:-1] <= leads.max() * (1e-4 if self.table.has_narrow_types else 1e-12)
+
     @property
     def may_overflow(self):
         """Whether a linear model's terms are beyond float32, in which it may compute."""
