@@ -110,11 +110,18 @@ def rows_are_settled(case, verdicts):
     # Where float32 is too coarse or too short for a column, a linear model's margins are all within rounding error.
     coarse = case.table.has_narrow_types and any(column.is_blurred for column in case.table.columns)
     blurred = case.fitted.entry.splits is None and (coarse or case.fitted.may_overflow)
+    blurred |= coarse and bool(
+        case.event.keywords
+    )  # a number also tells the two readings apart in more places
     if case.kind.exhaustive or (case.has_geometry and not blurred):
         owners, members, failed = failures(case, rows)
         split = np.setdiff1d(owners[failed.any(axis=0)], owners[failed.all(axis=0)])
         left = np.setdiff1d(rows, split)
-        if case.fitted.entry.splits is None and not case.kind.exhaustive:  # so may one that rounding decides
+        if case.event.keywords and not case.kind.exhaustive:
+            left = np.setdiff1d(left, owners[case.event.is_tied(case.fitted, members, case.y[owners])])
+        elif (
+            case.fitted.entry.splits is None and not case.kind.exhaustive
+        ):  # so may one that rounding decides
             left = np.setdiff1d(left, owners[case.fitted.is_tied(members)])
         if len(left) > 2 + len(verdicts) // 20:
             breakable = np.isin(left, owners[failed.any(axis=0)])

@@ -38,6 +38,15 @@ class Event:
             return own + generator.choice([-1.1, -0.5, 0, 0, 0.25, 0.5], len(own)) * self.keywords["within"]
         return np.where(generator.random(len(own)) < 0.1, generator.choice(fitted.classes, len(own)), own)
 
+    def is_tied(self, fitted, cells, targets):
+        """Where the number lies within float32's rounding of the threshold or of the tolerance's end."""
+        numbers = number(fitted, fitted.table.build(cells))
+        if "threshold" in self.keywords:
+            return np.isclose(numbers, self.keywords["threshold"], rtol=1e-5, atol=0)
+        return np.isclose(
+            np.abs(numbers - targets), self.keywords["within"], rtol=0, atol=1e-5 * np.abs(numbers).max()
+        )
+
     def happened(self, fitted, X, targets):
         outputs = self.output(fitted, X)
         return (
