@@ -5,10 +5,12 @@ import textwrap
 import numpy as np
 
 from withstand.audits import wording
+from withstand.audits.accuracies import shown_names
 from withstand.audits.differences import Side, difference
 from withstand.audits.result import AuditResult
 from withstand.engine.problem import Problem
 from withstand.errors import InputError, check_share
+from withstand.events import Event
 
 
 class Comparison:
@@ -19,7 +21,7 @@ class Comparison:
 
     def __init__(self, first: AuditResult, second: AuditResult, confidence: float) -> None:
         self.models, self.rho, self.confidence = (first.model, second.model), first.rho, confidence
-        self._rows = len(first)
+        self._rows, self._event = len(first), first._record.event
         names = [name for name in first._figures if name in second._figures and name != "certified"]
         if "worst_case" in names and (first.certified or second.certified):
             names.append("certified")
@@ -38,12 +40,17 @@ class Comparison:
         return "\n".join([textwrap.fill(wording.printable(heading), wording.WIDTH), *lines])
 
     def _repr_html_(self) -> str:
-        return wording.html_table(*self._summary(), [])
+        heading, table = self._summary()
+        return wording.html_table(heading, [table], [])
 
     def _summary(self) -> tuple[str, list[list[str]]]:
-        table = [["accuracy", "on these rows", f"{wording.level(self.confidence)} limits", "the first is"]]
-        for name, figure in self._figures.items():
-            table.append([wording.title(name, self.rho, "rho"), *wording.difference_cells(figure)])
+        table = [
+            [self._event.noun, "on these rows", f"{wording.level(self.confidence)} limits", "the first is"]
+        ]
+        for name in shown_names(self._figures, self._event):
+            table.append(
+                [wording.title(name, self.rho, "rho"), *wording.difference_cells(self._figures[name])]
+            )
         first, second = (model.name for model in self.models)
         return f"{first} minus {second}, in percentage points, paired on {self._rows:,} rows", table
 
@@ -60,8 +67,13 @@ def compare(a: AuditResult, b: AuditResult, confidence: float | None = None) -> 
             raise InputError(f"compare takes two results of audit(), not a {type(audit).__name__}")
     if len(a) != len(b):
         raise InputError(f"a comparison needs the same rows, but the audits have {len(a):,} and {len(b):,}")
-    differing = np.flatnonzero(a._record.labels != b._record.labels)
-    if len(differing):
+    ours, theirs = a._record.event, b._record.event
+    if not _ask_the_same(ours, theirs):
+        raise InputError(
+            f"a comparison needs one kind of failure, but the audits ask {ours.describe()!r} and {theirs.describe()!r}"
+        )
+    # Without labels, each model is held to its own outputs.
+    if ours.is_labelled and len(differing := np.flatnonzero(a._record.labels != b._record.labels)):
         raise InputError(
             f"a comparison needs the same rows in the same order, but the labels differ at position {differing[0]}"
         )
@@ -70,6 +82,13 @@ def compare(a: AuditResult, b: AuditResult, confidence: float | None = None) -> 
     if a.rho != b.rho:
         raise InputError(f"a comparison needs one rho, but the audits have {a.rho:g} and {b.rho:g}")
     return Comparison(a, b, a.confidence if confidence is None else check_share("confidence", confidence))
+
+
+def _ask_the_same(first: Event, second: Event) -> bool:
+    """A threshold is part of how a model decides, so two may be compared. A tolerance is part of the question."""
+    if first.has_classes and second.has_classes:
+        return first.is_labelled == second.is_labelled
+    return first == second
 
 
 def _other_inputs(first: Problem, second: Problem) -> bool:

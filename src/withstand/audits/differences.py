@@ -5,12 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from withstand.arrays import Bools
-from withstand.audits.figures import Figure
+from withstand.audits.figures import Evidence, Figure, evidence
 from withstand.audits.outcomes import Outcomes, Settings
 from withstand.audits.paired import FINE, lead_limit
 from withstand.engine.driver import Driver
-from withstand.engine.evidence import Verdict
 from withstand.statistics.mean import mean_lower_limit
 
 
@@ -53,15 +51,6 @@ class Side(NamedTuple):
         return self.figures[name if name in self.figures else "worst_case"]
 
 
-class _Evidence(NamedTuple):
-    """Which rows are shown to count, which may count, and how often each of those findings is wrong."""
-
-    shown: Bools
-    possible: Bools
-    wrongly_shown: float = 0.0
-    wrongly_excluded: float = 0.0
-
-
 def difference(name: str, first: Side, second: Side, confidence: float, steps: int = FINE) -> Difference:
     """The accuracy `name` of the first side, minus that of the second."""
     tail, value = (1 - confidence) / 2, first.figure(name).value - second.figure(name).value
@@ -69,7 +58,7 @@ def difference(name: str, first: Side, second: Side, confidence: float, steps: i
         lower = mean_lower_limit(second.outcomes.low - first.outcomes.high, tail, (-1.0, 1.0))
         upper = -mean_lower_limit(first.outcomes.low - second.outcomes.high, tail, (-1.0, 1.0))
         return Difference(value, lower, upper, confidence)
-    ours, theirs = _evidence(name, first), _evidence(name, second)
+    ours, theirs = (evidence(name, side.outcomes, side.settings, side.driver) for side in (first, second))
     extent = None
     if first.figure(name).extent or second.figure(name).extent:
         extent = (
@@ -81,21 +70,8 @@ def difference(name: str, first: Side, second: Side, confidence: float, steps: i
     )
 
 
-def _lead(ours: _Evidence, theirs: _Evidence, alpha: float, steps: int) -> float:
+def _lead(ours: Evidence, theirs: Evidence, alpha: float, steps: int) -> float:
     """A lower limit on our share minus theirs, with every undecided row on their side."""
     wins, losses = np.sum(ours.shown & ~theirs.possible), np.sum(~ours.shown & theirs.possible)
     allowance = ours.wrongly_shown + theirs.wrongly_excluded
     return max(lead_limit(int(wins), int(losses), len(ours.shown), alpha, steps) - allowance, -1.0)
-
-
-def _evidence(name: str, side: Side) -> _Evidence:
-    outcomes, alpha = side.outcomes, side.settings.alpha
-    if name == "clean":
-        return _Evidence(outcomes.correct, outcomes.correct)
-    if name == "probabilistic":
-        level = alpha * side.driver.samples
-        return _Evidence(outcomes.below, ~outcomes.above, level, level)
-    proved, possible = outcomes.verdicts == Verdict.PROVED, outcomes.verdicts != Verdict.BROKEN
-    if name == "certified" and side.driver.certifies:
-        return _Evidence(proved | (outcomes.verdicts == Verdict.CERTIFIED), possible, alpha)
-    return _Evidence(proved, possible)

@@ -1,6 +1,8 @@
 """The accuracies of an audit, with limits for the population that its rows were drawn from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,6 +38,52 @@ class Figure:
         if self.extent is not None:
             value = f"at least {self.extent[0]:.3f}, at most {self.extent[1]:.3f}"
         return f"{value} ({self.lower:.3f} to {self.upper:.3f} at {100 * self.confidence:.6g}% confidence)"
+
+
+class Evidence(NamedTuple):
+    """How far each row is shown to count in a figure, how far it may, and how often each finding is wrong.
+
+    The first two are truths, or shares for the average.
+    """
+
+    shown: Any
+    possible: Any
+    wrongly_shown: float = 0.0
+    wrongly_excluded: float = 0.0
+
+    def allowed_for(self, lower: float, upper: float) -> tuple[float, float]:
+        """Limits on the true share, from a lower one on what is shown and an upper one on what is possible.
+
+        The reasoning of `share_limits` holds row by row, and so for any weighted mean of rows.
+        """
+        lower = (lower - self.wrongly_shown) / (1 - self.wrongly_shown)
+        return max(lower, 0.0), min(upper / (1 - self.wrongly_excluded), 1.0)
+
+
+def evidence(name: str, outcomes: Outcomes, settings: Settings, driver: Driver) -> Evidence:
+    """What each row says of the accuracy `name`. A model that gives no certificates has its proofs instead."""
+    if name == "clean":
+        return Evidence(outcomes.correct, outcomes.correct)
+    if name == "average":  # from each row's first look, which no stopping rule has biased
+        return Evidence(1 - outcomes.high, 1 - outcomes.low)
+    if name == "probabilistic":
+        level = settings.alpha * driver.samples
+        return Evidence(outcomes.below, ~outcomes.above, level, level)
+    proved, possible = outcomes.verdicts == Verdict.PROVED, outcomes.verdicts != Verdict.BROKEN
+    if name == "certified" and driver.certifies:
+        return Evidence(proved | (outcomes.verdicts == Verdict.CERTIFIED), possible, settings.alpha)
+    return Evidence(proved, possible)
+
+
+def weighted(parts: Sequence[Figure], weights: Floats, lower: float, upper: float) -> Figure:
+    """A weighted sum of the figures of separate rows, with limits that were found for that sum."""
+    value = float(weights @ [part.value for part in parts])
+    basis, extent = "sampled" if any(part.basis == "sampled" for part in parts) else "exact", None
+    if any(part.extent for part in parts):
+        least, most = weights @ np.array([part.extent or (part.value, part.value) for part in parts])
+        basis, extent = "at least", (float(least), float(most))
+    undecided = sum(part.undecided for part in parts)
+    return Figure(value, lower, upper, parts[0].confidence, basis, undecided, extent)
 
 
 def clean_accuracy(outcomes: Outcomes, settings: Settings) -> Figure:

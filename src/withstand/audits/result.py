@@ -1,7 +1,9 @@
 """The result of an audit."""
 
 import textwrap
-from collections.abc import Sequence
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
@@ -9,22 +11,24 @@ import numpy as np
 import pandas as pd
 
 from withstand.arrays import Floats
-from withstand.audits import masses, variants, wording
-from withstand.audits.accuracies import accuracies, by_group, group_series
+from withstand.audits import advice, masses, tolerance, variants, wording
+from withstand.audits.accuracies import accuracies, by_group, groups_of, shown_names
+from withstand.audits.classes import NO_CLASSES, class_rows, majority
+from withstand.audits.costs import Costs
 from withstand.audits.figures import Figure
 from withstand.audits.flips import flips
 from withstand.audits.fragile import MOST_FRAGILE, fragile_table, row_table
 from withstand.audits.record import Record
-from withstand.audits.warning_signs import warnings_about
+from withstand.audits.requirements import Requirement
+from withstand.audits.warning_signs import trained_on, warnings_about
+from withstand.audits.wording import NO_WORST_CASE as NO_WORST_CASE
 from withstand.engine.evidence import Verdict
 from withstand.engine.problem import Problem
 from withstand.engine.results import ErrorMass, ModelSummary
 from withstand.errors import InputError, check_share, suggestion
+from withstand.events import WRONG_LABEL
 from withstand.losses import Average, Loss, Threshold, WorstCase
 from withstand.perturbations.base import Perturbation
-from withstand.statistics.planning import rows_for_width
-
-NO_WORST_CASE = "Gaussian noise is unbounded, so it has no worst case"
 
 
 class AuditResult:
@@ -126,40 +130,77 @@ class AuditResult:
         return variants.sweep(self._record, self.perturbation, scales, rows)
 
     def by_class(self) -> pd.DataFrame:
-        """The accuracies among the rows of each label. Each interval holds on its own, not all at once."""
+        """The accuracies among the rows of each label, or without labels of each predicted class.
+
+        Each interval holds on its own, not all at once.
+        """
+        if not self._record.event.has_classes:
+            raise InputError(NO_CLASSES)
         return by_group(self._record, pd.Series(self._record.labels, name="class"))
 
     def by_group(self, groups: Any = None) -> pd.DataFrame:
         """The same for `groups`, which has an entry for each row in order. An audit in chunks knows its own."""
-        own = self._record.streamed.groups if self._record.streamed else None
-        if groups is None and own is None:
+        if (series := groups_of(self._record, groups)) is None:
             raise InputError("by_group needs the group of each row")
-        return by_group(self._record, group_series(own if groups is None else groups, len(self)))
+        return by_group(self._record, series)
+
+    def cost(self, costs: Mapping[Any, float]) -> Costs:
+        """The mean cost of a row under each figure, with limits for the population.
+
+        `costs` has, for every class, what it costs to fail on a row of that class: `{"bad": 5, "good": 1}`.
+        The result has `clean`, `average`, `probabilistic` and `worst_case`, as the audit has.
+        """
+        return Costs(self._record, costs)
+
+    def largest_scale(
+        self, requirement: str, column: Hashable | None = None, *, groups: Any = None
+    ) -> float | None:
+        """The largest multiple of the errors at which a requirement, such as "probabilistic>=0.95", is shown.
+
+        With a `column`, only its error is scaled, and the others stay as they are. `groups` is for "every_group".
+        The audit is repeated at fixed scales from 0 up to 100, until the requirement is not shown, which keeps
+        the confidence level. The answer is None if it is not shown even at 0.
+        """
+        record, wanted = self._record, Requirement.parse(requirement)
+        if trained_on(record):
+            raise InputError("the model was trained on these rows, so they show no scale: use held-out rows")
+        return tolerance.largest_scales(
+            record, self.perturbation, [wanted], groups_of(record, groups), column
+        )[0]
 
     def rows_needed(self, width: float, figure: str = "probabilistic") -> int:
         """About how many held-out rows would bring a figure's limits within `width` of each other.
 
         It plans for the hardest share within the present limits, and for as many undecided rows in proportion.
+        It warns if more draws or a smaller `alpha` would save many of those rows.
         """
         shares = [name for name in self._figures if name != "average"]
         if figure not in shares:
             raise InputError(
                 f"rows cannot be planned for {figure!r} in this audit; {suggestion(figure, shares)}"
             )
-        known = self._figures[figure]
-        undecided = known.undecided / len(self)
-        if check_share("the width", width) <= undecided:
+        rows, remedy = advice.to_narrow(self._record, figure, check_share("the width", width))
+        if rows is None:
+            undecided = self._figures[figure].undecided / len(self)
+            if width <= undecided:
+                raise InputError(
+                    f"{wording.percent(undecided)} of the rows are undecided, so no number of rows gives a width "
+                    f"of {width:g}: raise draws or budget"
+                )
             raise InputError(
-                f"{wording.percent(undecided)} of the rows are undecided, so no number of rows gives a width of "
-                f"{width:g}: raise draws or budget"
+                f"no number of rows gives a width of {width:g} at alpha = {self.alpha:g}: lower it"
             )
-        hardest = float(np.clip(0.5, known.lower, known.upper))
-        return rows_for_width(width - undecided, self.confidence, hardest, self._test_level(figure))
+        if remedy:
+            warnings.warn(remedy, stacklevel=2)
+        return rows
 
     def __repr__(self) -> str:
-        heading, table, notes = self._summary()
+        heading, (figures, *more), notes = self._summary()
+        lines = wording.text_table(figures)
+        for table in more:
+            lines += ["", *wording.fitted(table, wording.WIDTH - 2, 3)]
         wrapped = [textwrap.fill(wording.printable(text), wording.WIDTH) for text in (heading, *notes)]
-        return "\n".join([wrapped[0], *(f"  {line}" for line in wording.text_table(table)), *wrapped[1:]])
+        return "\n".join([wrapped[0], *(f"  {line}".rstrip() for line in lines), *wrapped[1:]])
 
     def _repr_html_(self) -> str:
         return wording.html_table(*self._summary())
@@ -187,10 +228,6 @@ class AuditResult:
         ]
         return {verdict.name.lower(): int(counts[verdict]) for verdict in possible if self.worst_case}
 
-    def _test_level(self, name: str) -> float:
-        """How often a row is wrongly counted in a figure."""
-        return self.alpha * (name == "certified" or (name == "probabilistic" and self._record.driver.samples))
-
     def _bounded(self, wanted: str) -> Problem:
         if self.worst_case is None:
             raise InputError(f"{NO_WORST_CASE}, and a row has no {wanted}")
@@ -200,15 +237,19 @@ class AuditResult:
         """What a reader of the accuracies must also know."""
         counts = wording.verdict_counts(self._verdicts, self.alpha)
         notes = [f"Worst case: {counts}." if counts else f"{NO_WORST_CASE}."]
+        if (event := self._record.event) != WRONG_LABEL:
+            notes.insert(0, event.describe())
         if undecided := self.probabilistic.undecided:
             notes.append(
                 f"Undecided at rho, and counted against each limit: {undecided:,} of {len(self):,} rows."
             )
         return [*notes, *(f"Warning: {warning}" for warning in self.warnings)]
 
-    def _summary(self) -> tuple[str, list[list[str]], list[str]]:
-        table = [["accuracy", "on these rows", f"{wording.level(self.confidence)} limits", "basis"]]
-        for name, figure in self._figures.items():
+    def _summary(self) -> tuple[str, list[wording.Table], list[str]]:
+        event = self._record.event
+        table = [[event.noun, "on these rows", f"{wording.level(self.confidence)} limits", "basis"]]
+        for name in shown_names(self._figures, event):
+            figure = self._figures[name]
             value = ", ".join(wording.amount(figure.value, figure.extent))
             basis = "some rows unknown" if figure.extent else figure.basis
             table.append(
@@ -219,4 +260,32 @@ class AuditResult:
                     basis,
                 ]
             )
-        return f"Audit on {len(self):,} rows of {self.model}", table, self._notes()
+        tables = [table, self._class_table] if event.has_classes else [table]
+        return f"Audit on {len(self):,} rows of {self.model}", tables, self._notes()
+
+    @cached_property
+    def _class_table(self) -> wording.Table:
+        """The figures of each class, or of the weakest if there are many, and those of the majority class."""
+        record, names = self._record, shown_names(self._figures, self._record.event)
+        classes = {label: rows for label, rows in class_rows(record).items() if len(rows)}
+        found = {
+            label: accuracies(
+                record.outcomes.take(rows), record.settings, record.driver, bool(self.worst_case)
+            )
+            for label, rows in classes.items()
+        }
+        heading, labels = "by class", sorted(classes, key=str if record.labels.dtype == object else None)
+        if len(labels) > wording.MOST_ROWS:
+            heading = f"weakest of {len(labels):,} classes"
+            labels = sorted(labels, key=lambda label: found[label]["probabilistic"].upper)[
+                : wording.MOST_ROWS
+            ]
+        table = [[heading, *(wording.title(name, self.rho, "rho") for name in names)]]
+        for label in labels:
+            title = wording.class_title(label, len(classes[label]), record.event.is_labelled)
+            table += wording.figure_rows(title, [asdict(found[label][name]) for name in names])
+        if commonest := majority(record):
+            table += wording.figure_rows(
+                f"{wording.MAJORITY}, {commonest.label}", [commonest._asdict()] * len(names)
+            )
+        return table

@@ -40,20 +40,14 @@ def sweep(record: Record, perturbation: Perturbation, scales: Any, rows: Any) ->
         if factor == 1:
             outcomes, driver = record.outcomes.take(record.places(held)), record.driver
         else:
-            outcomes, driver = _under(record, held, measure, factor < 1, _examine_fully)
+            outcomes, driver = examined_under(record, held, measure, factor < 1)
         table.append(table_row(outcomes, record, driver))
     return pd.DataFrame(table, index=pd.Index(factors, name="scale"))
 
 
 def features(record: Record, rows: Any) -> pd.DataFrame:
     """For each column, the accuracy gained if it were exact or twice as precise. The most to gain comes first."""
-    measure = record.problem.measure
-    if len(measure.schema.shape) > 1:
-        raise InputError(f"the inputs have shape {measure.schema.shape}, so they have no columns to blame")
-    if not isinstance(measure, Region):
-        raise InputError(
-            "this perturbation has no size for each column, so no column can be made more precise"
-        )
+    measure = by_column(record)
     moving = measure.moving
     held = record.sample(rows, _affordable(record, len(_CHANGES) * max(1, int(moving.sum()))))
     before = _side(record, record.outcomes.take(record.places(held)), record.driver)
@@ -61,7 +55,7 @@ def features(record: Record, rows: Any) -> pd.DataFrame:
     for column, moves in enumerate(moving):
         row: dict[str, Any] = {}
         for change, factor in _CHANGES.items():
-            finer = _scaled(measure, np.where(np.arange(len(moving)) == column, factor, 1.0))
+            finer = scaled(measure, np.where(np.arange(len(moving)) == column, factor, 1.0))
             after = _side(record, *_under(record, held, finer, True, _examine_gains)) if moves else None
             row |= _gains(record, change, before, after)
         table.append(row | {"moves": moves, "rows": len(held)})
@@ -69,6 +63,23 @@ def features(record: Record, rows: Any) -> pd.DataFrame:
     frame = pd.DataFrame(table, index=index)
     order = ["gain_if_exact", f"{_proofs(record)}_gain_if_exact", "gain_if_twice_as_precise", "moves"]
     return frame.sort_values([key for key in order if key in frame], ascending=False, kind="stable")
+
+
+def by_column(record: Record) -> Region:
+    """The audit's measure, if each column's error can be scaled on its own."""
+    measure = record.problem.measure
+    if len(measure.schema.shape) > 1:
+        raise InputError(f"the inputs have shape {measure.schema.shape}, so they have no columns to blame")
+    if not isinstance(measure, Region):
+        raise InputError(
+            "this perturbation has no size for each column, so no column can be made more precise"
+        )
+    return measure
+
+
+def examined_under(record: Record, held: Ints, measure: Measure, shrunk: bool) -> tuple[Outcomes, Driver]:
+    """The audit of some held rows under another measure, which is `shrunk` if no size in it is larger."""
+    return _under(record, held, measure, shrunk, _examine_fully)
 
 
 def _gains(record: Record, change: str, before: Side, after: Side | None) -> dict[str, float]:
@@ -93,11 +104,12 @@ def _proofs(record: Record) -> str | None:
     return "certified" if driver.certifies else "worst_case" if driver.proves else None
 
 
-def _scaled(measure: Region, factors: Any) -> Measure:
-    scaled = measure.scaled(factors)
-    if isinstance(scaled, NormBall) and scaled.moving.sum() <= 1:  # an interval, which has exact masses
-        return Independent.of(scaled.schema, below=scaled.radii, above=scaled.radii)
-    return scaled
+def scaled(measure: Region, factors: Any) -> Measure:
+    """The measure with each column's size times its factor."""
+    region = measure.scaled(factors)
+    if isinstance(region, NormBall) and region.moving.sum() <= 1:  # an interval, which has exact masses
+        return Independent.of(region.schema, below=region.radii, above=region.radii)
+    return region
 
 
 def _side(record: Record, outcomes: Outcomes, driver: Driver) -> Side:

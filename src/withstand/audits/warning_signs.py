@@ -1,5 +1,6 @@
 """Signs that an audit's figures do not mean what they seem to."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,11 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, NuSVC
 from sklearn.tree import BaseDecisionTree
 
+from withstand.audits import wording
+from withstand.audits.classes import collapsed_to, majority
 from withstand.audits.record import Record
 from withstand.engine.problem import Problem
+from withstand.errors import listing
 from withstand.models.importers import unwrapped
 from withstand.perturbations.base import Perturbation
 
@@ -22,7 +26,7 @@ def warnings_about(record: Record, perturbation: Perturbation) -> list[str]:
     """Each sign that is there, as a sentence."""
     problem = record.problem
     found = problem.cautions(perturbation, record.streamed.census if record.streamed else None)
-    if len(problem.rows) == len(record) >= _LEAST_ROWS and _was_fitted_on(record):
+    if _was_fitted_on(record):
         found.append(
             "The model was trained on these rows, so the figures flatter it and the limits do not hold. "
             "Audit it on held-out rows."
@@ -32,11 +36,36 @@ def warnings_about(record: Record, perturbation: Perturbation) -> list[str]:
             "The model could be imported for some chunks only. No proof is kept, but the error masses of those "
             "chunks come from the import."
         )
-    return found
+    return [*found, *_about_the_labels(record)]
+
+
+def trained_on(record: Record) -> bool:
+    """Whether the rows are known to have trained the model, in which case no limit holds."""
+    return bool(record.seen) or _was_fitted_on(record)
+
+
+def _about_the_labels(record: Record) -> Iterator[str]:
+    """A model that ignores its inputs withstands any error, and may well look accurate too."""
+    commonest = majority(record)
+    if commonest is None or commonest.value == 1:
+        return
+    if (favourite := collapsed_to(record)) is not None:
+        kind = f"the {wording.MAJORITY}" if favourite == commonest.label else "one class"
+        yield (
+            f"The model has collapsed to {kind}: it gives {listing([favourite])} to nearly every row, "
+            "so its figures say little. See the recall of each class."
+        )
+    if (right := float(record.outcomes.correct.mean())) <= commonest.value:
+        yield (
+            f"The model does no better than the {wording.MAJORITY}: it is right on {wording.percent(right)} of "
+            f"these rows, and always giving {commonest.label!r} is right on {wording.percent(commonest.value)}."
+        )
 
 
 def _was_fitted_on(record: Record) -> bool:
     """Whether a scikit-learn model's own records of its training rows match all the audited rows."""
+    if not len(record.problem.rows) == len(record) >= _LEAST_ROWS:
+        return False
     try:
         return _records_match(record.problem)
     except Exception:  # this reads another library's internals, and an audit stands without the hint

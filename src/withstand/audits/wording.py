@@ -1,14 +1,39 @@
 """Figures in words, the same in every view. Rounding never favours the claim: limits are rounded outwards."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from html import escape
+from typing import Any
 
 import pandas as pd
 
 from withstand.audits.differences import Difference
+from withstand.events import Event
 
 WIDTH = 100  # of a text view
+MOST_ROWS = 12  # of classes, or of groups, in a text view
+NO_WORST_CASE = "Gaussian noise is unbounded, so it has no worst case"
+MAJORITY = "majority class"
+
+Table = list[list[str]]  # the first row is the header
+
+
+def state(event: Event) -> str:
+    """What a row is while it does not fail."""
+    if not event.is_labelled:
+        return "stable"
+    return "right" if event.has_classes else "within the tolerance"
+
+
+def class_title(label: object, rows: int, is_labelled: bool) -> str:
+    """What the figures of one class are called. Without labels, a row's class is the one that the model gives it."""
+    return f"{'recall of' if is_labelled else 'predicted'} {label} ({rows:,})"
+
+
+def rough(count: int) -> str:
+    """A planned number of rows, rounded up to two figures."""
+    unit = 10 ** max(len(str(count)) - 2, 0)
+    return f"{-(-count // unit) * unit:,}"
 
 
 def title(name: str, rho: float, symbol: str = "ρ") -> str:
@@ -75,10 +100,32 @@ def text_table(rows: Sequence[Sequence[str]], gap: int = 3) -> list[str]:
     return [(" " * gap).join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def html_table(heading: str, rows: Sequence[Sequence[str]], notes: Sequence[str]) -> str:
-    """The same for a notebook. The first row is the header, and all text is escaped."""
+def figure_rows(label: str, figures: Sequence[Mapping[str, Any] | None]) -> Table:
+    """The rows of a table that has a column for each figure: the values, and under them their limits."""
+    values = [amount(each["value"], each.get("extent")) if each else ["-"] for each in figures]
+    rows = [[label, *(value[0] for value in values)]]
+    if any(len(value) > 1 for value in values):
+        rows.append(["", *("".join(value[1:]) for value in values)])
+    return [*rows, ["  limits", *(bare_limits(each, percent) for each in figures)]]
+
+
+def bare_limits(figure: Mapping[str, Any] | None, form: Callable[..., str]) -> str:
+    """An interval without its unit, for a narrow cell."""
+    return limits(figure["lower"], figure["upper"], form).replace("%", "") if figure else ""
+
+
+def fitted(rows: Table, width: int, gap: int) -> list[str]:
+    """A `text_table` whose first column, which has the user's names, is cut to keep it within `width`."""
+    room = width - sum(max(map(len, column)) + gap for column in list(zip(*rows, strict=True))[1:])
+    labels = [printable(row[0]) for row in rows]
+    labels = [label if len(label) <= room else f"{label[: room - 3]}..." for label in labels]
+    return text_table([[label, *row[1:]] for label, row in zip(labels, rows, strict=True)], gap)
+
+
+def html_table(heading: str, tables: Sequence[Table], notes: Sequence[str]) -> str:
+    """Tables for a notebook. All text is escaped."""
     paragraphs = "".join(f"<p>{escape(note)}</p>" for note in notes)
-    table = pd.DataFrame(list(rows[1:]), columns=list(rows[0])).to_html(index=False, border=0)
+    table = "".join(pd.DataFrame(rows[1:], columns=rows[0]).to_html(index=False, border=0) for rows in tables)
     # Notebooks would set text between dollar signs as mathematics, but for these two classes.
     opening = '<div class="tex2jax_ignore mathjax_ignore">'
     return f"{opening}<p><strong>{escape(heading)}</strong></p>{table}{paragraphs}</div>"

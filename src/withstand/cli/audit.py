@@ -1,5 +1,7 @@
 """`withstand audit`: how a saved model stands up on labelled rows."""
 
+from typing import Annotated
+
 import typer
 
 from withstand.cli import console, options
@@ -7,6 +9,15 @@ from withstand.data.tables.reading import Reading
 from withstand.errors import InputError
 from withstand.workflows.outputs import REPORTS, check_writable
 from withstand.workflows.settings import Auditing, Images, Question
+
+LargestScale = Annotated[
+    bool,
+    options.option(
+        options.AUDIT,
+        "Find the largest multiple of the errors at which each --require is shown.",
+        "--largest-scale",
+    ),
+]
 
 
 @options.reads_images
@@ -24,6 +35,7 @@ def audit(
     allow_pickle: options.AllowPickle = False,
     classes: options.Classes = None,
     scheduler: options.Scheduler = None,
+    largest_scale: LargestScale = False,
     *,
     question: Question,
     auditing: Auditing,
@@ -52,13 +64,23 @@ def audit(
                 raise InputError(
                     "--spec names a table's columns: for a network, give --radius, --sigma or a warp"
                 )
-            auditor = Auditor(auditing, out, context.obj, console.progress, question=question)
+            auditor = Auditor(
+                auditing, out, context.obj, console.progress, question=question, largest_scale=largest_scale
+            )
             finished = audit_network(model, data, images, auditor, radius, target, classes, allow_pickle)
         else:
             for name in (name for name, value in vars(images).items() if value is not None):
                 raise InputError(f"--{name} is for an exported network and an .npz file, not for a table")
             request, contents = Request.of(radius, spec), open_model(model, allow_pickle, classes)
-            auditor = Auditor(auditing, out, context.obj, console.progress, contents.rho, question=question)
+            auditor = Auditor(
+                auditing,
+                out,
+                context.obj,
+                console.progress,
+                contents.rho,
+                question=question,
+                largest_scale=largest_scale,
+            )
             table = open_table(data, reading)
             finished = audit_models([(model, contents)], table, target, request, auditor, scheduler)
     console.deliver(finished)

@@ -12,16 +12,15 @@ import numpy as np
 import pandas as pd
 
 from withstand import __version__
+from withstand.audits import advice, tolerance
 from withstand.audits.accuracies import NAMES
+from withstand.audits.classes import majority
 from withstand.audits.compare import Comparison
 from withstand.audits.fragile import fragility
 from withstand.audits.requirements import Requirement
 from withstand.audits.result import AuditResult
 from withstand.engine.evidence import Verdict
-from withstand.errors import InputError
 from withstand.learners.ceiling import forced_errors
-from withstand.statistics.binomial import share_limits
-from withstand.statistics.planning import least_whole
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "sklearn", "numba", "xgboost", "lightgbm", "torch")
 _WIDTHS = (0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001)
@@ -65,30 +64,65 @@ def differences(comparison: Comparison) -> dict[str, Any]:
     return {name: found.get(name) for name in NAMES}
 
 
-def outcome(requirement: Requirement, audit: AuditResult) -> dict[str, Any]:
-    """Whether a requirement is met and, if the rows are only too few to show it, about how many would."""
-    figure, passed = requirement.figure_of(audit), requirement.met_by(audit)
+def event(audit: AuditResult) -> dict[str, Any]:
+    """What counts as a failure, and so what the figures are called."""
+    found = audit._record.event
     return {
-        "requirement": str(requirement),
-        **asdict(requirement),
-        "lower": figure.lower,
-        "passed": passed,
-        "rows_needed": None if passed else _rows_to_pass(requirement, audit),
+        "noun": found.noun,
+        "description": found.describe(),
+        "labelled": found.is_labelled,
+        "has_classes": found.has_classes,
     }
 
 
-def _rows_to_pass(requirement: Requirement, audit: AuditResult) -> int | None:
-    outcomes, name = audit._record.outcomes, requirement.figure
-    if name == "average":
-        return None
-    shown = float(outcomes.below.mean()) if name == "probabilistic" else audit._figures[name].value
+def classes(audit: AuditResult) -> dict[str, Any]:
+    """The figures of each class, and those of always giving the commonest label."""
+    commonest = majority(audit._record)
+    return {
+        "classes": records(audit.by_class(), "name") if audit._record.event.has_classes else [],
+        "majority": commonest._asdict() if commonest else None,
+    }
 
-    def passes(rows: int) -> bool:
-        count = math.floor(shown * rows)
-        lower, _ = share_limits(count, count, rows, 1 - audit.confidence, audit._test_level(name))
-        return lower >= requirement.least
 
-    return least_whole(passes, len(audit), 10**9) if shown > requirement.least else None
+def outcome(
+    requirement: Requirement, audit: AuditResult, groups: pd.Series | None, trained_on_rows: bool
+) -> dict[str, Any]:
+    """Whether a requirement is met and, if it is not, why, and what would show it."""
+    record = audit._record
+    finding = requirement.finding(record, groups)
+    passed = requirement.shown_by(finding) and not trained_on_rows
+    plan = advice.Plan(None, advice.TRAINED_ON if trained_on_rows else None)
+    if not (passed or trained_on_rows):
+        plan = advice.to_pass(requirement, finding, record)
+    return {
+        "requirement": str(requirement),
+        "figure": requirement.figure,
+        "least": requirement.least,
+        "scope": requirement.scope,
+        "subject": str(finding.subject) if isinstance(finding.subject, tuple) else finding.subject,
+        "title": requirement.title(record.event, audit.rho, finding.subject),
+        "value": finding.figure.value,
+        "lower": finding.figure.lower,
+        "passed": passed,
+        "rows_needed": plan.rows,
+        "advice": plan.advice,
+    }
+
+
+def largest_scales(
+    requirements: list[Requirement], audit: AuditResult, groups: pd.Series | None, trained_on_rows: bool
+) -> list[dict[str, Any]]:
+    """The largest multiple of the errors at which each requirement is shown, and on how many rows."""
+    record, scales = audit._record, [None] * len(requirements)
+    found = (
+        scales
+        if trained_on_rows
+        else tolerance.largest_scales(record, audit.perturbation, requirements, groups)
+    )
+    return [
+        {"requirement": str(requirement), "scale": scale, "rows": record.available}
+        for requirement, scale in zip(requirements, found, strict=True)
+    ]
 
 
 def sampling(audit: AuditResult) -> dict[str, Any]:
@@ -114,7 +148,8 @@ def fragile_counts(audit: AuditResult) -> dict[str, Any]:
 def ceiling(audit: AuditResult) -> dict[str, Any] | None:
     """The most that any classifier could score in the worst case, on the rows or on a random sample of them."""
     record = audit._record
-    if audit.worst_case is None or len(record.problem.measure.schema.shape) > 1:
+    has_labels = record.event.is_labelled and record.event.has_classes
+    if not has_labels or audit.worst_case is None or len(record.problem.measure.schema.shape) > 1:
         return None
     held = record.sample(None, 5_000)
     problem = record.problem.take(held)
@@ -129,10 +164,10 @@ def plans(audit: AuditResult) -> list[dict[str, Any]]:
     """The rows needed for the next few round widths of the interval at ρ."""
     present, found = audit.probabilistic.upper - audit.probabilistic.lower, []
     for width in [width for width in _WIDTHS if width < present][:3]:
-        try:
-            found.append({"width": width, "rows": audit.rows_needed(width)})
-        except InputError:  # undecided rows, or the level of each row's test, keep it wider
+        rows, remedy = advice.to_narrow(audit._record, "probabilistic", width)
+        if rows is None:  # undecided rows, or the level of each row's test, keep it wider
             break
+        found.append({"width": width, "rows": rows, "advice": remedy})
     return found
 
 

@@ -9,11 +9,12 @@ from typing import Any
 
 import pandas as pd
 
-from withstand.audits.accuracies import group_series
+from withstand.audits.accuracies import groups_of
 from withstand.audits.compare import Comparison, compare
 from withstand.audits.fragile import row_table
 from withstand.audits.requirements import Requirement
 from withstand.audits.result import AuditResult
+from withstand.audits.warning_signs import trained_on
 from withstand.errors import InputError
 from withstand.files import staged, write_csv
 from withstand.report import contents
@@ -32,6 +33,8 @@ class Report:
     `baselines` are other audits of the same rows, by name. `groups` has an entry for each row. `warnings`,
     `command` and `hashes` are shown as given. `brief` leaves out the analyses that call the model again at length:
     the curve, the sweep and the columns to blame. `progress` is called with the name of each as it starts.
+    `largest_scale` adds, for each requirement, the largest multiple of the errors at which it is shown.
+    `trained_on_rows` says that the rows trained the model, where the audit cannot tell. Then no requirement passes.
     """
 
     def __init__(
@@ -47,29 +50,32 @@ class Report:
         *,
         brief: bool = False,
         progress: Callable[[str], Any] | None = None,
+        largest_scale: bool = False,
+        trained_on_rows: bool = False,
     ) -> None:
         self.audit, self.name = audit, audit.model.name if name is None else str(name)
         self._baselines = {
             str(key): (other, _compared(audit, other)) for key, other in (baselines or {}).items()
         }
         wanted = [requirements] if isinstance(requirements, str | Requirement) else requirements or ()
-        self.requirements = [
-            each if isinstance(each, Requirement) else Requirement.parse(each) for each in wanted
+        self.requirements = [Requirement.parse(each) for each in wanted]
+        if largest_scale and not self.requirements:
+            raise InputError("the largest scale is that at which a requirement is shown, so it needs one")
+        self._groups, self._largest_scale = groups_of(audit._record, groups), largest_scale
+        self._trained_on_rows = bool(trained_on_rows) or trained_on(audit._record)
+        self._outcomes = [
+            contents.outcome(each, audit, self._groups, self._trained_on_rows) for each in self.requirements
         ]
-        self._outcomes = [contents.outcome(requirement, audit) for requirement in self.requirements]
-        if groups is None and audit._record.streamed:
-            groups = audit._record.streamed.groups
-        self._groups = None if groups is None else group_series(groups, len(audit))
         self._warnings = [*([warnings] if isinstance(warnings, str) else warnings or ()), *audit.warnings]
         self._command, self._hashes, self._brief, self._progress = command, hashes, brief, progress
 
     @property
     def passed(self) -> bool:
-        """Whether every requirement is met, which it is if there is none."""
+        """Whether every requirement is met, which it is if there is none. Training rows meet none."""
         return all(outcome["passed"] for outcome in self._outcomes)
 
     def text(self) -> str:
-        """The main findings, within 100 columns. It calls the model no more."""
+        """The main findings, within 100 columns. It calls the model only for `largest_scale`."""
         return text(self._findings)
 
     def json(self) -> str:
@@ -87,7 +93,7 @@ class Report:
 
     @cached_property
     def _findings(self) -> dict[str, Any]:
-        """The part of the document that needs nothing more of the model."""
+        """The part of the document that the text shows too."""
         audit, record = self.audit, self.audit._record
         groups = None
         if self._groups is not None:
@@ -101,12 +107,16 @@ class Report:
                 "name": self.name,
                 "passed": self.passed,
                 "requirements": self._outcomes,
+                "largest_scales": self._largest_scales(),
                 "warnings": self._warnings,
+                "trained_on_rows": self._trained_on_rows,
+                "event": contents.event(audit),
                 "rows": len(audit),
                 "rho": audit.rho,
                 "confidence": audit.confidence,
                 "alpha": audit.alpha,
                 **contents.headline(audit),
+                **contents.classes(audit),
                 "ceiling": contents.ceiling(audit),
                 "perturbation": describe(audit.perturbation, record.problem.measure),
                 "baselines": [self._baseline(name) for name in self._baselines],
@@ -134,7 +144,6 @@ class Report:
             except InputError as error:  # it does not apply, or the model fails outside of the audited sets
                 left_out[name] = str(error)
         rest = {
-            "classes": records(audit.by_class(), "name"),
             **results,
             "left_out": left_out,
             "fragile": contents.fragile_counts(audit) | {"rows": self._fragile()},
@@ -146,6 +155,11 @@ class Report:
             "versions": contents.versions(),
         }
         return self._findings | plain(rest)
+
+    def _largest_scales(self) -> list[dict[str, Any]] | None:
+        if not self._largest_scale:
+            return None
+        return contents.largest_scales(self.requirements, self.audit, self._groups, self._trained_on_rows)
 
     def _baseline(self, name: str) -> dict[str, Any]:
         other, comparison = self._baselines[name]

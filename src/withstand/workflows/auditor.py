@@ -48,6 +48,8 @@ class Auditor:
         stages: Stages,
         remembered_rho: float | None = None,
         question: Question | None = None,
+        *,
+        largest_scale: bool = False,
     ) -> None:
         self.options, self.out, self.command, self.stages = options, out, command, stages
         self.rho = next(rho for rho in (options.rho, remembered_rho, 0.01) if rho is not None)
@@ -57,6 +59,12 @@ class Auditor:
         self.question = question = question or Question()
         event_for(not question.unlabelled, question.threshold, question.within)
         self.requirements = [Requirement.parse(text) for text in options.require or ()]
+        self.largest_scale = largest_scale
+        if largest_scale and not self.requirements:
+            raise InputError("--largest-scale needs a --require, whose largest scale it finds")
+        for each in self.requirements:
+            if each.scope == "every_group" and options.by is None:
+                raise InputError(f"cannot require {each} without --by, the column of groups")
         self.keywords: dict[str, Any] = {
             "rho": self.rho,
             "confidence": options.confidence,
@@ -70,6 +78,11 @@ class Auditor:
         }
         self.notes: list[str] = []
         self.warnings: list[str] = []
+
+    def check_classes(self, classes: Any) -> None:
+        """Refuse the recall of a class that the model does not know, if it tells, before any row is examined."""
+        for requirement in self.requirements if classes is not None else ():
+            requirement.check_class(pd.Series(classes).unique().tolist())
 
     def finish(
         self,
@@ -88,6 +101,7 @@ class Auditor:
                 command=self.command,
                 hashes={f"{name} (SHA-256)": digest for name, digest in hashes.items()},
                 brief=self.options.brief,
+                largest_scale=self.largest_scale,
                 progress=lambda analysis: meter.advance(1),
                 **contents,
             )
@@ -120,11 +134,12 @@ def audit_models(
         ModelTable.for_audit(contents, table, target, auditor.options.by, auditor.question.unlabelled)
         for _, contents in models
     ]
+    auditor.check_classes(getattr(models[0][1].model, "classes_", None))
     perturbations = _perturbations(tables, request)
     are_distinct = len({path.name for path in paths}) == len(paths)
     names = [path.name if are_distinct else str(path) for path in paths]
     hashes = dict(zip(("data", "model", "second model"), map(file_hash, [table.path, *paths]), strict=False))
-    audits = []
+    audits, seen = [], []
     with workers(scheduler, auditor.options.jobs) as auditor.keywords["n_jobs"]:
         for name, inputs, perturbation in zip(names, tables, perturbations, strict=True):
             overlap = Overlap(inputs.contents.seen, inputs.signature)
@@ -134,10 +149,13 @@ def audit_models(
                     audit_chunks(model, chunks, perturbation, progress=meter.advance, **auditor.keywords)
                 )
             prefix = f"{name}: " if len(models) > 1 else ""
-            auditor.warnings += [prefix + text for text in overlap.warnings(hashes["data"]) + inputs.warnings]
+            seen.append(overlap.warnings(hashes["data"]))
+            auditor.warnings += [prefix + text for text in seen[-1] + inputs.warnings]
         auditor.notes += table.notes
         baselines = dict(zip(names[1:], audits[1:], strict=True))
-        return auditor.finish(audits[0], hashes, name=names[0], baselines=baselines)
+        return auditor.finish(
+            audits[0], hashes, name=names[0], baselines=baselines, trained_on_rows=bool(seen[0])
+        )
 
 
 def _chunks(

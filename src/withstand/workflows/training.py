@@ -11,6 +11,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.utils.validation import has_fit_parameter
 
 from withstand.arrays import Bools, Labels
+from withstand.audits.classes import collapsed_to
 from withstand.audits.overlap import remember
 from withstand.data.hashes import file_hash
 from withstand.data.tables.formats import open_table
@@ -29,8 +30,6 @@ from withstand.workflows.auditor import Auditor, Finished
 from withstand.workflows.outputs import HELD_OUT
 from withstand.workflows.radius import Request
 from withstand.workflows.settings import Learning, Stages
-
-_COLLAPSED = 0.95  # of the other classes' rows that are given the commonest label
 
 
 def train_demo(auditor: Auditor) -> Finished:
@@ -51,6 +50,7 @@ def train(table: Table, target: str, request: Request, learning: Learning, audit
     with auditor.stages(f"Reading {table.path.name}", 1.0) as meter:
         data = Labelled.read(table, target, meter.reach)
     auditor.notes += table.notes
+    auditor.check_classes(data.y)
     held = _hold_out(data.y, learning.holdout, options.seed)
     _vet_columns(data, held, auditor)
     X, y, X_held, y_held = data.X[~held], data.y[~held], data.X[held].reset_index(drop=True), data.y[held]
@@ -80,7 +80,10 @@ def train(table: Table, target: str, request: Request, learning: Learning, audit
             audits[title] = audit(
                 model, X_held, y_held, perturbation, progress=meter.advance, **auditor.keywords
             )
-    auditor.warnings += _collapse(models[name], X, y)
+    if collapsed_to(audits[name]._record) is not None:
+        auditor.warnings.append(
+            "The perturbation may be too large for the classes to be told apart: try a smaller one, or a larger --rho."
+        )
     auditor.notes += _guarantee(models[name], options.confidence)
 
     data_hash = file_hash(table.path)
@@ -148,19 +151,6 @@ def _fit(title: str, model: Any, X: pd.DataFrame, y: Labels, stages: Stages) -> 
         model.fit(X, y, **({"progress": meter.reach} if reports else {}))
 
 
-def _collapse(model: Any, X: pd.DataFrame, y: Labels) -> list[str]:
-    """A warning if the model gives one label to nearly all rows, whatever their own."""
-    some = pd.Series(np.arange(len(y))).groupby(y).head(500).to_numpy()
-    predictions = model.predict(X.iloc[some])
-    favourite = pd.Series(predictions).value_counts().index[0]
-    if np.mean(predictions[y[some] != favourite] == favourite) < _COLLAPSED:
-        return []
-    return [
-        f"The model has collapsed to the majority class: it gives {listing([favourite])} to nearly every row. "
-        "The perturbation may be too large for the classes to be told apart: try a smaller one, or a larger --rho."
-    ]
-
-
 def _guarantee(model: Any, confidence: float) -> list[str]:
     if not hasattr(model, "risk_bound"):
         return []
@@ -172,7 +162,9 @@ def _guarantee(model: Any, confidence: float) -> list[str]:
 
 
 def _groups(table: Table, name: str) -> pd.Series:
-    return pd.Series(np.concatenate([block.values(name) for block in table.blocks()]), name=name)
+    """As categories, so that a group which has no held-out row is known to be lacking."""
+    values = np.concatenate([block.values(name) for block in table.blocks()])
+    return pd.Series(values, name=name).infer_objects().astype("category")
 
 
 def _held_out_table(data: Labelled, held: Bools) -> pd.DataFrame:
