@@ -36,7 +36,8 @@ def class_rows(record: Record, which: Ints | slice = slice(None)) -> dict[Any, I
         raise InputError(NO_CLASSES)
     known = record.driver.model.classes
     known = pd.unique(record.outcomes.predictions) if known is None else known
-    every = dict.fromkeys([*pd.unique(record.labels).tolist(), *known.tolist()], np.zeros(0, dtype=np.int64))
+    labels = [*pd.Series(pd.unique(record.labels)), *pd.Series(known)]
+    every = dict.fromkeys(labels, np.zeros(0, dtype=np.int64))
     return every | members(pd.Series(record.labels[which]))
 
 
