@@ -22,6 +22,7 @@ from withstand.errors import InputError, check_share, suggestion
 from withstand.events import Event
 
 SCOPES = ("recall", "balanced", "every_group")
+_NO_CERTIFICATES = "only a smoothed model has certificates, so use worst_case"
 _NAME = r"[a-z][a-z_ -]*?"
 _FORM = re.compile(
     rf"(?:(?P<scope>{_NAME})\s*(?:\[(?P<label>.*)\]\s*)?\.\s*)?(?P<figure>{_NAME})"
@@ -93,8 +94,19 @@ class Requirement:
         least = float(Decimal(match["number"]) / (100 if match["percent"] else 1))
         return cls(figure, least, scope, match["label"] and match["label"].strip())
 
+    def check(self, event: Event, has_groups: bool) -> None:
+        """Refuse a question that it makes no sense for. This can be done before any row is examined."""
+        if self.figure == "clean" and not event.is_labelled:
+            raise InputError(
+                f"cannot require {self}: without labels, every row is stable until it is perturbed"
+            )
+        if self.scope in ("recall", "balanced") and not event.has_classes:
+            raise InputError(f"cannot require {self}: {NO_CLASSES}")
+        if self.scope == "every_group" and not has_groups:
+            raise InputError(f"cannot require {self}: it needs the group of each row, from groups= or --by")
+
     def check_class(self, classes: Sequence[Any]) -> Any:
-        """The class that it names, if any. This can be asked before any row is examined."""
+        """The class that it names, if any, which must be one of `classes`."""
         try:
             return None if self.label is None else class_meant(self.label, classes)
         except InputError as error:
@@ -104,7 +116,9 @@ class Requirement:
         self, record: Record, groups: pd.Series | None, which: Ints | slice = slice(None)
     ) -> dict[Any, Ints | slice]:
         """Where each class or group that it is about stands among some rows. It refuses an audit that cannot tell."""
-        if cause := self._obstacle(record, groups):
+        self.check(record.event, groups is not None)
+        if self.figure not in names_in(record.driver):
+            cause = _NO_CERTIFICATES if record.driver.measure.bounded else wording.NO_WORST_CASE
             raise InputError(f"cannot require {self}: {cause}")
         if self.scope is None:
             return {None: slice(None)}
@@ -173,16 +187,3 @@ class Requirement:
     def __str__(self) -> str:
         scope = f"recall[{self.label}]" if self.scope == "recall" else self.scope
         return f"{f'{scope}.' if scope else ''}{self.figure}>={self.least:.10g}"
-
-    def _obstacle(self, record: Record, groups: pd.Series | None) -> str | None:
-        if self.figure not in names_in(record.driver):
-            if not record.driver.measure.bounded:
-                return wording.NO_WORST_CASE
-            return "only a smoothed model has certificates, so use worst_case"
-        if self.figure == "clean" and not record.event.is_labelled:
-            return "without labels, every row is stable until it is perturbed"
-        if self.scope in ("recall", "balanced") and not record.event.has_classes:
-            return NO_CLASSES
-        if self.scope == "every_group" and groups is None:
-            return "it needs the group of each row, from groups= or --by"
-        return None

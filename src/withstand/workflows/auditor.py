@@ -57,14 +57,13 @@ class Auditor:
             self.rho, options.confidence, options.draws, options.alpha, options.budget
         )
         self.question = question = question or Question()
-        event_for(not question.unlabelled, question.threshold, question.within)
+        event = event_for(not question.unlabelled, question.threshold, question.within)
         self.requirements = [Requirement.parse(text) for text in options.require or ()]
         self.largest_scale = largest_scale
         if largest_scale and not self.requirements:
             raise InputError("--largest-scale needs a --require, whose largest scale it finds")
         for each in self.requirements:
-            if each.scope == "every_group" and options.by is None:
-                raise InputError(f"cannot require {each} without --by, the column of groups")
+            each.check(event, options.by is not None)
         self.keywords: dict[str, Any] = {
             "rho": self.rho,
             "confidence": options.confidence,
