@@ -90,10 +90,10 @@ def test_a_black_box_has_values_but_no_bounds():
 def test_the_auc_agrees_with_scikit_learn():
     model = classifier("xgboost")
     scores, found = on_members(chances(model)), ws.audit(model, X, Y, STEPS).auc()
-    assert found["clean"].value == pytest.approx(roc_auc_score(Y, chances(model)(X)))
-    assert found["average"].value == pytest.approx(roc_auc_score(Y.repeat(27), scores.ravel()), abs=0.02)
+    assert found.clean.value == pytest.approx(roc_auc_score(Y, chances(model)(X)))
+    assert found.average.value == pytest.approx(roc_auc_score(Y.repeat(27), scores.ravel()), abs=0.02)
     worst = roc_auc_score(Y, np.where(Y == 1, scores.min(axis=1), scores.max(axis=1)))
-    least, most = found["worst_case"].extent or (found["worst_case"].value,) * 2
+    least, most = found.worst_case.extent or (found.worst_case.value,) * 2
     assert worst - 0.02 <= least <= worst + 1e-12 and worst == pytest.approx(most)
 
 

@@ -21,8 +21,22 @@ from withstand.randomness import Stream, subkeys
 _DRAWS = 32
 
 
-def areas(record: Record) -> dict[str, Figure]:
-    """The area on the clean rows, under random errors, and at least in the worst case if there is one."""
+class Areas:
+    """The area on the `clean` rows, on `average` under random errors, and at least in the `worst_case`.
+
+    Each has a `value`, a `lower` and an `upper` limit. `worst_case` is None under Gaussian noise.
+    """
+
+    def __init__(self, record: Record) -> None:
+        self._figures = found = _figures(record)
+        self.clean, self.average, self.worst_case = found["clean"], found["average"], found.get("worst_case")
+
+    def __repr__(self) -> str:
+        lines = (f"  {name.replace('_', ' '):12}{figure}" for name, figure in self._figures.items())
+        return "\n".join(["Area under the ROC curve", *lines])
+
+
+def _figures(record: Record) -> dict[str, Figure]:
     if not (record.event.is_labelled and record.event.has_classes):
         raise InputError("the AUC needs an audit with labels of two classes")
     problem, confidence = record.problem.take(record.sample(record.available, 0)), record.settings.confidence

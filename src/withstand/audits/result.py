@@ -239,6 +239,8 @@ class AuditResult:
         notes = [f"Worst case: {counts}." if counts else f"{NO_WORST_CASE}."]
         if (event := self._record.event) != WRONG_LABEL:
             notes.insert(0, event.describe())
+        if self._flips is not None:
+            notes.append(wording.flip_counts(self._flips))
         if undecided := self.probabilistic.undecided:
             notes.append(
                 f"Undecided at rho, and counted against each limit: {undecided:,} of {len(self):,} rows."

@@ -9,6 +9,7 @@ import pandas as pd
 
 from withstand.audits.differences import Difference
 from withstand.events import Event
+from withstand.perturbations.wording import some
 
 WIDTH = 100  # of a text view
 MOST_ROWS = 12  # of classes, or of groups, in a text view
@@ -87,6 +88,16 @@ def verdict_counts(verdicts: dict[str, int], alpha: float) -> str:
     """How many rows have each verdict. A certificate rests on a test, so it always comes with its level."""
     names = {"certified": f"certified at level alpha = {alpha:g}"}
     return ", ".join(f"{count:,} {names.get(name, name)}" for name, count in verdicts.items())
+
+
+def flip_counts(flips: Sequence[dict[str, Any]]) -> str:
+    """How many rows' decisions can change, in each direction."""
+    texts = [
+        f"{each['broken']:,} of {each['rows']:,} from {each['from']!r} to "
+        + ("another" if each["to"] is None else repr(each["to"]))
+        for each in flips
+    ]
+    return f"Rows seen to flip: {some(texts, 12) or 'none'}."
 
 
 def printable(text: object) -> str:

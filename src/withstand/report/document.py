@@ -111,6 +111,7 @@ class Report:
                 "warnings": self._warnings,
                 "trained_on_rows": self._trained_on_rows,
                 "event": contents.event(audit),
+                "flips": audit._flips,
                 "rows": len(audit),
                 "rho": audit.rho,
                 "confidence": audit.confidence,

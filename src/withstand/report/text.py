@@ -82,6 +82,8 @@ def _notes(document: dict[str, Any]) -> list[str]:
         notes.append(f"Worst case: {wording.verdict_counts(document['verdicts'], document['alpha'])}.")
     else:
         notes.append(f"{NO_WORST_CASE}.")
+    if document["flips"] is not None:
+        notes.append(wording.flip_counts(document["flips"]))
     if document["ceiling"] and document["ceiling"]["value"] < 1:
         notes.append(sentences.ceiling(document))
     if document["baselines"]:

@@ -5,9 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from withstand.audits.auc import areas
+from withstand.audits.auc import Areas
 from withstand.audits.chunks import examine_chunks
-from withstand.audits.figures import Figure
 from withstand.audits.outcomes import Settings
 from withstand.audits.overlap import Overlap
 from withstand.audits.record import Record
@@ -27,13 +26,13 @@ class Audit(AuditResult):
     and data, so leave those unchanged meanwhile.
     """
 
-    def auc(self) -> dict[str, Figure]:
-        """The area under the ROC curve: "clean", "average" under random errors, and at least in the "worst_case".
+    def auc(self) -> Areas:
+        """The area under the ROC curve: `clean`, `average` under random errors, and at least in the `worst_case`.
 
         In the worst case, each row of the second class gets its lowest probability, and each other its highest. An
         audit in chunks uses the random sample that it kept.
         """
-        return areas(self._record)
+        return Areas(self._record)
 
     def save(self, folder: str | PathLike[str], **contents: Any) -> Path:
         """Write report.html, report.json and rows.csv, and return the page's path.
