@@ -35,12 +35,15 @@ if TYPE_CHECKING:
     from withstand.smoothing.classifier import SmoothedClassifier as SmoothedClassifier
     from withstand.storage import load as load
     from withstand.storage import save as save
+    from withstand.workflows.audit import Audit as Audit
     from withstand.workflows.audit import audit as audit
+    from withstand.workflows.audit import audit_chunks as audit_chunks
 
 __version__ = "0.1.0"
 
 _MODULES = ("bounds", "losses", "theory", "torch")
 _HOMES = {
+    "Audit": "workflows.audit",
     "Ball": "perturbations.ball",
     "Box": "perturbations.box",
     "Columns": "perturbations.columns",
@@ -57,6 +60,7 @@ _HOMES = {
     "SmoothedClassifier": "smoothing.classifier",
     "Warp": "perturbations.warp",
     "audit": "workflows.audit",
+    "audit_chunks": "workflows.audit",
     "compare": "audits.compare",
     "error_mass": "engine.api",
     "load": "storage",
