@@ -51,7 +51,7 @@ def less_likely(rule):
 
 
 def longer_step(rule):
-    return rule | {"step": float(np.nextafter(rule["step"], np.inf))}
+    return rule | {"step": float(np.nextafter(rule["step"], np.inf))} if "step" in rule else rule
 
 
 def strictly_below(case):
