@@ -1,4 +1,4 @@
-"""A perturbation, an importer and an event, each from one file, get proofs and a report with no change to the source."""
+"""A perturbation, an importer and an event, each from one file, get proofs and a report."""
 
 import itertools
 import json

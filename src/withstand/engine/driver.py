@@ -84,8 +84,11 @@ class Driver:
         """A proved row needs no draws, and a draw that fails breaks its row, even a certified one."""
         case, count = self.case, len(batch.rows)
         outputs = case.event.observe(self.model, batch.rows) if goal.outputs else np.zeros(0)
-        tally, findings, room = Tally.unsettled(count), Findings.none(batch.rows), np.zeros(count)
         estimators, judges = self.estimators, goal.budget is not None and self.model.is_steady
+        tally, room = None, np.zeros(count)
+        # A goal of masses alone reads and writes no points, so its rows need no copy.
+        points = batch.rows.copy() if goal.budget is not None or goal.outputs else batch.rows
+        findings = Findings(np.zeros(count, dtype=np.int8), points)
         if judges and self.prover is not None:
             claims = self.prover.prove(case, batch, goal)
             findings.verdicts[:] = granted(claims.safe, claims.certified)
@@ -97,9 +100,8 @@ class Driver:
         if judges:
             self._attack(batch, goal.budget or 0.0, findings)
         if goal.schedule is not None:
-            put(tally, findings.verdicts == Verdict.PROVED, Tally.known(np.zeros(1)))
-            self._estimate(estimators, batch, goal.schedule, tally, findings if judges else None)
-        return Assessment(tally, findings, room, outputs)
+            tally = self._estimate(estimators, batch, goal.schedule, tally, findings if judges else None)
+        return Assessment(tally or Tally.unsettled(count), findings, room, outputs)
 
     def masses(self, batch: Batch, schedule: Schedule) -> Tally:
         return self.assess(batch, Goal(schedule=schedule)).tally
@@ -197,19 +199,29 @@ class Driver:
         estimators: list[Estimator],
         batch: Batch,
         schedule: Schedule,
-        tally: Tally,
+        tally: Tally | None,
         findings: Findings | None,
-    ) -> None:
+    ) -> Tally:
+        """Each estimator in turn takes the rows that are left. The first one's tally is kept, if it takes all."""
+        count = len(batch.rows)
+        if findings is not None:
+            tally = tally or Tally.unsettled(count)
+            put(tally, findings.verdicts == Verdict.PROVED, Tally.known(np.zeros(1)))
         for estimator in estimators:
-            rest = np.flatnonzero(tally.draws == UNSETTLED)
+            rest = np.arange(count) if tally is None else np.flatnonzero(tally.draws == UNSETTLED)
             if not len(rest):
                 break
-            whole = len(rest) == len(batch.rows)
+            whole = len(rest) == count
             part, witnesses = estimator.estimate(self.case, batch if whole else batch.take(rest), schedule)
-            put(tally, slice(None) if whole else rest, part)
+            if tally is None or whole:
+                tally = part
+            else:
+                put(tally, rest, part)
             if findings is not None and witnesses is not None:
                 self.replay(
                     batch, Suspects(rest[part.errors > 0], witnesses[part.errors > 0], True), findings
                 )
+        tally = tally or Tally.unsettled(count)
         if self.proves and not self.measure.bounded:  # geometry does not look beyond a Gaussian's enclosure
-            tally.high[:] = np.minimum(tally.high + BEYOND_REACH * self.measure.schema.width, 1)
+            return tally._replace(high=np.minimum(tally.high + BEYOND_REACH * self.measure.schema.width, 1))
+        return tally

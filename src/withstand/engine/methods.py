@@ -43,7 +43,7 @@ class Case:
         """What keeps an imported model's scores from being bounded on a row's set."""
         if self.measure.enclosure(np.zeros((0, self.measure.schema.width))) is None:
             return f"the sets of {self.measure.name} have no known bounds"
-        if self.event.margins(self.model, np.zeros(0)) is None:
+        if self.event != WRONG_LABEL and self.event.margins(self.model, np.zeros(0)) is None:
             return "its scores do not tell what counts as a failure"
         return None
 
@@ -51,9 +51,7 @@ class Case:
 class Goal(NamedTuple):
     """What is wanted of a batch."""
 
-    budget: float | None = (
-        None  # the effort on each row's verdict, where 1 is the default. None wants no verdicts
-    )
+    budget: float | None = None  # the effort on each row's verdict, 1 by default. None wants no verdicts
     schedule: Schedule | None = None  # of the draws for a mass. None wants no masses
     outputs: bool = False  # whether to observe the model on the rows as they are
 
@@ -72,9 +70,7 @@ class Claims(NamedTuple):
 
     safe: Bools
     suspects: Sequence[Suspects] = ()
-    room: Floats | None = (
-        None  # how far each safe row is from failing, which tells the tripwire where to look
-    )
+    room: Floats | None = None  # how far each safe row is from failing, so where the tripwire should look
     certified: Bools | None = None
     tally: Tally | None = None  # from a prover that is an estimator too, and has done both in one pass
 

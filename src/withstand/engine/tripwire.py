@@ -79,9 +79,12 @@ def tightest(candidates: Bools, room: Floats) -> Ints:
     places = np.flatnonzero(candidates)
     if len(places) <= _ROWS:
         return places
-    limit = np.partition(room[places], _ROWS - 1)[_ROWS - 1]
-    below = places[room[places] < limit]
-    return np.concatenate([below, _spread(places[room[places] == limit], _ROWS - len(below))])
+    if not room.any():
+        return _spread(places, _ROWS)
+    room = room[places]
+    limit = np.partition(room, _ROWS - 1)[_ROWS - 1]
+    below = places[room < limit]
+    return np.concatenate([below, _spread(places[room == limit], _ROWS - len(below))])
 
 
 def probes(measure: Measure, batch: Batch, harm: Floats | None = None) -> tuple[Ints, Floats]:

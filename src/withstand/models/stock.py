@@ -5,6 +5,7 @@ A check against the source on probes cannot stand in for this: it sees a differe
 
 import sys
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from withstand.models.geometry import Opaque
@@ -26,11 +27,10 @@ def alteration(things: Iterable[Any], library: str) -> str:
         if kind not in methods:
             if library_of(thing) != library:
                 return f"a {kind.__name__} is not one of {library}'s own classes, and may work in its own way"
-            members = {name: each for base in kind.__mro__[-2::-1] for name, each in vars(base).items()}
-            methods[kind] = {name for name, each in members.items() if _is_method(each)}
-            for name in methods[kind]:
-                if (origin := _origin(members[name])) != library and origin not in _SHARED:
-                    return f"the method {name} of the class {kind.__name__} has been replaced"
+            members = _members(kind)
+            _, methods[kind], replaced = _methods(kind, library, (*members, *map(id, members.values())))
+            for name in replaced:
+                return f"the method {name} of the class {kind.__name__} has been replaced"
         for name in methods[kind].intersection(getattr(thing, "__dict__", ())):
             return f"the method {name} of this {kind.__name__} has been replaced"
     return ""
@@ -40,6 +40,26 @@ def require_stock(things: Iterable[Any], library: str) -> None:
     """Raise `Opaque` unless each object is exactly of one of the library's classes, with no method replaced."""
     if cause := alteration(things, library):
         raise Opaque(cause)
+
+
+def _members(kind: type) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for base in kind.__mro__[-2::-1]:
+        members.update(vars(base).copy())
+    return members
+
+
+@lru_cache(256)
+def _methods(kind: type, library: str, state: tuple[str | int, ...]) -> tuple[Any, set[str], list[str]]:
+    """A class's members, the names of its methods, and of those that come from elsewhere.
+
+    `state` has each member's name and address, so a class that is patched later is looked at again. The cache holds
+    the members too, so that no other object can come to have one of those addresses.
+    """
+    members = _members(kind)
+    names = {name for name, each in members.items() if _is_method(each)}
+    origins = {name: _origin(members[name]) for name in sorted(names)}
+    return members, names, [name for name, at in origins.items() if at != library and at not in _SHARED]
 
 
 def _is_method(member: Any) -> bool:
