@@ -2,11 +2,12 @@
 
 import pytest
 from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model._base import LinearClassifierMixin
 
 from withstand.models.stock import alteration
 
 
-@pytest.mark.parametrize("owner", LogisticRegression.__mro__[:2], ids=["the class", "its base"])
+@pytest.mark.parametrize("owner", [LogisticRegression, LinearClassifierMixin], ids=["the class", "its base"])
 def test_a_class_that_is_patched_after_its_first_check_is_noticed(owner, monkeypatch):
     model = LogisticRegression()
     assert alteration([model], "sklearn") == ""

@@ -23,7 +23,7 @@ def alteration(things: Iterable[Any], library: str) -> str:
     """What sets one of the objects apart from `library`'s own, or "" if nothing does."""
     methods: dict[type, set[str]] = {}
     for thing in things:
-        kind = type(thing)
+        kind: type = type(thing)
         if kind not in methods:
             if library_of(thing) != library:
                 return f"a {kind.__name__} is not one of {library}'s own classes, and may work in its own way"
