@@ -114,6 +114,7 @@ def test_a_missing_category_that_pandas_casts_to_an_integer_is_not_taken_for_mis
     rule = ws.Columns({"grade": "exact", "age": {"below": 0, "above": 9, "step": 9}})
     result = ws.verify(model, frame, [0, 0, 0], rule)
     assert (result.verdict == "broken").tolist() == (model.predict(frame.assign(age=9)) != 0).tolist()
+    assert "pandas turns a missing value in column 'grade'" in result.model.reason
 
 
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
