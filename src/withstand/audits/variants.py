@@ -143,11 +143,10 @@ def _examine_fully(record: Record, problem: Problem, before: Outcomes) -> Outcom
 def _examine_gains(record: Record, problem: Problem, before: Outcomes) -> Outcomes:
     """Gains count the rows that are safe. One that cannot be proved needs no counterexample, and stays unknown."""
     settings, driver = record.settings, problem.driver
+    problem = replace(problem, has_tripwire=False)  # it has tried the audit's own sets, which hold these
     if driver.samples:
         return examine(problem, settings if _proofs(record) else replace(settings, budget=0.0))[0]
     tally = problem.assess(Goal(schedule=fixed_schedule(1))).tally
-    if problem.driver.samples:  # the tripwire was hit
-        return examine(problem, settings)[0]
     verdicts, spotless = np.zeros_like(before.verdicts), np.flatnonzero(tally.low == 0)
     if _proofs(record) and len(spotless):
         verdicts[spotless] = problem.take(spotless).assess(Goal(settings.budget)).findings.verdicts

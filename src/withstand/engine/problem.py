@@ -41,6 +41,7 @@ class Problem:
     seed: int
     n_jobs: int | None
     index: pd.Index | None = None  # of the user's frame
+    has_tripwire: bool = True
 
     @classmethod
     def of(
@@ -123,7 +124,7 @@ class Problem:
     def assess(self, goal: Goal, progress: Progress = None) -> Assessment:
         """What the driver finds on every row, once the tripwire has had its look."""
         found = joined(self.map(self.driver.assess, goal, progress=progress))
-        if (safer := self.driver.doubted(self.batch, found)) is None:
+        if not self.has_tripwire or (safer := self.driver.doubted(self.batch, found)) is None:
             return found
         self.driver = safer
         return self.assess(goal)

@@ -79,20 +79,22 @@ def is_steady(case: Case, batch: _Rows, findings: Findings) -> bool:
     return _alike(first, again) and _alike(first[:half], fewer)
 
 
-def tightest(model: BlackBox, measure: Measure, batch: _Rows, candidates: Bools, room: Floats) -> Ints:
+def tightest(
+    model: BlackBox, measure: Measure, batch: _Rows, candidates: Bools, room: Floats, most: int = _ROWS
+) -> Ints:
     """The candidates that have the least room.
 
     All the proved rows of one tree have the same. Of such equals, half are those nearest to a boundary of the
     import, and half come from all over the table, in case the import has lost a boundary.
     """
     places = np.flatnonzero(candidates)
-    if len(places) <= _ROWS:
+    if len(places) <= most:
         return places
-    limit = np.partition(room[places], _ROWS - 1)[_ROWS - 1]
+    limit = np.partition(room[places], most - 1)[most - 1]
     below = places[room[places] < limit]
-    equals, wanted = places[room[places] == limit], _ROWS - len(below)
+    equals, wanted = places[room[places] == limit], most - len(below)
     if len(equals) > wanted:
-        equals = _spread(equals, max(_RANKED_VALUES // measure.schema.width, _ROWS))
+        equals = _spread(equals, max(_RANKED_VALUES // measure.schema.width, most))
         ranked = equals[np.argsort(_clearance(model, measure, batch(equals).rows), kind="stable")]
         nearest = (wanted + 1) // 2
         equals = np.append(ranked[:nearest], _spread(np.sort(ranked[nearest:]), wanted - nearest))

@@ -41,6 +41,8 @@ from withstand.smoothing.pairing import round_ball, sigmas
 from withstand.smoothing.view import Smoothed
 from withstand.smoothing.vote import has_exact_masses, is_its_own_smoothing, value_keys, vote
 
+_TRIPWIRE_ROWS = 8  # fewer than for other models, since each probe costs a vote
+
 
 class Smoothing(ClassifierMixin, BaseEstimator):
     """A classifier that predicts the plurality of a base model's labels under noise."""
@@ -247,7 +249,9 @@ def _trips(
 
     One tree's vote comes from the import alone, so that is held against the tree itself, under the noise.
     """
-    chosen = tripwire.tightest(problem.model, attack, problem.batch, proved, np.zeros(len(proved)))
+    chosen = tripwire.tightest(
+        problem.model, attack, problem.batch, proved, np.zeros(len(proved)), _TRIPWIRE_ROWS
+    )
     if not len(chosen):
         return False
     owners, points = tripwire.probes(attack, problem.batch(chosen))

@@ -1,6 +1,7 @@
 """The engine's view of a smoothed model's base model."""
 
 import pickle
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,10 @@ class Importer:
 
 def _fingerprint(source: Any, schema: Schema, rows: Floats) -> bytes:
     """All that an import without tables depends on, or nothing if the model cannot be pickled."""
+    bare = replace(
+        schema, types=tuple(replace(each) for each in schema.types)
+    )  # without what they have cached
     try:
-        return pickle.dumps((source, schema, np.isnan(rows).any(axis=0)))
+        return pickle.dumps((source, bare, np.isnan(rows).any(axis=0)))
     except (pickle.PicklingError, AttributeError, TypeError):
         return b""
