@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 import withstand as ws
 from tests.audits.problems import RULES, STUMP, mixed_table, pipeline, positive, rows_with_masses
 from withstand.audits.wording import amount, limits, percent
-from withstand.report import document
+from withstand.report import rows
 from withstand.report.document import Report
 
 FIGURES = ("clean", "average", "probabilistic", "worst_case")
@@ -74,7 +75,7 @@ def test_counterexamples_replay_from_the_json(report):
 
 
 def test_rows_csv_reads_back(report, tmp_path, monkeypatch):
-    monkeypatch.setattr(document, "_ROWS_AT_ONCE", 70)
+    monkeypatch.setattr(rows, "_ROWS_AT_ONCE", 70)
     assert report.write(tmp_path / "new") == tmp_path / "new" / "report.html"
     assert sorted(path.name for path in (tmp_path / "new").iterdir()) == [
         "report.html",
@@ -83,7 +84,9 @@ def test_rows_csv_reads_back(report, tmp_path, monkeypatch):
     ]
     table = pd.read_csv(tmp_path / "new/rows.csv", index_col="row", dtype={"robust": "boolean"})
     assert table.pop("group").tolist() == mixed_table(300, seed=1)[0].site.tolist()
-    pd.testing.assert_frame_equal(table, report.audit.rows, check_names=False)
+    pd.testing.assert_frame_equal(
+        table.drop(columns=["becomes", "changes"]), report.audit.rows, check_names=False
+    )
 
 
 def test_text_is_one_table_of_plain_characters(report):
@@ -208,6 +211,14 @@ def test_unusual_labels_and_indexes_are_written(tmp_path):
     assert len(json.loads((tmp_path / "report.json").read_text())["groups"]["figures"]) == 4
 
 
+def drift(X, gain):
+    """The sensor's gain is off.
+
+    Only the first line is shown.
+    """
+    return X * gain
+
+
 @pytest.mark.parametrize(
     ("perturbation", "phrases"),
     [
@@ -223,6 +234,10 @@ def test_unusual_labels_and_indexes_are_written(tmp_path):
         ),
         (ws.Ball(0.5, 1), ["L1 ball of radius 0.5"]),
         (ws.Finite([np.negative, np.abs]), ["one of 2 maps, picked evenly: negative; absolute"]),
+        (
+            ws.Finite([partial(drift, gain=1.02), partial(drift, gain=0.98), lambda X: X]),
+            ["drift (The sensor's gain is off) with gain=1.02; drift (", "with gain=0.98; a function"],
+        ),
         (ws.Hamming(1, {0: [1, 2], 1: [1, 3]}), ["Up to 1 of these columns take another category"]),
         (
             ws.Warp.image(shift=0.5, bounds=(0, 1), shape=(1, 2)),

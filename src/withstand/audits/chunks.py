@@ -13,6 +13,7 @@ from sklearn.utils import _safe_indexing
 
 from withstand.arrays import Floats, Ints, Labels
 from withstand.audits.accuracies import group_series
+from withstand.audits.changes import Spool, change_table
 from withstand.audits.fragile import MOST_FRAGILE, fragility, most_fragile
 from withstand.audits.outcomes import Outcomes, Settings, examine
 from withstand.audits.overlap import Overlap
@@ -117,6 +118,7 @@ class _Collector:
         self.digest = hashlib.sha256()
         self.census: Census | None = None
         self.held: _Held | None = None
+        self.changes = Spool()
         self.trusted_rows = 0  # those that came before any hit of the tripwire
 
     def problem(self, model: Any, X: Any, y: Any, seed: int, n_jobs: int | None) -> Problem:
@@ -160,6 +162,7 @@ class _Collector:
         census = problem.census(self.perturbation)
         self.census = census if self.census is None else self.census + census
         self._hold(problem, outcomes, points, X)
+        self.changes.add(change_table(problem, outcomes, points))
 
     def finish(self) -> tuple[Outcomes, pd.Index, Streamed]:
         """Join the chunks, a field at a time so that little is held twice."""
@@ -173,7 +176,8 @@ class _Collector:
         groups = pd.concat(self.groups, ignore_index=True) if self.groups else None
         places = self.held.positions - self.first_row
         labels, digest = np.concatenate(self.labels), self.digest.hexdigest()
-        return outcomes, index, Streamed(labels, places, self.drivers[0], groups, digest, self.census)
+        streamed = Streamed(labels, places, self.drivers[0], groups, digest, self.census, self.changes)
+        return outcomes, index, streamed
 
     def _hold(self, problem: Problem, outcomes: Outcomes, points: Floats, X: Any) -> None:
         def needed(positions: Ints, scores: Floats) -> Ints:

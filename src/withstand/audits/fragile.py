@@ -7,17 +7,15 @@ import numpy as np
 import pandas as pd
 
 from withstand.arrays import Bools, Floats, Ints
+from withstand.audits.changes import changes_of, trimmed
 from withstand.audits.outcomes import Outcomes
 from withstand.audits.record import Record, masses_in
-from withstand.engine.evidence import Findings, Verdict
-from withstand.engine.methods import Suspects
+from withstand.engine.evidence import Verdict
 from withstand.engine.problem import Problem
 from withstand.engine.results import verdict_names
 from withstand.errors import InputError, check_count
-from withstand.perturbations.base import changed
 
 MOST_FRAGILE = 100  # that an audit in chunks keeps, and that a report shows
-_MOST_TRIMMED_COLUMNS = 200
 
 
 class Fragile(NamedTuple):
@@ -59,10 +57,10 @@ def fragile_table(record: Record, count: int) -> pd.DataFrame:
     changes: list[dict[Hashable, tuple[Any, Any]]] = [{} for _ in range(len(table))]
     if fragile.broken.any():
         broken = problem.take(fragile.broken)
-        points = _trimmed(broken, fragile.points[fragile.broken])
+        points = trimmed(broken, fragile.points[fragile.broken])
         found = zip(
             broken.driver.case.event.observe(broken.model, points).tolist(),
-            _changes(broken, points),
+            changes_of(broken, points),
             strict=True,
         )
         for row, (label, moved) in zip(np.flatnonzero(fragile.broken), found, strict=True):
@@ -90,33 +88,3 @@ def row_table(record: Record, which: Ints | slice) -> pd.DataFrame:
         else None,
     }
     return pd.DataFrame(columns, index=record.index[which])
-
-
-def _trimmed(problem: Problem, points: Floats) -> Floats:
-    """Undo each column's change in turn wherever the model stays wrong, which leaves the changes that matter."""
-    moved = changed(problem.rows, points)
-    columns, measure = np.flatnonzero(moved.any(axis=0)), problem.measure
-    is_table = len(measure.schema.shape) == 1 and len(columns) <= _MOST_TRIMMED_COLUMNS
-    if not (is_table and measure.projects):
-        return points
-    batch, findings = problem.batch(), Findings.none(points)
-    for column in columns:
-        which = np.flatnonzero(moved[:, column])
-        trials = findings.points[which]
-        trials[:, column] = problem.rows[which, column]
-        findings.verdicts[:] = Verdict.UNKNOWN
-        problem.driver.replay(batch, Suspects(which, trials), findings)
-    return findings.points
-
-
-def _changes(problem: Problem, points: Floats) -> list[dict[Hashable, tuple[Any, Any]]]:
-    """For each row, {column: (before, after)} in the user's values. Inputs such as images have no columns."""
-    schema = problem.measure.schema
-    if len(schema.shape) > 1:
-        return [{} for _ in points]
-    before, after = (schema.frame(rows).to_numpy(dtype=object) for rows in (problem.rows, points))
-    names = schema.columns
-    return [
-        {names[column]: (before[row, column], after[row, column]) for column in np.flatnonzero(moved)}
-        for row, moved in enumerate(changed(problem.rows, points))
-    ]

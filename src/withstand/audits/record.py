@@ -1,7 +1,7 @@
 """What an audit keeps: an outcome for every row, and the inputs of all rows or of some."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -45,6 +45,7 @@ class Streamed(NamedTuple):
     groups: pd.Series | None
     digest: str
     census: Census
+    changes: Iterable[pd.DataFrame]  # the `change_table` of each chunk
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,9 @@
 """The words in which a measure describes itself."""
 
 import math
+import reprlib
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,9 +33,23 @@ def some(texts: Sequence[str], most: int = 4, separator: str = "; ") -> str:
 
 
 def name_of(function: Any) -> str:
-    """What a user's own map is called."""
+    """What a user's own map is called, with the first line of its docstring.
+
+    >>> def drift(X, gain):
+    ...     "The sensor reads high."
+    >>> name_of(partial(drift, gain=1.02))
+    'drift (The sensor reads high) with gain=1.02'
+    """
+    if isinstance(function, partial):
+        settings = [f"{key}={reprlib.repr(value)}" for key, value in function.keywords.items()]
+        return name_of(function.func) + (f" with {', '.join(settings)}" if settings else "")
     name = getattr(function, "__name__", type(function).__name__)
-    return "a function" if name == "<lambda>" else name
+    line = (function.__doc__ or "").strip().partition("\n")[0].rstrip(".")
+    if line.startswith(f"{name}("):  # a ufunc or a dataclass gives its signature there
+        line = ""
+    if name == "<lambda>":
+        return line or "a function"
+    return f"{name} ({line})" if line else name
 
 
 def rule_texts(rules: Rules, distinct: bool = False) -> list[str]:

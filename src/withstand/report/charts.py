@@ -1,4 +1,7 @@
-"""The geometry of the page's two plots, which the template draws as SVG."""
+"""The geometry of the page's two plots, which the template draws as SVG.
+
+Places are percentages of the plot, from its top left, so that it takes any width while its text keeps its size.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,8 +10,7 @@ from typing import Any, NamedTuple
 
 from withstand.report.sentences import in_row, present
 
-WIDTH, HEIGHT = 760, 280
-LEFT, RIGHT, TOP, BOTTOM = 52, 736, 14, 236
+_MOST_TICKS = 6  # that fit side by side on a phone
 
 
 class Series(NamedTuple):
@@ -21,7 +23,7 @@ class Series(NamedTuple):
 
 
 class Chart(NamedTuple):
-    """Accuracies over a logarithmic axis, with a rule where the audit itself stands."""
+    """Accuracies over a logarithmic axis, with a rule where they are the headline's own."""
 
     series: list[Series]
     x_ticks: list[tuple[float, str]]
@@ -29,25 +31,30 @@ class Chart(NamedTuple):
     rule: float | None
 
 
-def curve_chart(curve: list[dict[str, Any]], rho: float) -> Chart:
-    """The band is drawn as steps, on the side that also holds between the levels."""
+def curve_chart(curve: list[dict[str, Any]], rho: float, headline: float) -> Chart:
+    """The band is drawn as steps, on the side that also holds between the levels.
+
+    The line may rest on other draws or fewer rows than the headline, so the mark is the headline's and not the line's.
+    """
     curve = [point for point in curve if point["rho"] > 0]
     levels = [point["rho"] for point in curve]
-    across, (down, y_ticks) = _log_axis(levels), _share_axis(min(point["lower"] for point in curve))
+    across = _log_axis(levels)
+    down, y_ticks = _share_axis(min(headline, *(point["lower"] for point in curve)))
     places = [across(level) for level in levels]
     spans = list(pairwise(places))
     lower = [(x, down(point["lower"])) for span, point in zip(spans, curve, strict=False) for x in span]
     upper = [(x, down(point["upper"])) for span, point in zip(spans, curve[1:], strict=True) for x in span]
     line = [(x, down(point["value"])) for x, point in zip(places, curve, strict=True)]
-    marks = [spot for spot, level in zip(line, levels, strict=True) if level == rho]
+    marks = [(across(rho), down(headline))] if rho else []
     powers = [10.0**power for power in range(round(math.log10(levels[0])), 0)]
-    x_ticks = [(across(level), f"{level:g}") for level in (*powers, levels[-1])]
+    x_ticks = [(across(level), f"{level:g}") for level in powers[:: -math.ceil(len(powers) / _MOST_TICKS)]]
     series = Series("probabilistic", _points(line), _points(upper + lower[::-1]), marks)
     return Chart([series], x_ticks, y_ticks, across(rho) if rho else None)
 
 
-def sweep_chart(sweep: list[dict[str, Any]], names: Sequence[str]) -> Chart:
-    """A line for each of the accuracies `names`."""
+def sweep_chart(document: dict[str, Any], names: Sequence[str]) -> Chart:
+    """A line for each of the accuracies `names`. A sweep of a sample has other values than the headline."""
+    sweep = document["sweep"]
     scales = [row["scale"] for row in sweep]
     figures: dict[str, Any] = {name: [in_row(row, name) for row in sweep] for name in present(sweep[0])}
     figures = {name: figures[name] for name in names if name in figures}
@@ -60,12 +67,13 @@ def sweep_chart(sweep: list[dict[str, Any]], names: Sequence[str]) -> Chart:
             for field in ("value", "lower", "upper")
         )
         series.append(Series(name, _points(value), _points(upper + lower[::-1]), value))
-    return Chart(series, [(across(scale), f"×{scale:g}") for scale in scales], y_ticks, across(1))
+    rule = across(1) if sweep[0]["rows"] == document["rows"] else None
+    return Chart(series, [(across(scale), f"×{scale:g}") for scale in scales], y_ticks, rule)
 
 
 def _log_axis(values: Sequence[float]) -> Callable[[float], float]:
     first, span = min(values), math.log(max(values) / min(values))
-    return lambda value: round(LEFT + (RIGHT - LEFT) * math.log(value / first) / span, 1)
+    return lambda value: round(100 * math.log(value / first) / span, 2)
 
 
 def _share_axis(least: float) -> tuple[Callable[[float], float], list[tuple[float, str]]]:
@@ -74,7 +82,7 @@ def _share_axis(least: float) -> tuple[Callable[[float], float], list[tuple[floa
     floor = min(math.floor(100 * least / step) * step, 100 - 2 * step)
 
     def down(share: float) -> float:
-        return round(BOTTOM - (BOTTOM - TOP) * (100 * share - floor) / (100 - floor), 1)
+        return round(100 * (100 - 100 * share) / (100 - floor), 2)
 
     return down, [(down(tick / 100), f"{tick}%") for tick in range(floor, 101, step)]
 

@@ -7,24 +7,23 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from withstand.audits.accuracies import groups_of
 from withstand.audits.compare import Comparison, compare
-from withstand.audits.fragile import row_table
+from withstand.audits.fragile import MOST_FRAGILE, fragile_rows
 from withstand.audits.requirements import Requirement
 from withstand.audits.result import AuditResult
 from withstand.audits.warning_signs import trained_on
 from withstand.errors import InputError
-from withstand.files import staged, write_csv
+from withstand.files import staged
 from withstand.report import contents
 from withstand.report.contents import plain, records
 from withstand.report.describe import describe
+from withstand.report.diagnosis import diagnosis
 from withstand.report.page import page
+from withstand.report.rows import line_series, write_rows
 from withstand.report.text import text
 
 FORMAT = 1
-_ROWS_AT_ONCE = 50_000
 
 
 class Report:
@@ -35,6 +34,7 @@ class Report:
     the curve, the sweep and the columns to blame. `progress` is called with the name of each as it starts.
     `largest_scale` adds, for each requirement, the largest multiple of the errors at which it is shown.
     `trained_on_rows` says that the rows trained the model, where the audit cannot tell. Then no requirement passes.
+    `data` and `target` name the table and its column of labels, and `lines` has each row's line in that file.
     """
 
     def __init__(
@@ -52,6 +52,9 @@ class Report:
         progress: Callable[[str], Any] | None = None,
         largest_scale: bool = False,
         trained_on_rows: bool = False,
+        data: str | None = None,
+        target: str | None = None,
+        lines: Any = None,
     ) -> None:
         self.audit, self.name = audit, audit.model.name if name is None else str(name)
         self._baselines = {
@@ -68,6 +71,8 @@ class Report:
         ]
         self._warnings = [*([warnings] if isinstance(warnings, str) else warnings or ()), *audit.warnings]
         self._command, self._hashes, self._brief, self._progress = command, hashes, brief, progress
+        self._lines = None if lines is None else line_series(lines, len(audit))
+        self._data = {"name": data, "target": target, "unit": getattr(self._lines, "name", None)}
 
     @property
     def passed(self) -> bool:
@@ -88,7 +93,7 @@ class Report:
         with staged(folder) as scratch:
             for name, content in texts.items():
                 (scratch / name).write_text(content, encoding="utf-8", errors="backslashreplace")
-            self._write_rows(scratch / "rows.csv")
+            write_rows(scratch / "rows.csv", self.audit._record, self._groups, self._lines)
         return Path(folder) / "report.html"
 
     @cached_property
@@ -149,12 +154,15 @@ class Report:
             "fragile": contents.fragile_counts(audit) | {"rows": self._fragile()},
             "rows_needed": contents.plans(audit),
             "sampling": contents.sampling(audit),
+            "flips": audit._flips,
+            "data": self._data,
             "seed": record.problem.seed,
             "command": self._command,
             "hashes": self._hashes or contents.own_hashes(audit),
             "versions": contents.versions(),
         }
-        return self._findings | plain(rest)
+        document = self._findings | plain(rest)
+        return document | plain(diagnosis(document, self.requirements, record, self._groups))
 
     def _largest_scales(self) -> list[dict[str, Any]] | None:
         if not self._largest_scale:
@@ -185,22 +193,14 @@ class Report:
 
     def _fragile(self) -> list[dict[str, Any]]:
         rows = records(self.audit.fragile(), "row")
-        for row in rows:
+        places = fragile_rows(self.audit._record, MOST_FRAGILE).places
+        for row, place in zip(rows, places, strict=True):
+            row["line"] = None if self._lines is None else self._lines[place]
             changes = row["changes"].items()
             row["changes"] = [
                 {"column": name, "from": before, "to": after} for name, (before, after) in changes
             ]
         return rows
-
-    def _write_rows(self, path: Path) -> None:
-        with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-            for first in range(0, len(self.audit), _ROWS_AT_ONCE):
-                span = slice(first, first + _ROWS_AT_ONCE)
-                table = row_table(self.audit._record, span)
-                if self._groups is not None:
-                    table.insert(0, "group", self._groups.array[span])
-                table.insert(0, "row", pd.Series(table.index.to_flat_index()).array)
-                write_csv(table, file, header=first == 0)
 
 
 def _compared(audit: AuditResult, baseline: AuditResult) -> Comparison:

@@ -69,7 +69,7 @@ def _with_counterexample(
     return exhibit._replace(
         counterexample=_picture(point, shape, span),
         difference=_picture(change / (largest or 1), shape, (-1, 1)),
-        becomes=problem.model.predict(point[None]).tolist()[0],
+        becomes=problem.driver.case.event.observe(problem.model, point[None]).tolist()[0],
         largest_change=largest,
     )
 

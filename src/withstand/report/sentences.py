@@ -1,6 +1,7 @@
 """What both the text and the page say in so many words."""
 
 import math
+from decimal import ROUND_DOWN, Context
 from typing import Any
 
 from withstand.audits.accuracies import NAMES
@@ -48,26 +49,6 @@ def lower_limit(outcome: dict[str, Any]) -> str:
     return next(enough, level(outcome["least"]))
 
 
-def shortfall(outcome: dict[str, Any], document: dict[str, Any]) -> str:
-    """Why a requirement is not met."""
-    figure = document[outcome["figure"]]
-    if outcome["passed"]:
-        return ""
-    if figure["upper"] < outcome["least"]:
-        return "Even the upper limit falls short."
-    if outcome["figure"] == "worst_case" and not document["model"]["proves"]:
-        return "No row could be proved" + (
-            ", but some are certified." if document["verdicts"].get("certified") else "."
-        )
-    if outcome["rows_needed"]:
-        return f"These rows meet it, but are too few to show it: about {rough(outcome['rows_needed'])} would."
-    if figure["value"] >= outcome["least"]:
-        return "These rows meet it, but do not show it for the population."
-    if figure["extent"] and figure["extent"][1] >= outcome["least"]:
-        return "Too many rows are unknown to show it."
-    return "These rows fall short."
-
-
 def ceiling(document: dict[str, Any]) -> str:
     """The most that any classifier could score."""
     found = document["ceiling"]
@@ -89,7 +70,10 @@ def mass_limits(row: dict[str, Any]) -> str:
     return f"{percent(lower, math.floor, digits)} to {percent(upper, math.ceil, digits)}"
 
 
-def rough(count: int) -> str:
-    """A planned number of rows, rounded up to two figures."""
-    unit = 10 ** max(len(str(count)) - 2, 0)
-    return f"{-(-count // unit) * unit:,}"
+def scale(multiple: float) -> str:
+    """A multiple of the errors at which something is shown to hold, rounded down to three figures.
+
+    >>> scale(0.43999), scale(2.0)
+    ('0.439', '2')
+    """
+    return f"{float(Context(3, ROUND_DOWN).create_decimal(repr(multiple))):g}"

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from withstand.arrays import Ints
 from withstand.audits.outcomes import Settings
 from withstand.audits.overlap import Overlap
 from withstand.audits.requirements import Requirement
@@ -142,8 +144,9 @@ def audit_models(
     with workers(scheduler, auditor.options.jobs) as auditor.keywords["n_jobs"]:
         for name, inputs, perturbation in zip(names, tables, perturbations, strict=True):
             overlap = Overlap(inputs.contents.seen, inputs.signature)
+            lines: list[Ints] = []
             with auditor.stages(f"Auditing {name}", None) as meter:
-                model, chunks = inputs.contents.model, _chunks(inputs, auditor, overlap, meter)
+                model, chunks = inputs.contents.model, _chunks(inputs, auditor, overlap, meter, lines)
                 audits.append(
                     audit_chunks(model, chunks, perturbation, progress=meter.advance, **auditor.keywords)
                 )
@@ -153,16 +156,25 @@ def audit_models(
         auditor.notes += table.notes
         baselines = dict(zip(names[1:], audits[1:], strict=True))
         return auditor.finish(
-            audits[0], hashes, name=names[0], baselines=baselines, trained_on_rows=bool(seen[0])
+            audits[0],
+            hashes,
+            name=names[0],
+            baselines=baselines,
+            trained_on_rows=bool(seen[0]),
+            data=table.path.name,
+            target=tables[0].target,
+            lines=pd.Series(np.concatenate(lines), name=table.unit),
         )
 
 
 def _chunks(
-    inputs: ModelTable, auditor: Auditor, overlap: Overlap, meter: Meter
+    inputs: ModelTable, auditor: Auditor, overlap: Overlap, meter: Meter, lines: list[Ints]
 ) -> Iterator[tuple[Any, ...]]:
+    """`lines` gains the place of each row in the file."""
     by = None if auditor.options.by is None else inputs.table.find(auditor.options.by)
     for block, frame in inputs.blocks(meter):
         overlap.add(frame)
+        lines.append(np.asarray(block.lines))
         groups = [] if by is None else [pd.Series(block.values(by), name=by)]
         yield frame, inputs.targets(block, frame, auditor.question), *groups
 

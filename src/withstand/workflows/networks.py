@@ -84,7 +84,9 @@ def audit_network(
         auditor.notes.append(
             f"Wrote {auditor.out / 'certification.tsv'} and its plot. They are about the smoothed network."
         )
-    return auditor.finish(result, {"data": file_hash(data), "model": file_hash(model)}, name=model.name)
+    return auditor.finish(
+        result, {"data": file_hash(data), "model": file_hash(model)}, name=model.name, data=data.name
+    )
 
 
 def _given(settings: dict[str, Any]) -> dict[str, Any]:

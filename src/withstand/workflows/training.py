@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.datasets import load_breast_cancer
 from sklearn.utils.validation import has_fit_parameter
 
-from withstand.arrays import Bools, Labels
+from withstand.arrays import Bools, Ints, Labels
 from withstand.audits.classes import collapsed_to
 from withstand.audits.overlap import remember
 from withstand.data.hashes import file_hash
@@ -102,6 +102,9 @@ def train(table: Table, target: str, request: Request, learning: Learning, audit
         beside=write_model,
         name=name,
         baselines=audits,
+        data=HELD_OUT,
+        target=data.target,
+        lines=_lines(rows),
         groups=None if by is None else _groups(table, by)[held],
         hashes={"data": data_hash, "model": hashlib.sha256(packed).hexdigest()},
     )
@@ -165,6 +168,14 @@ def _groups(table: Table, name: str) -> pd.Series:
     """As categories, so that a group which has no held-out row is known to be lacking."""
     values = np.concatenate([block.values(name) for block in table.blocks()])
     return pd.Series(values, name=name).infer_objects().astype("category")
+
+
+def _lines(rows: pd.DataFrame) -> Ints:
+    """The line on which each row starts once it is written. A cell may hold line breaks, but a name cannot."""
+    heights = np.ones(len(rows), dtype=np.int64)
+    for _, column in rows.select_dtypes(exclude="number").items():
+        heights += column.astype("string").str.count(r"\r\n?|\n").to_numpy(np.int64, na_value=0)
+    return 2 + np.cumsum(heights) - heights
 
 
 def _held_out_table(data: Labelled, held: Bools) -> pd.DataFrame:
