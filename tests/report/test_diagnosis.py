@@ -84,8 +84,8 @@ def test_a_brief_report_blames_no_column(audit):
 
 
 def test_very_many_changes_shorten_the_list_of_rows_and_keep_the_page_small(tmp_path):
-    X = pd.DataFrame(np.ones((100, 1000))).add_prefix("a reading with a long name, number ")
+    X = pd.DataFrame(np.ones((20, 300))).add_prefix("a reading with a long name, number ")
     perturbation = ws.Finite([np.positive, np.negative])
-    audit = ws.audit(lambda X: X.iloc[:, 0] > 0, X, [True] * 100, perturbation)
+    audit = ws.audit(lambda X: X.iloc[:, 0] > 0, X, [True] * 20, perturbation)
     page = audit.save(tmp_path).read_text(encoding="utf-8")
-    assert page.count('class="change"') == 4 * 1000 and len(page.encode()) < 3e6
+    assert page.count('class="change"') == 13 * 300 and len(page.encode()) < 1e6

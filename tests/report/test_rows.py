@@ -80,7 +80,7 @@ def test_a_row_s_number_leads_to_its_line_in_the_named_file(tmp_path, monkeypatc
     ]
     data, trained, audited = tmp_path / "parts.csv", tmp_path / "trained", tmp_path / "audited"
     data.write_bytes("\n".join(["Parts of June", "", "serial,note,wear,grade", *rows]).encode())
-    options = "--target grade --radius 2 --learner tree --drop note --brief".split()
+    options = ["--target", "grade", "--radius", "2", "--learner", "tree", "--drop", "note", "--brief"]
     assert run("train", data, *options, "--out", trained).status == 0
     held_out = trained / "held_out.csv"
     assert serials_at_their_lines(trained, held_out) == pd.read_csv(held_out).serial.tolist()

@@ -75,6 +75,8 @@ def change_table(problem: Problem, outcomes: Outcomes, points: Floats) -> pd.Dat
 
 def _json_values(column: pd.Series) -> list[Any]:
     """A whole number is written as one, since whether its column is of floats may differ from chunk to chunk."""
+    if column.dtype == np.float64 and np.all(column.to_numpy() % 1 > 0):
+        return list(column.tolist())
     values = column.to_numpy(dtype=object, na_value=None).tolist()
     return [int(each) if isinstance(each, float) and each.is_integer() else each for each in values]
 

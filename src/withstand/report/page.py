@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64encode
+from functools import cache
 from hashlib import sha256
 from itertools import accumulate
 from typing import Any
@@ -24,6 +25,29 @@ _MOST_CHANGES = 4_000  # in the table of fragile rows, which keeps the page smal
 
 def page(document: dict[str, Any], audit: AuditResult) -> str:
     """The page's text. The template escapes everything that it is given."""
+    environment = _environment()
+    script = environment.get_template("sort.js").render()  # the page's policy lets this one run, and no other
+    return environment.get_template("report.html").render(
+        report=document,
+        terms=terms(document["event"]),
+        names=_shown(sentences.present(document), document),
+        compared=_shown(sentences.compared(document), document),
+        fragile_rows=_listed(document["fragile"]["rows"]),
+        question=_question(audit._record.event),
+        gallery=gallery(audit),
+        script=script,
+        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+        wording=wording,
+        sentences=sentences,
+        charts=charts,
+        readings=_readings,
+        no_worst_case=NO_WORST_CASE,
+    )
+
+
+@cache
+def _environment() -> Environment:
+    """It keeps the compiled templates, which take longer to make than a page does."""
     environment = Environment(
         loader=PackageLoader("withstand.report"),
         autoescape=True,
@@ -43,23 +67,7 @@ def page(document: dict[str, Any], audit: AuditResult) -> str:
         "column": _column,
         "capital": lambda text: text[:1].upper() + text[1:],
     }
-    script = environment.get_template("sort.js").render()  # the page's policy lets this one run, and no other
-    return environment.get_template("report.html").render(
-        report=document,
-        terms=terms(document["event"]),
-        names=_shown(sentences.present(document), document),
-        compared=_shown(sentences.compared(document), document),
-        fragile_rows=_listed(document["fragile"]["rows"]),
-        question=_question(audit._record.event),
-        gallery=gallery(audit),
-        script=script,
-        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
-        wording=wording,
-        sentences=sentences,
-        charts=charts,
-        readings=_readings,
-        no_worst_case=NO_WORST_CASE,
-    )
+    return environment
 
 
 def _question(event: Event) -> str:
