@@ -155,7 +155,6 @@ class Report:
             "fragile": contents.fragile_counts(audit) | {"rows": self._fragile()},
             "rows_needed": contents.plans(audit),
             "sampling": contents.sampling(audit),
-            "flips": audit._flips,
             "data": self._data,
             "seed": record.problem.seed,
             "command": self._command,
