@@ -54,7 +54,7 @@ def test_memory_does_not_grow_with_the_counterexamples():
 
     def kept(count):
         tracemalloc.start()
-        audit = audit_chunks(model, chunks(count), ws.Box(0.6), draws=10, rho=0.5)
+        audit = audit_chunks(model, chunks(count), ws.Box(0.6), draws=20, rho=0.5)
         size = tracemalloc.get_traced_memory()[0]
         tracemalloc.stop()
         assert audit.worst_case.value < 0.1
