@@ -104,3 +104,13 @@ class Careless(Arc):
 def test_bad_input_is_refused(attempt, cause):
     with pytest.raises(ws.InputError, match=cause):
         attempt()
+
+
+def test_a_smoothed_model_says_how_to_list_float32_categories():
+    held = np.float32([0.1, 0.4, 0.7])
+    X = np.random.default_rng(0).choice(held, (60, 2))
+    tree = DecisionTreeClassifier().fit(X, X[:, 0] > 0.2)
+    with pytest.raises(ws.InputError, match=r"list them as np\.float32"):
+        ws.SmoothedClassifier(tree, ws.Hamming(1, {1: [0.1, 0.4, 0.7]})).predict(X)
+    smoothed = ws.SmoothedClassifier(tree, ws.Hamming(1, {1: list(held)}))
+    assert smoothed.certify(X, draws=200).certified.all()

@@ -200,7 +200,12 @@ def check_smoothed(case):
     """A smoothed model's own `predict` keeps its label wherever `certify` or `verify` says "proved"."""
     with no_withdrawal():
         smoothed = ws.SmoothedClassifier(case.model, case.perturbation, gamma=0.5, votes=32)
-        certificate = smoothed.certify(case.X, draws=64)
+        try:
+            certificate = smoothed.certify(case.X, draws=64)
+        except ws.InputError as refusal:
+            if "list them as np.float32" not in str(refusal):
+                raise
+            return Counter({"refused cases": 1})
         own, rows = smoothed.predict(case.X), np.arange(len(case.y))
         require(certificate.label == own, case, rows, "a certificate's label is not the prediction", own=own)
         case = replace(case, fitted=replace(case.fitted, predictor=smoothed.predict), model=smoothed, y=own)

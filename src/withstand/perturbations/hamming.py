@@ -135,9 +135,14 @@ class HammingBalls(Balls):
         strangers = ~np.isin(given, values) & ~np.isnan(given)
         if strangers.any():
             value = self.schema.frame(rows[strangers][:1]).iloc[:, column].tolist()[0]
-            raise InputError(
+            problem = (
                 f"column {self.schema.columns[column]!r} holds {value!r}, which is not among its categories"
             )
+            with np.errstate(over="ignore"):
+                is_rounded = np.isin(given[strangers], values.astype(np.float32)).all()
+            # A smoothed model adds its noise in doubles, so it does not round the listed values.
+            hint = ". It is one of them rounded to float32, so list them as np.float32 values"
+            raise InputError(problem + hint * bool(is_rounded))
         return np.searchsorted(values, given)
 
     def values(self, rows: Floats, column: int) -> Floats | None:
