@@ -66,7 +66,7 @@ class Problem:
         """
         check_jobs(n_jobs)
         if type(X).__module__.startswith("torch.utils.data"):
-            X, y = import_module("withstand.models.network").read_loader(X, y)
+            X, y = import_module("withstand.data.loaders").read_loader(X, y)
         measure, rows = bind(
             perturbation, X, signature_of(model), earlier.measure.schema if earlier else None
         )

@@ -160,7 +160,7 @@ class Smoothing(ClassifierMixin, BaseEstimator):
     def _table(self, X: Any) -> Any:
         """The rows to predict, in a form that a `Schema` reads."""
         if type(X).__module__.startswith("torch.utils.data"):
-            return import_module("withstand.models.network").read_loader(X, None)[0]
+            return import_module("withstand.data.loaders").read_loader(X, None)[0]
         return X
 
     def _perturbation(self) -> Perturbation:

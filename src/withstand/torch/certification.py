@@ -13,10 +13,10 @@ from torch.utils.data import DataLoader, Dataset
 
 from withstand.arrays import Floats, Ints, Labels
 from withstand.data.containers import label_array
+from withstand.data.loaders import read_loader
 from withstand.engine.problem import Progress
 from withstand.errors import InputError, first_line, listing
 from withstand.files import staged
-from withstand.models.network import read_loader
 from withstand.perturbations.ball import Ball
 from withstand.perturbations.box import Box
 from withstand.smoothing.base import Smoothing

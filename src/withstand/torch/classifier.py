@@ -16,12 +16,13 @@ from torch.nn.functional import cross_entropy
 
 from withstand.arrays import Floats, Labels
 from withstand.data.containers import label_array
+from withstand.data.loaders import read_loader
 from withstand.data.schema import Schema
 from withstand.errors import InputError, check_count
 from withstand.losses import Loss, WorstCase
 from withstand.models.black_box import BlackBox, View
 from withstand.models.importing import black_box, own_view
-from withstand.models.network import Network, import_network, kept_seeds, read_loader
+from withstand.models.network import Network, import_network, kept_seeds
 from withstand.perturbations.ball import Ball
 from withstand.perturbations.base import Measure, Perturbation
 from withstand.perturbations.box import Box
