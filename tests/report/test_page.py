@@ -146,7 +146,7 @@ def test_the_curve_is_drawn_where_its_axes_say(show, saved):
     assert y == pytest.approx(
         np.interp(100 * audit.probabilistic.value, list(ticks), list(ticks.values())), abs=2
     )
-    assert x == pytest.approx(centre(page.locator("#curve svg").get_by_text("0.01", exact=True))[0], abs=1)
+    assert x == pytest.approx(centre(page.locator("#curve .chart").get_by_text("0.01", exact=True))[0], abs=1)
 
 
 def test_fragile_rows_sort_by_number_and_by_text(show, saved):
@@ -329,6 +329,6 @@ def test_other_shapes_have_no_columns(show, tmp_path, shape):
     X = np.random.default_rng(0).uniform(0.4, 1, (6, *shape))
     audit = ws.audit(lambda X: X.reshape(len(X), -1)[:, 0] > 0.3, X, np.ones(6, bool), ws.Box(0.5), rho=0.1)
     page = show(audit.save(tmp_path))
-    assert "no columns to blame" in page.inner_text("#features") and page.locator("#curve svg").count() == 1
+    assert "no columns to blame" in page.inner_text("#features") and page.locator("#curve .chart").count() == 1
     assert "Each value changes independently: up to ±0.5" in page.inner_text("#perturbation")
     assert page.locator("#fragile-rows tbody tr").count() == len(audit.fragile()) > 0
