@@ -28,12 +28,17 @@ def trimmed(problem: Problem, points: Floats) -> Floats:
         return points
     untried = changed(problem.rows, points)
     untried[untried.sum(axis=1) > _MOST_TRIMMED_CHANGES] = False
-    batch, findings = problem.batch(), Findings.none(points)
+    fewest, event = points.copy(), problem.driver.case.event
     while len(which := np.flatnonzero(untried.any(axis=1))):
-        columns, trials = untried[which].argmax(axis=1), findings.points[which]
+        columns, trials = untried[which].argmax(axis=1), fewest[which]
         trials[np.arange(len(which)), columns] = problem.rows[which, columns]
-        untried[which, columns], findings.verdicts[:] = False, Verdict.UNKNOWN
-        problem.driver.replay(batch, Suspects(which, trials), findings)
+        untried[which, columns] = False
+        fails = event.happened(problem.model, trials, problem.labels[which])
+        fewest[which[fails]] = trials[fails]
+    findings = Findings.none(
+        points
+    )  # a row keeps its point unless the replay, within its set, confirms the new one
+    problem.driver.replay(problem.batch(), Suspects(np.arange(len(points)), fewest), findings)
     return findings.points
 
 
