@@ -329,6 +329,8 @@ def test_other_shapes_have_no_columns(show, tmp_path, shape):
     X = np.random.default_rng(0).uniform(0.4, 1, (6, *shape))
     audit = ws.audit(lambda X: X.reshape(len(X), -1)[:, 0] > 0.3, X, np.ones(6, bool), ws.Box(0.5), rho=0.1)
     page = show(audit.save(tmp_path))
-    assert "no columns to blame" in page.inner_text("#features") and page.locator("#curve .chart").count() == 1
+    assert (
+        "no columns to blame" in page.inner_text("#features") and page.locator("#curve .chart").count() == 1
+    )
     assert "Each value changes independently: up to ±0.5" in page.inner_text("#perturbation")
     assert page.locator("#fragile-rows tbody tr").count() == len(audit.fragile()) > 0
