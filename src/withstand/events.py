@@ -55,8 +55,8 @@ class Event(ABC):
         """What the model is asked for."""
         return Asked()
 
-    def describe(self) -> str:
-        """What must hold, as a sentence."""
+    def describe(self, classes: Labels | None = None) -> str:
+        """What must hold, as a sentence, of a model with these classes."""
         return "The model must give each row's label."
 
     def targets(self, given: Labels) -> Labels:
@@ -97,13 +97,16 @@ class WrongLabel(Event):
     def asks(self) -> Asked:
         return Asked(self.threshold)
 
-    def describe(self) -> str:
+    def describe(self, classes: Labels | None = None) -> str:
         must = (
             super().describe() if self.is_labelled else "The model's decision on each row must stay as it is."
         )
         if self.threshold is None:
             return must
-        return f"{must} It decides for the second class where that has a probability of at least {self.threshold:.10g}."
+        second = "the second class" if classes is None else listing(classes[1:])
+        return (
+            f"{must} It decides for {second} where that has a probability of at least {self.threshold:.10g}."
+        )
 
     def check(self, model: BlackBox, rows: Floats, targets: Labels) -> None:
         model.check_labels(rows, targets)
@@ -150,7 +153,7 @@ class Within(Event):
     has_classes = False
     asks = Asked(number=True)
 
-    def describe(self) -> str:
+    def describe(self, classes: Labels | None = None) -> str:
         target = "each row's target" if self.is_labelled else "what it is on each row without errors"
         return f"The model's output must stay within {self.tolerance:.10g} of {target}."
 

@@ -89,3 +89,10 @@ def test_very_many_changes_shorten_the_list_of_rows_and_keep_the_page_small(tmp_
     audit = ws.audit(lambda X: X.iloc[:, 0] > 0, X, [True] * 20, perturbation)
     page = audit.save(tmp_path).read_text(encoding="utf-8")
     assert page.count('class="change"') == 13 * 300 and len(page.encode()) < 1e6
+
+
+def test_a_threshold_names_its_class(tmp_path):
+    audit = ws.audit(BOTH, CORNERS, BOTH.predict(CORNERS), ws.Box(0.1), threshold=0.3)
+    sentence = "It decides for 'yes' where that has a probability of at least 0.3."
+    assert sentence in " ".join(str(audit).split())
+    assert saved(tmp_path, audit, [])[0]["event"]["description"].endswith(sentence)

@@ -238,7 +238,7 @@ class AuditResult:
         counts = wording.verdict_counts(self._verdicts, self.alpha)
         notes = [f"Worst case: {counts}." if counts else f"{NO_WORST_CASE}."]
         if (event := self._record.event) != WRONG_LABEL:
-            notes.insert(0, event.describe())
+            notes.insert(0, event.describe(self._record.driver.model.classes))
         if self._flips is not None:
             notes.append(wording.flip_counts(self._flips))
         if undecided := self.probabilistic.undecided:

@@ -69,7 +69,7 @@ def event(audit: AuditResult) -> dict[str, Any]:
     found = audit._record.event
     return {
         "noun": found.noun,
-        "description": found.describe(),
+        "description": found.describe(audit._record.driver.model.classes),
         "labelled": found.is_labelled,
         "has_classes": found.has_classes,
     }
