@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost as xgb
+from scipy import sparse
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.feature_selection import VarianceThreshold
 from sklearn.impute import SimpleImputer
@@ -166,3 +167,19 @@ def test_hamming_balls_against_every_member(make, encoded, radius):
     for scale, row in zip(result.safe_scale, range(len(grid)), strict=True):
         reached = (differs[row].sum(axis=1) <= scale * radius) & ~differs[row, :, 4]
         assert np.all(y[reached] == y[row])
+
+
+@pytest.mark.parametrize("zero_as_missing", [False, True])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix, sparse.csc_matrix, sparse.coo_matrix])
+def test_lightgbm_beside_zero_in_each_form(form, zero_as_missing):
+    """Its threshold below zero is −1e-35. That value itself is read as zero, unless the matrix is CSR."""
+    X = np.tile([-1.0, 0.0, 1.0], 30)[:, None]
+    model = lgb.LGBMClassifier(n_estimators=5, learning_rate=1, zero_as_missing=zero_as_missing, verbose=-1)
+    model.fit(X, X[:, 0] < 0)
+    tiny = float(np.float32(1e-35))
+    rows, y = np.array([[-tiny / 2], [1.0]]), np.array([False, False])
+    result = ws.verify(model, form(rows), y, ws.Box(tiny / 2))
+    assert result.model.kind != "black box"
+    holds = model.predict(form(np.array([[-tiny], [1.0]]))) == y
+    assert not np.any((result.verdict == "proved") & ~holds)
+    assert np.all(result.verdict[holds] == "proved")

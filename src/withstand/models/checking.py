@@ -132,9 +132,7 @@ def _threshold_probes(trees: Trees, rows: Floats, mapping: FeatureMap) -> Floats
     splits = np.flatnonzero(trees.feature >= 0)
     parents = np.full(len(trees.feature), -1)
     parents[trees.left[splits]] = parents[trees.right[splits]] = splits
-    # LightGBM's threshold beside zero depends, by one double, on whether its input is sparse.
-    sizes = np.abs(trees.threshold)
-    usable = (trees.feature >= 0) & (sizes < _FAR) & ~((sizes > 1e-36) & (sizes < 1e-34))
+    usable = (trees.feature >= 0) & (np.abs(trees.threshold) < _FAR)
     chosen = np.flatnonzero(usable)
     chosen = chosen[_spread(len(chosen), _SPLITS)]
     probes, everyone = rows[np.arange(len(chosen)) % len(rows)], np.arange(len(chosen))

@@ -104,6 +104,13 @@ class FeatureMap:
             return False
         return bool(sparse.issparse(self._output(self.model, self.template[None])))
 
+    def gives_sparse_rows(self) -> bool:
+        """Whether the features come as a sparse matrix that is not stored by columns."""
+        if self.transform is None and self.model.schema.container != "sparse":
+            return False
+        output = self._output(self.model, self.template[None])
+        return bool(sparse.issparse(output) and output.format != "csc")
+
     def may_give_integers(self) -> bool:
         """Whether whole numbers in the user's own types can reach the core as an array of integers."""
         if all(isinstance(each, Numbers) and each.is_float for each in self.own_model.schema.types):
