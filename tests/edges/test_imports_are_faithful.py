@@ -159,7 +159,7 @@ def test_hamming_balls_against_every_member(make, encoded, radius):
     assert not truth[proved].any()
     assert broken.sum() >= 0.95 * np.count_nonzero(truth)
     constant = ~np.any(~differs[:, :, 4] & (y[:, None] != y), axis=1)  # whatever the listed columns hold
-    assert proved[constant].all()
+    assert proved[truth == 0 if make is LogisticRegression else constant].all()
     found = np.all(result.counterexamples[:, None] == grid, axis=2)
     assert np.all((found & members & (y[:, None] != y)).any(axis=1)[broken])
     mass = ws.error_mass(model, grid, y, ws.Hamming(radius, levels), draws=400, alpha=1e-9)

@@ -29,7 +29,7 @@ def test_a_black_box_is_sampled_and_never_proved():
     assert ws.robust_scorer(BOX)(model, X, y, sample_weight=[3, 1, 1, 3]) == 0.75
     with pytest.raises(ws.InputError, match="nothing can be proved"):
         ws.robust_scorer(BOX, WorstCase())(model, X, y)
-    with pytest.raises(ws.InputError, match="nothing can be proved under a Warp"):
+    with pytest.raises(ws.InputError, match=r"nothing can be proved .* of a Warp"):
         ws.robust_scorer(ws.Warp(np.add, BOX), WorstCase())(LogisticRegression().fit(X, y), X, y)
 
 

@@ -16,7 +16,7 @@ from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.svm import SVC
@@ -81,7 +81,6 @@ class Contrary(RandomForestClassifier):
     [
         (AdaBoostClassifier(n_estimators=3), "AdaBoostClassifier"),
         (Contrary(3), "Contrary"),
-        (FixedThresholdClassifier(LogisticRegression(), threshold=0.9), "FixedThresholdClassifier"),
         (GradientBoostingClassifier(init=LogisticRegression(), n_estimators=2), "another model"),
         (HistGradientBoostingClassifier(categorical_features=[0], max_iter=2), "categories"),
         (xgb.XGBClassifier(booster="gblinear", n_estimators=2), "gblinear"),

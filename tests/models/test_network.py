@@ -88,8 +88,7 @@ def test_every_form_of_data_gives_the_same_answers():
     assert masses(module, data.DataLoader(records, batch_size=3), None) == expected
     with pytest.raises(ws.InputError, match="its own order"):
         masses(module, data.DataLoader(X, shuffle=True), y)
-    with pytest.raises(ws.InputError, match="labels"):
-        masses(module, data.DataLoader(X), None)
+    assert masses(module, data.DataLoader(X), None) == masses(module, X, module(X).argmax(dim=1))
 
 
 def test_an_exported_module_works():

@@ -12,7 +12,7 @@ from withstand.engine.scales import largest_scales, scale_limit
 from withstand.events import Margins, WrongLabel
 from withstand.models.cores.linear import Halfspaces, Jump
 from withstand.perturbations.base import Enclosure
-from withstand.rounding import on_grid
+from withstand.rounding import ALLOWANCE, on_grid
 
 
 class Least(NamedTuple):
@@ -70,6 +70,9 @@ def least_margins(case: Case, rows: Floats, margins: Margins, scale: float | Flo
         weights = model.weights[plus] - model.weights[minus]
         worst = case.measure.furthest(rows, -weights, scale)
         _choose_categories(model, enclosure, rows, plus, minus, worst)
+        if enclosure.norm == 0:
+            changes = np.floor(enclosure.radii.max() * np.asarray(scale) + ALLOWANCE)
+            _keep_worst_changes(model, rows, plus, minus, worst, changes)
         scores = model.own_scores(worst)
         least = scores[everyone, plus] - scores[everyone, minus] + offset
         for jump in model.jumps:
@@ -108,6 +111,20 @@ def _choose_categories(
             inside = (members[:, None] >= lower[here]) & (members[:, None] <= upper[here])
             gaps = np.where(inside, terms[:, plus[here]] - terms[:, minus[here]], np.inf)
             worst[here, column] = members[gaps.argmin(axis=0)]
+
+
+def _keep_worst_changes(
+    model: Halfspaces, rows: Floats, plus: Ints, minus: Ints, worst: Floats, changes: Floats
+) -> None:
+    """Put back all but the `changes` columns of `worst` that lower the margin most."""
+    effects = np.nan_to_num((model.weights[plus] - model.weights[minus]) * (worst - rows))
+    for column, values in model.tables.items():
+        here = np.flatnonzero(~np.isnan(rows[:, column]))
+        for sign, points in ((1, worst), (-1, rows)):
+            at, terms = np.searchsorted(values, points[here, column]), model.terms[column]
+            effects[here, column] += sign * (terms[at, plus[here]] - terms[at, minus[here]])
+    ranks = effects.argsort(axis=1).argsort(axis=1)
+    np.copyto(worst, rows, where=ranks >= changes.reshape(-1, 1))
 
 
 def _take_jump(jump: Jump, enclosure: Enclosure, change: Floats, weights: Floats, worst: Floats) -> Floats:
