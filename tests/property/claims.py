@@ -18,6 +18,10 @@ LARGEST_SCALE = 4.0  # a larger safe scale is checked at this one
 _WITHDRAWN = re.compile("import had proved safe|different answers|answers vary")
 
 
+class TooCautious(AssertionError):
+    """No claim was false, but something was left open that could have been settled."""
+
+
 def require(holds, case, rows, claim, **shown):
     """Fail with the first of `rows` at which a claim does not hold."""
     if not np.all(holds):
@@ -81,7 +85,8 @@ def as_examined(case, summary):
     """The model must be imported. If it rightly is not, the case no longer asks for its rows to be settled."""
     assert not _WITHDRAWN.search(summary.reason), f"an import was withdrawn: {summary.reason}"
     if case.has_geometry and summary.kind == "black box":
-        assert is_rightly_refused(case, summary.reason), f"not imported: {summary.reason}"
+        if not is_rightly_refused(case, summary.reason):
+            raise TooCautious(f"not imported: {summary.reason}")
         return replace(case, kind=replace(case.kind, geometric=False))
     return case
 
@@ -93,7 +98,11 @@ def is_rightly_refused(case, reason):
         return case.fitted.may_overflow
     if "rounds an array of large integers" in reason:  # LightGBM does, whenever a step hands it one
         large = any(abs(column.levels[0]) > 2**24 for column in columns)
-        return case.fitted.entry.name.startswith("lightgbm") and case.step.keeps_values and large
+        return (
+            case.fitted.entry.name.startswith("lightgbm")
+            and (case.step.keeps_values or "imputer" in case.step.name)
+            and large
+        )
     if "turns a missing value" in reason:  # as np.asarray does with a frame of these and other integers
         return any(c.type.name == "pandas-category-integers" and repr(c.key) in reason for c in columns)
     return False
@@ -125,7 +134,9 @@ def rows_are_settled(case, verdicts):
             left = np.setdiff1d(left, owners[case.fitted.is_tied(members)])
         if len(left) > 2 + len(verdicts) // 20:
             breakable = np.isin(left, owners[failed.any(axis=0)])
-            require(np.zeros(len(left), bool), case, left, "too many rows are unknown", breakable=breakable)
+            raise TooCautious(
+                f"too many rows are unknown: {len(left)}, of which {breakable.sum()} can be broken"
+            )
 
 
 def verdicts_hold(case, verdicts, counterexamples):

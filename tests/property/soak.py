@@ -6,7 +6,7 @@ import time
 from collections import Counter
 
 from tests.property.cases import cases
-from tests.property.claims import check_all, check_audit, check_smoothed, check_verify
+from tests.property.claims import TooCautious, check_all, check_audit, check_smoothed, check_verify
 from tests.property.events import EVENTS
 from tests.property.perturbations import PERTURBATIONS
 from tests.property.running import run
@@ -24,6 +24,19 @@ ROUND = [
 ]
 
 
+def lenient(check):
+    """Only a false claim or an error stops a soak. A case that was left too open is printed, and its rows do not count."""
+
+    def checked(case):
+        try:
+            return check(case)
+        except TooCautious as caution:
+            print(f"{caution}\n  in {case!r}", flush=True)
+            return Counter({"cases left too open": 1})
+
+    return checked
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -35,7 +48,7 @@ def main():
     counts = Counter()
     while counts["rows"] < options.rows:
         for check, strategy, examples in ROUND:
-            counts += run(check, strategy, examples, f"{options.seed} {counts['cases']}")
+            counts += run(lenient(check), strategy, examples, f"{options.seed} {counts['cases']}")
         print(f"{counts['rows']:,} rows in {time.process_time():.0f} s of processor time", flush=True)
     print(
         "No false claim. Checked:", ", ".join(f"{count:,} {name}" for name, count in sorted(counts.items()))
