@@ -25,7 +25,7 @@ ROUND = [
 
 
 def lenient(check):
-    """Only a false claim or an error stops a soak. A case that was left too open is printed, and its rows do not count."""
+    """Only a false claim or an error stops a soak. The rows of a case that was left too open do not count."""
 
     def checked(case):
         try:
