@@ -170,9 +170,11 @@ def test_hamming_balls_against_every_member(make, encoded, radius):
 
 
 @pytest.mark.parametrize("zero_as_missing", [False, True])
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix, sparse.csc_matrix, sparse.coo_matrix])
+@pytest.mark.parametrize(
+    "form", [np.asarray, sparse.csr_matrix, sparse.csc_matrix, sparse.csc_array, sparse.coo_matrix]
+)
 def test_lightgbm_beside_zero_in_each_form(form, zero_as_missing):
-    """Its threshold below zero is −1e-35. That value itself is read as zero, unless the matrix is CSR."""
+    """Its threshold below zero is −1e-35. That value itself is read as zero, unless the input becomes CSR."""
     X = np.tile([-1.0, 0.0, 1.0], 30)[:, None]
     model = lgb.LGBMClassifier(n_estimators=5, learning_rate=1, zero_as_missing=zero_as_missing, verbose=-1)
     model.fit(X, X[:, 0] < 0)

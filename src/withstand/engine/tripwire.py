@@ -31,7 +31,7 @@ UNSTEADY = (
 _ROWS = 32
 _CORNER_BITS = 3  # each row gets 2³ corners, which are all of them if at most three columns move
 _DRAWS = 8
-_RANKED_VALUES = 2**17  # of the rows that have equal room, only so many values are looked at
+_RANKED_ROWS, _RANKED_VALUES = 2048, 2**17  # of the rows that have equal room, only so many are looked at
 _STEADY_ROWS = 64
 _NO_MASS = 1e-12
 
@@ -94,7 +94,7 @@ def tightest(
     below = places[room[places] < limit]
     equals, wanted = places[room[places] == limit], most - len(below)
     if len(equals) > wanted:
-        equals = _spread(equals, max(_RANKED_VALUES // measure.schema.width, most))
+        equals = _spread(equals, max(min(_RANKED_ROWS, _RANKED_VALUES // measure.schema.width), most))
         ranked = equals[np.argsort(_clearance(model, measure, batch(equals).rows), kind="stable")]
         nearest = (wanted + 1) // 2
         equals = np.append(ranked[:nearest], _spread(np.sort(ranked[nearest:]), wanted - nearest))
