@@ -6,6 +6,7 @@ import itertools
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import xgboost as xgb
 from scipy import sparse
@@ -171,13 +172,22 @@ def test_hamming_balls_against_every_member(make, encoded, radius):
 
 @pytest.mark.parametrize("zero_as_missing", [False, True])
 @pytest.mark.parametrize(
-    "form", [np.asarray, sparse.csr_matrix, sparse.csc_matrix, sparse.csc_array, sparse.coo_matrix]
+    "form",
+    [
+        np.asarray,
+        sparse.csr_matrix,
+        sparse.csc_matrix,
+        sparse.csc_array,
+        sparse.coo_matrix,
+        pd.DataFrame,
+        pl.DataFrame,
+    ],
 )
 def test_lightgbm_beside_zero_in_each_form(form, zero_as_missing):
-    """Its threshold below zero is −1e-35. That value itself is read as zero, unless the input becomes CSR."""
+    """Its threshold below zero is −1e-35. That value itself is read as zero, unless the input becomes CSR or Arrow."""
     X = np.tile([-1.0, 0.0, 1.0], 30)[:, None]
     model = lgb.LGBMClassifier(n_estimators=5, learning_rate=1, zero_as_missing=zero_as_missing, verbose=-1)
-    model.fit(X, X[:, 0] < 0)
+    model.fit(form(X), X[:, 0] < 0)
     tiny = float(np.float32(1e-35))
     rows, y = np.array([[-tiny / 2], [1.0]]), np.array([False, False])
     result = ws.verify(model, form(rows), y, ws.Box(tiny / 2))

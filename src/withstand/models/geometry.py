@@ -206,8 +206,8 @@ class Geometry:
     transform: Callable[[Any], Any] | None = None
     blank: tuple[float, float] | None = None  # trees treat features in this closed range as missing
     sparse_zeros_missing: bool = False  # and those that a sparse matrix leaves out
-    # Pairs of a threshold and what it is instead for a sparse matrix that is read row by row.
-    sparse_thresholds: tuple[tuple[float, float], ...] = ()
+    # The thresholds for features in a container of some class, if that matters.
+    thresholds_in: Callable[[Floats, type], Floats] | None = None
     integers_in_single: bool = False  # whether it reads an array of integers as float32
     link: Link | None = None
     is_regression: bool = False  # then its link stands in for `scores` in the import's check

@@ -56,9 +56,8 @@ class Forest(BlackBox):
             and mapping.may_give_integers()
         ):
             raise Opaque("it rounds an array of large integers to float32, so give it floats")
-        for dense, instead in geometry.sparse_thresholds:
-            if np.any(trees.threshold == dense) and mapping.gives_sparse_rows():
-                trees = trees._replace(threshold=np.where(trees.threshold == dense, instead, trees.threshold))
+        if geometry.thresholds_in is not None:
+            trees = trees._replace(threshold=geometry.thresholds_in(trees.threshold, mapping.form()))
         if geometry.blank is not None:
             trees = blank_as_missing(trees, *geometry.blank)
         if geometry.sparse_zeros_missing and mapping.leaves_zeros_out():

@@ -21,7 +21,7 @@ from withstand.models.geometry import Ensemble, Geometry, Link, Opaque, join_tre
 from withstand.models.importers.registry import Importer, plain_signature
 from withstand.models.stock import library_of, require_stock
 
-_ZERO = float(np.float32(1e-35))  # LightGBM reads a value of this size or less as zero, but for CSR input
+_ZERO = float(np.float32(1e-35))  # LightGBM reads a value of this size or less as zero, in most containers
 _DEFAULT_LEFT = 2  # a bit of a split's decision type; the two above it say what is missing
 _NOTHING_MISSING, _ZERO_MISSING, _NAN_MISSING = 0, 1, 2
 _REGRESSIONS: dict[str, Literal["identity", "exp"]] = {
@@ -134,11 +134,18 @@ def describe(model: Any) -> Geometry:
         core,
         lambda X: (model.booster_ if native else model).predict(X, raw_score=True),
         blank=(-_ZERO, _ZERO) if _ZERO_MISSING in missing else None,
-        sparse_thresholds=((np.nextafter(-_ZERO, -1), -_ZERO),),
+        thresholds_in=_thresholds_in,
         integers_in_single=True,
         link=Link(_REGRESSIONS.get(objective, "logistic"), rounds / steepness) if classes == 2 else None,
         is_regression=regresses,
     )
+
+
+def _thresholds_in(thresholds: Floats, form: type) -> Floats:
+    """A tiny value stays as it is in what LightGBM reads as CSR or as Arrow: polars, and any sparse form but one."""
+    if form.__module__.startswith(("scipy.sparse", "polars", "pyarrow")) and form.__name__ != "csc_matrix":
+        return np.where(thresholds == np.nextafter(-_ZERO, -1), -_ZERO, thresholds)
+    return thresholds
 
 
 def _sections(text: str) -> list[dict[str, str]]:

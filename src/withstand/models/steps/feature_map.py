@@ -104,12 +104,9 @@ class FeatureMap:
             return False
         return bool(sparse.issparse(self._output(self.model, self.template[None])))
 
-    def gives_sparse_rows(self) -> bool:
-        """Whether the features come as a sparse matrix that is read by rows, as all but a `csc_matrix` are."""
-        if self.transform is None and self.model.schema.container != "sparse":
-            return False
-        output = self._output(self.model, self.template[None])
-        return bool(sparse.issparse(output) and not isinstance(output, sparse.csc_matrix))
+    def form(self) -> type:
+        """The class of the array, matrix or frame that holds the features."""
+        return type(self._output(self.model, self.template[None]))
 
     def may_give_integers(self) -> bool:
         """Whether whole numbers in the user's own types can reach the core as an array of integers."""
