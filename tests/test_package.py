@@ -47,4 +47,16 @@ def test_cached_kernels_are_stamped_with_all_their_sources():
     randomness.row_keys(0, [0])
     cache = randomness._absorb._cache._cache_file
     assert cache._load_index()
-    assert kernels._digest_of_kernels().encode() in Path(cache._index_path).read_bytes()
+    assert kernels._digest_of_kernels("withstand.randomness").encode() in Path(cache._index_path).read_bytes()
+
+
+def test_a_change_to_a_callee_compiles_its_callers_again(monkeypatch):
+    from withstand import kernels
+
+    caller, callee = "withstand.engine.provers.forest.rows", "withstand.perturbations.laws"
+    digest, source = kernels._digest_of_kernels.__wrapped__, kernels._source
+    before = digest(caller), digest("withstand.randomness")
+    monkeypatch.setattr(
+        kernels, "_source", lambda name: (source(name)[0] + b"#" * (name == callee), source(name)[1])
+    )
+    assert digest(caller) != before[0] and digest("withstand.randomness") == before[1]

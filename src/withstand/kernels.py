@@ -5,6 +5,7 @@ children or aborts under other threads, depending on its backend.
 """
 
 import hashlib
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -24,11 +25,25 @@ _PART = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 @cache
-def _digest_of_kernels() -> str:
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    return hashlib.sha256(
-        b"".join(source for source in sources if b"withstand.kernels" in source)
-    ).hexdigest()
+def _source(module: str) -> tuple[bytes, set[str]]:
+    """A module's source, and the names that it imports from this package, some of which are modules too."""
+    path = Path(__file__).parent.parent.joinpath(*module.split(".")).with_suffix(".py")
+    source = path.read_bytes() if path.is_file() else b""
+    found = re.findall(r"^from (withstand[\w.]*) import (\([^)]*|.*)", source.decode(), re.MULTILINE)
+    inner = {f"{parent}.{name}" for parent, names in found for name in re.findall(r"\b[a-z]\w*", names)}
+    return source, inner | {parent for parent, _ in found}
+
+
+@cache
+def _digest_of_kernels(module: str) -> str:
+    """Of the files with kernels that a module's own can call: those that it imports, however indirectly."""
+    reached, waiting = set(), {module}
+    while waiting:
+        reached |= waiting
+        waiting = {name for each in waiting for name in _source(each)[1]} - reached
+    sources = (_source(name)[0] for name in sorted(reached))
+    with_kernels = [source for source in sources if b"withstand.kernels" in source]
+    return hashlib.sha256(b"".join([_source(__name__)[0], *with_kernels])).hexdigest()
 
 
 def _compiled(function: Function, **options: Any) -> Function:
@@ -39,9 +54,9 @@ def _compiled(function: Function, **options: Any) -> Function:
         dispatcher.enable_caching()
         # numba's own stamp misses a change to a callee in another file, which would outlive an upgrade.
         index = dispatcher._cache._cache_file
-        index._source_stamp = _digest_of_kernels()
+        index._source_stamp = _digest_of_kernels(function.__module__)
         # It checks the version first, and the stamp only after it has unpickled types that may have moved since.
-        index._version += _digest_of_kernels()
+        index._version += _digest_of_kernels(function.__module__)
     return cast(Function, dispatcher)
 
 
