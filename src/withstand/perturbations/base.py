@@ -30,6 +30,7 @@ class Measure(ABC):
     schema: Schema
     bounded: bool = True  # whether it has a worst case
     projects = False  # whether `project` gives a member
+    fills_enclosure = True  # false if columns move together, so that parts of the enclosure hold no member
     name = "this perturbation"
 
     @abstractmethod
@@ -46,6 +47,13 @@ class Measure(ABC):
     def enclosure(self, rows: Floats, scale: float | Floats = 1.0) -> Enclosure | None:
         """What holds each row's set, if that is known. `scale` may have an entry per row."""
         return None
+
+    def narrowed(self, rows: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+        """Boxes within the given parts of the rows' enclosures that still hold every member in those parts.
+
+        There is a row for each part. A part with no member may come back with lower > upper in some column.
+        """
+        return lower, upper
 
     def describe(self) -> Description:
         """How a row is changed, in plain words and in the units of the user's own columns."""
