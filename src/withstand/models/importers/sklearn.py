@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.base import is_regressor
@@ -15,8 +14,6 @@ from sklearn.ensemble import (
     ExtraTreesRegressor,
     GradientBoostingClassifier,
     GradientBoostingRegressor,
-    HistGradientBoostingClassifier,
-    HistGradientBoostingRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
 )
@@ -68,22 +65,9 @@ def inputs(model: Any) -> Signature:
     if isinstance(model, DummyClassifier | DummyRegressor):
         return plain_signature(model)
     signature = plain_signature(model, NUMBER)
-    if (
-        isinstance(model, HistGradientBoostingClassifier | HistGradientBoostingRegressor)
-        and model.is_categorical_ is not None
-    ):
-        known = iter(model._preprocessor.named_transformers_["encoder"].categories_)
-        kinds = (
-            Input(Kind.CATEGORY, _present(next(known))) if flag else NUMBER for flag in model.is_categorical_
-        )
-        return replace(signature, inputs=tuple(kinds))
     if type(model) in _GEOMETRIES or not (members := _members(model)):
         return signature
     return _of_members(plain_signature(model), [signature_of(member) for member in members], model)
-
-
-def _present(categories: Any) -> tuple[Any, ...]:
-    return tuple(categories[~pd.isna(categories)].tolist())
 
 
 def _members(model: Any) -> list[Any]:
@@ -144,30 +128,13 @@ def _gradient_boosting(model: Any) -> Geometry:
     members = [member.tree_ for member in model.estimators_.ravel()]
     nodes = [_nodes(tree, model.learning_rate * tree.value[:, 0]) for tree in members]
     base = as_class_scores(model._raw_predict_init(np.zeros((1, model.n_features_in_), dtype=np.float32)))[0]
-    trees = join_trees(nodes, _classes_in_turn(len(members), len(base)))
-    return Geometry(Ensemble(trees, base, ties_to_last=len(base) == 2), _scores_of(model), link=_link(model))
+    trees = join_trees(nodes, classes_in_turn(len(members), len(base)))
+    return Geometry(
+        Ensemble(trees, base, ties_to_last=len(base) == 2), _scores_of(model), link=link_of(model)
+    )
 
 
-def _histogram_boosting(model: Any) -> Geometry:
-    if model.is_categorical_ is not None:
-        raise Opaque("it splits on categories natively")
-    nodes = [
-        {
-            "feature": table["feature_idx"],
-            "threshold": table["num_threshold"],
-            "left": np.where(table["is_leaf"], -1, table["left"].astype(np.int64)),
-            "right": table["right"].astype(np.int64),
-            "missing_left": table["missing_go_to_left"],
-            "value": table["value"],
-        }
-        for table in (predictor.nodes for stage in model._predictors for predictor in stage)
-    ]
-    base = as_class_scores(model._baseline_prediction)[0]
-    trees = join_trees(nodes, _classes_in_turn(len(nodes), len(base)))
-    return Geometry(Ensemble(trees, base), _scores_of(model), link=_link(model))
-
-
-def _classes_in_turn(trees: int, classes: int) -> Any:
+def classes_in_turn(trees: int, classes: int) -> Any:
     return 1 if classes == 2 else np.arange(trees) % classes
 
 
@@ -181,14 +148,14 @@ def _linear(model: Any) -> Geometry:
     core = Linear(as_class_scores(weights.T).T.copy(), as_class_scores(bias[None])[0])
     if is_regressor(model) and len(weights) > 1:
         raise Opaque("it has several targets")
-    return Geometry(core, _scores_of(model), link=_link(model))
+    return Geometry(core, _scores_of(model), link=link_of(model))
 
 
 def _scores_of(model: Any) -> Any:
     return model.predict if is_regressor(model) else model.decision_function
 
 
-def _link(model: Any) -> Link | None:
+def link_of(model: Any) -> Link | None:
     """Boosters and generalised linear models keep theirs with their loss. A model of float32 may work in that."""
     loss, link = getattr(model, "_loss", None) or getattr(model, "_base_loss", None), None
     if loss is not None:
@@ -247,14 +214,12 @@ _GEOMETRIES = {
         (DecisionTreeRegressor, ExtraTreeRegressor, RandomForestRegressor, ExtraTreesRegressor), _voting
     ),
     GradientBoostingRegressor: _gradient_boosting,
-    HistGradientBoostingRegressor: _histogram_boosting,
     LinearSVR: _linear,
     **{getattr(linear_model, name): _linear for name in _LINEAR_REGRESSORS.split()},
     **dict.fromkeys(
         (DecisionTreeClassifier, ExtraTreeClassifier, RandomForestClassifier, ExtraTreesClassifier), _voting
     ),
     GradientBoostingClassifier: _gradient_boosting,
-    HistGradientBoostingClassifier: _histogram_boosting,
     **dict.fromkeys(
         (
             LinearDiscriminantAnalysis,
