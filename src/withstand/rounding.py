@@ -21,7 +21,7 @@ GRID, EXACT_TOTAL = 2.0**10, 2.0**13
 GAUSSIAN_REACH = (
     9.0  # standard deviations at which a Gaussian column's enclosure ends; the mass beyond is 2e-19
 )
-BEYOND_REACH = 1e-17  # added to an exact mass for each column, for the draws beyond that
+BEYOND_REACH = 3e-19  # added to an exact mass for each column, for the draws beyond that
 LOOSEST_CLOSED_FORM = 1e-7  # a closed form with a larger error gives way to sampling
 EXACT_MASS_ERROR = 1e-6  # added to an exact mass that a certificate rests on; far above its error
 
@@ -44,5 +44,6 @@ def linear_score_error(features: int, size: Floats, epsilon: float, in_single: b
 
 
 def tidied(masses: Floats) -> Floats:
-    """Exact masses without the last bits' noise, so that 1 − 0.99 does not exceed ρ = 0.01. Tiny ones stay positive."""
-    return np.where(masses > 1e-9, np.round(masses, 13), masses)
+    """Exact masses without the last bits' noise, so that 1 − 0.99 does not exceed ρ = 0.01. Tiny ones are kept."""
+    rounded = np.round(masses, 13)
+    return np.where(np.abs(rounded - masses) <= ALLOWANCE * masses, rounded, masses)

@@ -12,8 +12,11 @@ from withstand.engine.driver import Driver
 from withstand.engine.evidence import Findings, Tally, Verdict
 from withstand.engine.methods import Goal
 from withstand.engine.problem import Problem
+from withstand.limits import MAX_COLUMNS
+from withstand.rounding import BEYOND_REACH
 from withstand.statistics import binomial, sequential
 
+_ALL_BEYOND = BEYOND_REACH * MAX_COLUMNS
 _VERDICT_NAMES = np.array([verdict.name.lower() for verdict in Verdict])
 
 
@@ -59,7 +62,9 @@ class ErrorMass:
     @cached_property
     def value(self) -> Floats:
         low, high, draws, errors, doubtful = self._tally
-        return np.where(self.exact, (low + high) / 2, (errors + doubtful / 2) / np.maximum(draws, 1))
+        # What may lie beyond a Gaussian's enclosure would swamp a tiny mass that is known to all its digits.
+        known = np.where((low > 0) & (high - low < _ALL_BEYOND), low, (low + high) / 2)
+        return np.where(self.exact, known, (errors + doubtful / 2) / np.maximum(draws, 1))
 
     @cached_property
     def lower(self) -> Floats:

@@ -191,6 +191,18 @@ def share_up_to(rules: Rules, column: int, value: float, limit: float) -> float:
 
 
 @inlined
+def share_above(rules: Rules, column: int, value: float, limit: float) -> float:
+    """1 − `share_up_to`, without losing the digits of a Gaussian's far tail."""
+    step, sigma = rules.step[column], rules.sigma[column]
+    if sigma == 0:
+        return 1 - share_up_to(rules, column, value, limit)
+    offset = limit - value
+    if step > 0:
+        offset, sigma = steps_up_to(value, step, limit, rules.float_size[column]) + 0.5, sigma / step
+    return 0.5 * math.erfc(offset / (sigma * math.sqrt(2.0)))
+
+
+@inlined
 def draw_value(rules: Rules, column: int, value: float, key: Any, counter: int) -> float:
     """One draw, from the key's numbers `counter` and `counter + 1`."""
     if math.isnan(value):

@@ -4,6 +4,7 @@ Each function takes the margins s and a matrix of sizes a, where a_j = |weight|�
 the chance and a bound on its error.
 """
 
+import cmath
 import math
 
 import numpy as np
@@ -14,6 +15,8 @@ from withstand.kernels import kernel
 
 _EPSILON = 2.0**-52
 _WANTED = 1e-11
+_WANTED_SHARE = 1e-7  # of the tail itself
+_FAR = 1e-4  # a tail below this may need more than the plain series
 _MOST_TERMS = 2**15
 _MOST_CORNERS = 10  # columns, for the sum over corners
 
@@ -50,6 +53,11 @@ def box_tail(margins: Floats, sizes: Floats) -> tuple[Floats, Floats]:
     """The tail of a sum of independent uniforms on [−a_j, a_j]."""
     tails, errors = np.empty(len(margins)), np.empty(len(margins))
     _fill_box_tails(np.abs(margins), np.ascontiguousarray(np.sort(sizes, axis=1)[:, ::-1]), tails, errors)
+    if len(far := np.flatnonzero((margins > 0) & (errors > _WANTED_SHARE * tails) & (tails < _FAR))):
+        again, smaller = np.empty(len(far)), np.empty(len(far))
+        _fill_far_tails(margins[far], np.ascontiguousarray(sizes[far]), again, smaller)
+        better = smaller < errors[far]
+        tails[far[better]], errors[far[better]] = again[better], smaller[better]
     return np.where(margins < 0, 1 - tails, tails), errors
 
 
@@ -113,3 +121,61 @@ def _by_fourier(margin: float, total: float, sizes: Floats) -> tuple[float, floa
                 break
         tail -= term
     return tail, error + _EPSILON * (terms + 16 * len(sizes))
+
+
+@kernel
+def _fill_far_tails(margins: Floats, sizes: Floats, tails: Floats, errors: Floats) -> None:
+    """Only draws within `depth` of the worst corner can fail, so each wider column is cut down to that, in `sizes`."""
+    for row in range(len(margins)):
+        own, total, share = sizes[row], 0.0, 1.0
+        depth = own.sum() - margins[row]
+        for column in range(len(own)):
+            if own[column] > depth / 2:
+                share, own[column] = share * depth / (2 * own[column]), depth / 2
+            total += own[column]
+        tail, error = _by_tilted_fourier(depth, total, own) if depth > 0 else (0.0, np.inf)
+        tails[row], errors[row] = share * tail, share * error
+
+
+@kernel
+def _by_tilted_fourier(depth: float, total: float, sizes: Floats) -> tuple[float, float]:
+    """The chance that uniforms on [0, 2a_j] sum to less than `depth`, from their Laplace transform L.
+
+    With z = θ + iπk/A, it is Σ_k L(z)·exp(z·depth)/(2Az) − 1/(exp(2Aθ) − 1), over all whole k and for any θ > 0. At
+    Chernoff's θ the terms are hardly larger than their sum, so its error is small beside it.
+    """
+    tilt = _chernoff_tilt(depth, total, sizes)
+    log_size = tilt * depth
+    for size in sizes:
+        log_size += math.log(-math.expm1(-2 * size * tilt) / (2 * size * tilt)) if size > 0 else 0.0
+    series, error, order = 0.5 / tilt, np.inf, 0
+    while error > _WANTED_SHARE * series and order < _MOST_TERMS:
+        order += 1
+        angle = math.pi * order / total
+        point = complex(tilt, angle)
+        term, bound, factors = cmath.exp(complex(0, angle * depth)) / point, 1.0, 0
+        for size in sizes:
+            if size > 0:  # 1 − exp(−2az), written so that a small a loses no digits
+                rise, sine = -math.expm1(-2 * size * tilt), math.sin(size * angle)
+                turn = 2 * (1 - rise) * sine / rise
+                term *= complex(1 + turn * sine, turn * math.cos(size * angle)) * tilt / point
+                most = (2 - rise) / rise * tilt / angle
+                if most < 1:
+                    bound, factors = bound * most, factors + 1
+        series += term.real
+        error = bound * total / (math.pi * factors) if factors else np.inf  # of all the terms to come
+    scale, wrapped = math.exp(log_size) / total, 1 / math.expm1(2 * total * tilt)
+    rounding = _EPSILON * (order + 16) * (len(sizes) + tilt * total) / tilt
+    return scale * series - wrapped, scale * (error + rounding) + 4 * _EPSILON * wrapped
+
+
+@kernel
+def _chernoff_tilt(depth: float, total: float, sizes: Floats) -> float:
+    """Roughly the θ at which the sum's mean is `depth`, once its density is multiplied by exp(−θ·sum)."""
+    low, high = 1 / total, max(len(sizes) / depth, 1 / total)
+    while high > 1.01 * low:
+        tilt, mean = math.sqrt(low * high), 0.0
+        for size in sizes:
+            mean += 1 / tilt - 2 * size / math.expm1(2 * size * tilt) if size > 0 else 0.0
+        low, high = (tilt, high) if mean > depth else (low, tilt)
+    return high

@@ -172,18 +172,19 @@ def _split(
         if uniform:
             low, high = max(lower[row], start), min(upper[row], end)
             share = min(max((cut - low) / (high - low), 0.0), 1.0)
+            rest = 1 - share
         elif math.isnan(lower[row]):
-            share = 1.0 if trees.missing_left[node] else 0.0
+            share, rest = (1.0, 0.0) if trees.missing_left[node] else (0.0, 1.0)
         else:
-            share = _share_left(rules, column, block[row, column], lower[row], upper[row], start, cut, end)
+            share, rest = _shares(rules, column, block[row, column], lower[row], upper[row], start, cut, end)
         left_rows[lefts], left_masses[lefts] = row, masses[index] * share
-        right_rows[rights], right_masses[rights] = row, masses[index] * (1 - share)
-        lefts, rights = lefts + np.uint64(share > 0), rights + np.uint64(share < 1)
+        right_rows[rights], right_masses[rights] = row, masses[index] * rest
+        lefts, rights = lefts + np.uint64(share > 0), rights + np.uint64(rest > 0)
     descent.length[below], descent.length[below + 1] = lefts, rights
 
 
 @subroutine
-def _share_left(
+def _shares(
     rules: Rules,
     column: Index,
     value: float,
@@ -192,11 +193,21 @@ def _share_left(
     start: float,
     cut: float,
     end: float,
-) -> float:
-    """The chance of a draw at most `cut`, given that it is above `start` and at most `end`."""
+) -> tuple[float, float]:
+    """The chances of a draw at most `cut` and above it, given that it is above `start` and at most `end`.
+
+    They are taken from the nearer tail, since 1 less a tiny chance has lost that chance's digits.
+    """
     if not lower <= cut < upper:
-        return 1.0 if cut >= upper else 0.0
-    before = laws.share_up_to(rules, column, value, start) if start >= lower else 0.0
-    through = laws.share_up_to(rules, column, value, end) if end < upper else 1.0
-    share = laws.share_up_to(rules, column, value, cut)
-    return 1.0 if share >= through else max((share - before) / (through - before), 0.0)
+        return (1.0, 0.0) if cut >= upper else (0.0, 1.0)
+    if cut > value:
+        at_cut = laws.share_above(rules, column, value, cut)
+        left = (laws.share_above(rules, column, value, start) if start >= lower else 1.0) - at_cut
+        right = at_cut - (laws.share_above(rules, column, value, end) if end < upper else 0.0)
+    else:
+        at_cut = laws.share_up_to(rules, column, value, cut)
+        left = at_cut - (laws.share_up_to(rules, column, value, start) if start >= lower else 0.0)
+        right = (laws.share_up_to(rules, column, value, end) if end < upper else 1.0) - at_cut
+    if left <= 0 or right <= 0:
+        return (1.0, 0.0) if right <= 0 else (0.0, 1.0)
+    return left / (left + right), right / (left + right)
