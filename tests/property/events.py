@@ -79,7 +79,9 @@ def as_regressor(entry):
     shared = {
         key: value
         for key, value in settings.items()
-        if key in twin().get_params() or (key == "verbose" and "lightgbm" in library.__name__)
+        if key in twin().get_params()
+        or (key == "verbose" and "lightgbm" in library.__name__)
+        or "catboost" in library.__name__
     }
     return replace(entry, make=lambda: twin(**shared), any_labels=False)
 

@@ -10,6 +10,7 @@ import xgboost as xgb
 from sklearn import discriminant_analysis, ensemble, linear_model, svm, tree
 
 import withstand as ws
+from tests.property import catboosts
 from tests.property.steps import CONVERTED, NUMERIC
 
 
@@ -202,6 +203,7 @@ MODELS = [
         "lightgbm-native",
         {**NATIVE, "fit": fit_lightgbm, "predict": lambda model, X: likeliest(model.predict(X))},
     ),
+    *catboosts.entries(Model),
     learner("robust-tree", lambda: ws.RobustTreeClassifier(pruning=0.05), learner_splits),
     learner(
         "robust-boosting", lambda: ws.RobustBoostingClassifier(n_estimators=4, max_depth=3), learner_splits

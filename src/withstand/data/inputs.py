@@ -25,6 +25,7 @@ class Input:
     known: tuple[Any, ...] = ()  # the categories that it was fitted on, as it spells them
     marker: Any = None  # a value that it reads as missing, such as −999
     categorical: bool = False  # whether it takes the categories only as a pandas categorical
+    refuses_floats: bool = False  # whether it takes a category that is a whole number only as an integer
 
 
 NUMBER, UNSTATED = Input(Kind.NUMBER), Input()
@@ -78,6 +79,7 @@ def merged(readings: Iterable[Input]) -> Input:
         tuple(dict.fromkeys(value for part in parts for value in part.known)),
         markers.pop() if len(markers) == 1 else None,
         any(part.categorical for part in parts),
+        any(part.refuses_floats for part in parts),
     )
 
 

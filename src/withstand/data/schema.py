@@ -56,6 +56,12 @@ class Schema:
         previous chunk, whose kinds are kept.
         """
         (container, data), signature = unpack(X), signature or Signature()
+        if (
+            container == "array"
+            and data.dtype.kind != "f"
+            and any(each.refuses_floats for each in signature.inputs or ())
+        ):
+            container, data = unpack(data.astype(object))  # noise would turn its categories into floats too
         shape = tuple(data.shape[1:])
         limit = MAX_COLUMNS if len(shape) == 1 else MAX_VALUES
         if math.prod(shape) > limit:
@@ -290,7 +296,8 @@ class Schema:
     def _retyped(self, change: Callable[[Numbers], Numbers], numbers_only: bool = False) -> Self:
         """With `numbers_only`, a frame's categories keep their type, which a model may depend on."""
         keeps = [
-            numbers_only and self.names is not None and not each for each in self.numeric[: len(self.types)]
+            numbers_only and not is_number and (self.names is not None or self.input(at).refuses_floats)
+            for at, is_number in enumerate(self.numeric[: len(self.types)])
         ]
         pairs = zip(self.types, keeps, strict=True)
         return replace(

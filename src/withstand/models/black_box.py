@@ -55,7 +55,7 @@ class BlackBox:
             raise InputError(
                 f"the model must have a predict method or be a function, and a {name} is neither"
             )
-        classes = getattr(source, "classes_", None)
+        classes = classes_of(source)
         model = cls(source, schema, name, None if classes is None else np.asarray(classes))
         if model.classes is not None:
             check_count("the number of classes", len(model.classes), most=MAX_CLASSES)
@@ -116,7 +116,7 @@ class BlackBox:
     def number(self, rows: Floats) -> Labels:
         """The second class's probability, or what a regressor or a function gives."""
         method = getattr(self.source, "predict", self.source)
-        if getattr(self.source, "classes_", None) is not None or hasattr(self.source, "predict_proba"):
+        if classes_of(self.source) is not None or hasattr(self.source, "predict_proba"):
             if not hasattr(self.source, "predict_proba"):
                 raise InputError(
                     f"a {self.name} gives no probabilities: calibrate it, or pass a function of its score"
@@ -213,6 +213,12 @@ class BlackBox:
 
 
 View = Callable[[Measure, Floats, Asked], BlackBox]  # makes a model's view for some rows and their sets
+
+
+def classes_of(model: Any) -> Any:
+    """A model's `classes_`, or None. CatBoost's regressors have them too, but empty."""
+    classes = getattr(model, "classes_", None)
+    return None if classes is None or len(classes) == 0 else classes
 
 
 def as_class_scores(scores: Any) -> Floats:

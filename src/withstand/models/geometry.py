@@ -6,7 +6,7 @@ each class and the highest wins, so a binary model with one score gives class 0 
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -208,6 +208,8 @@ class Geometry:
     sparse_zeros_missing: bool = False  # and those that a sparse matrix leaves out
     # The thresholds for features in a container of some class, if that matters.
     thresholds_in: Callable[[Floats, type], Floats] | None = None
+    # Given the trees and a `FeatureMap`, the trees on the columns, if their splits are not thresholds on features.
+    reroute: Callable[[Trees, Any], Trees] | None = field(default=None, kw_only=True)
     integers_in_single: bool = False  # whether it reads an array of integers as float32
     link: Link | None = None
     is_regression: bool = False  # then its link stands in for `scores` in the import's check

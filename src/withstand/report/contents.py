@@ -22,7 +22,7 @@ from withstand.audits.result import AuditResult
 from withstand.engine.evidence import Verdict
 from withstand.learners.ceiling import forced_errors
 
-_LIBRARIES = ("numpy", "scipy", "pandas", "sklearn", "numba", "xgboost", "lightgbm", "torch")
+_LIBRARIES = ("numpy", "scipy", "pandas", "sklearn", "numba", "xgboost", "lightgbm", "catboost", "torch")
 _WIDTHS = (0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001)
 
 

@@ -11,6 +11,9 @@ from withstand.limits import MAX_MODEL_BYTES
 # Beyond scikit-learn's estimators, which skops trusts by itself. All hold data, and call nothing on loading.
 _TRUSTED = frozenset(
     {
+        "catboost.core.CatBoost",
+        "catboost.core.CatBoostClassifier",
+        "catboost.core.CatBoostRegressor",
         "collections.OrderedDict",
         "lightgbm.basic.Booster",
         "lightgbm.sklearn.LGBMClassifier",

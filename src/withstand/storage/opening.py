@@ -12,6 +12,7 @@ from withstand.data.inputs import Signature
 from withstand.errors import InputError, failure_named, listing
 from withstand.extras import optional
 from withstand.models import importers
+from withstand.models.black_box import classes_of
 from withstand.models.geometry import Geometry
 from withstand.models.importers.registry import geometry_of
 from withstand.storage import archive
@@ -73,17 +74,13 @@ def read_model(path: Path, allow_pickle: bool) -> Contents:
             return Contents(model)
     raise InputError(
         f"{path} is not a model file: those are withstand's own, XGBoost's JSON or UBJ, LightGBM's text, "
+        "CatBoost's cbm or JSON, "
         "and with --allow-pickle a .pkl or .joblib"
     )
 
 
 def _refuse_by_name(path: Path, start: bytes) -> None:
     """Model formats that are known, but not read."""
-    if start.startswith(b"CBM1") or re.match(rb'\s*\{\s*"(ctr_data|features_info|model_info)"', start):
-        raise InputError(
-            f"{path} is a CatBoost model, whose own files are not read: save the model with joblib, and give "
-            "--allow-pickle"
-        )
     if path.suffix.lower() == ".onnx" or re.match(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a]", start):
         raise InputError(
             f"{path} is an ONNX model, which is not read: give the model that it was exported from, or audit "
@@ -92,7 +89,7 @@ def _refuse_by_name(path: Path, start: bytes) -> None:
 
 
 def _classes_of(model: Any, default: Any) -> Any:
-    classes = getattr(model, "classes_", None)
+    classes = classes_of(model)
     return default if classes is None else classes
 
 

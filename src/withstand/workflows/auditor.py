@@ -17,6 +17,7 @@ from withstand.data.tables.table import Table
 from withstand.errors import InputError
 from withstand.events import event_for
 from withstand.files import staged
+from withstand.models.black_box import classes_of
 from withstand.perturbations.base import Perturbation
 from withstand.report.document import Report
 from withstand.storage.contents import Contents
@@ -135,7 +136,7 @@ def audit_models(
         ModelTable.for_audit(contents, table, target, auditor.options.by, auditor.question.unlabelled)
         for _, contents in models
     ]
-    auditor.check_classes(getattr(models[0][1].model, "classes_", None))
+    auditor.check_classes(classes_of(models[0][1].model))
     perturbations = _perturbations(tables, request)
     are_distinct = len({path.name for path in paths}) == len(paths)
     names = [path.name if are_distinct else str(path) for path in paths]

@@ -13,6 +13,7 @@ from withstand.data.schema import Schema
 from withstand.data.tables.frames import column_reader, span
 from withstand.data.tables.table import Block, Table
 from withstand.errors import InputError, listing
+from withstand.models.black_box import classes_of
 from withstand.models.importers import signature_of
 from withstand.models.importing import black_box
 from withstand.perturbations.base import Perturbation
@@ -80,7 +81,7 @@ class ModelTable:
             for name, each in self._read_as.items()
         }
         if (target := self.target) is not None:
-            classes = getattr(self.contents.model, "classes_", None)
+            classes = classes_of(self.contents.model)
             readers[target] = lambda block: block.labels(target, () if classes is None else classes)
         count = 0
         for block, columns in self.table.read(readers):
@@ -93,14 +94,14 @@ class ModelTable:
         """What the question holds each row against. Under a threshold, a function's classes are 0 and 1."""
         if self.target is None:
             return None
-        has_classes = getattr(self.contents.model, "classes_", None) is not None
+        has_classes = classes_of(self.contents.model) is not None
         if question.within is not None or (question.threshold is not None and not has_classes):
             return block.numbers(self.target)
         return self.labels(block, frame)
 
     def labels(self, block: Block, frame: pd.DataFrame) -> Labels:
         """The labels in the model's own terms. A few that it never gives are counted as missed."""
-        target, classes = str(self.target), getattr(self.contents.model, "classes_", None)
+        target, classes = str(self.target), classes_of(self.contents.model)
         known = pd.Series(np.asarray(self.predictions(frame[:100]) if classes is None else classes).tolist())
         if classes is None and known.dtype.kind == "f" and (known % 1).any():
             raise InputError(

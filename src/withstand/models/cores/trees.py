@@ -62,7 +62,7 @@ class Forest(BlackBox):
             trees = blank_as_missing(trees, *geometry.blank)
         if geometry.sparse_zeros_missing and mapping.leaves_zeros_out():
             trees = blank_as_missing(trees, 0.0, 0.0)
-        ensemble = replace(core, trees=on_columns(trees, mapping))
+        ensemble = replace(core, trees=(geometry.reroute or on_columns)(trees, mapping))
         return cls(**vars(replace(model, tables=mapping.tables)), ensemble=ensemble, error=geometry.error)
 
     @cached_property

@@ -58,7 +58,7 @@ def geometry_of(model: Any) -> Geometry:
 def plain_signature(model: Any, each: Input = UNSTATED) -> Signature:
     """That of a model whose inputs are all alike, from scikit-learn's conventional attributes."""
     names = _fitted_names(model)
-    width = getattr(model, "n_features_in_", None) if names is None else len(names)
+    width = (getattr(model, "n_features_in_", None) or None) if names is None else len(names)
     return Signature(None if width is None else (each,) * width, None if names is None else tuple(names))
 
 

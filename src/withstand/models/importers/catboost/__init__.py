@@ -1,0 +1,146 @@
+"""CatBoost's models: what they take, their geometry, and their files."""
+
+import json
+import re
+import sys
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from withstand.arrays import Floats
+from withstand.data.inputs import NUMBER, Input, Kind, Signature
+from withstand.errors import failure_named, listing
+from withstand.extras import optional
+from withstand.models.cores.diagrams import stumps
+from withstand.models.geometry import Cut, Ensemble, Feature, Geometry, Link, Opaque, at_most_in_single
+from withstand.models.importers.catboost.categories import Hashing, reroute
+from withstand.models.importers.catboost.reading import read
+from withstand.models.importers.catboost.trees import outline, with_thresholds
+from withstand.models.importers.registry import Importer
+from withstand.models.stock import alteration, library_of, require_stock
+from withstand.rounding import DOUBLE_EPSILON
+
+_CLASSIFYING = ("Logloss", "CrossEntropy", "Focal", "MultiClass", "MultiClassOneVsAll")
+_LINK_EPSILON = 2.0**-44  # its exponential is an approximation, which errs by a few times a double's rounding
+_LARGEST_SINGLE = np.nextafter(2.0**128 - 2.0**103, 0)  # the last double that is finite in float32
+_JSON_START = re.compile(rb'\s*\{\s*"(ctr_data|features_info|model_info|oblivious_trees|scale_and_bias)"')
+
+
+def inputs(model: Any) -> Signature:
+    """A model that was fitted without names numbers its inputs. It keeps no list of its categories."""
+    require_stock([model], "catboost")
+    if not model.is_fitted():
+        raise Opaque("it is not fitted")
+    names, numbers = tuple(model.feature_names_), set(model._get_float_feature_indices())
+    return Signature(
+        tuple(
+            NUMBER if at in numbers else Input(Kind.CATEGORY, refuses_floats=True) for at in range(len(names))
+        ),
+        None if names == tuple(map(str, range(len(names)))) else names,
+    )
+
+
+def describe(model: Any) -> Geometry:
+    """The geometry of what a model's own `predict` gives, or `Opaque`. A plain `CatBoost` gives its raw score."""
+    require_stock([model], "catboost")
+    _require_plain_features(model)
+    stored, loss = read(model._serialize_model()), model._object._get_loss_function_name()
+    classifies = type(model).__name__ == "CatBoostClassifier"
+    if stored.dimension > 1 and not (classifies and (loss in _CLASSIFYING or not loss)):
+        raise Opaque(f"with the loss {loss} it predicts several values for a row: audit each as a function")
+
+    scale, bias = model.get_scale_and_bias()
+    trees = outline(stored._replace(values=scale * stored.values))
+    if stored.dimension == 1:
+        core, floor = (
+            Ensemble(trees._replace(first_class=trees.first_class + 1), np.append(0.0, bias)),
+            -np.inf,
+        )
+    else:
+        core, floor = _with_all_classes(model, Ensemble(trees, np.zeros(stored.dimension) + bias))
+    exponent = (
+        hasattr(model, "_get_default_prediction_type") and model._get_default_prediction_type() == "Exponent"
+    )
+    link = Link("logistic" if classifies else "exp" if exponent else "identity")
+    has_link = len(core.base) == 2 and loss != "MultiClassOneVsAll"
+    threshold = model.get_probability_threshold() if classifies and stored.dimension == 1 else 0.5
+    geometry = Geometry(
+        core,
+        lambda X: np.maximum(model.predict(X, prediction_type="RawFormulaVal", thread_count=1), floor),
+        link=link._replace(epsilon=_LINK_EPSILON) if has_link else None,
+        is_regression=not classifies,
+        cut=None if threshold == 0.5 else Cut(threshold),
+        error=DOUBLE_EPSILON
+        * (scale != 1),  # it scales the sum, so scaled leaves that add exactly prove no tie
+    )
+
+    thresholds = np.minimum(at_most_in_single(stored.borders), _LARGEST_SINGLE)
+    splits = stored.number_inputs, thresholds, ~stored.missing_above
+    if categories := model.get_cat_feature_indices():
+        width = len(model.feature_names_)
+        return replace(
+            geometry,
+            features=[Feature(at, "table" if at in categories else "affine") for at in range(width)],
+            transform=Hashing(categories),
+            reroute=partial(reroute, stored, stumps(*splits)),
+        )
+    core.trees = with_thresholds(core.trees, *splits)
+    return geometry
+
+
+def _require_plain_features(model: Any) -> None:
+    for kind, positions in (
+        ("text", model.get_text_feature_indices()),
+        ("embedding", model.get_embedding_feature_indices()),
+    ):
+        if positions:
+            raise Opaque(
+                f"its {kind} features ({listing([model.feature_names_[at] for at in positions])}) go through "
+                "CatBoost's own estimators: fit it without them, or on numbers that you make of them"
+            )
+
+
+def _with_all_classes(model: Any, core: Ensemble) -> tuple[Ensemble, float]:
+    """A class that was declared but never seen has a score of −∞. It gets a floor that is below every other score."""
+    count = len(model.classes_)
+    if count == len(core.base):
+        return core, -np.inf
+    seen = np.array(json.loads(model.get_metadata()["class_params"])["class_to_label"], dtype=np.intp)
+    floor = -2 * float(len(core.trees.roots) * np.abs(core.trees.value).max() + np.abs(core.base).max()) - 1
+    value: Floats = np.zeros((len(core.trees.value), count))
+    base = np.full(count, floor)
+    value[:, seen], base[seen] = core.trees.value, core.base
+    return Ensemble(core.trees._replace(value=value), base), floor
+
+
+def adapt(model: Any) -> Any:
+    """A plain `CatBoost` that was fitted to classes, as a classifier that shares its trees."""
+    if type(model).__name__ != "CatBoost" or alteration([model], "catboost") or not model.is_fitted():
+        return model
+    if model._object._get_loss_function_name() not in _CLASSIFYING:
+        return model
+    classifier = sys.modules["catboost"].CatBoostClassifier()
+    vars(classifier).update(vars(model))
+    return classifier
+
+
+def load(path: Path, start: bytes) -> Any:
+    """A file does not say which class saved it, so its loss decides."""
+    form = "cbm" if start.startswith(b"CBM1") else "json" if _JSON_START.match(start) else None
+    if form is None:
+        return None
+    catboost = optional("catboost", "a CatBoost model", "withstand[catboost]")
+    with failure_named(path, "a CatBoost model"):
+        if form == "json":
+            json.loads(path.read_bytes())  # CatBoost would take a file that is cut short, as far as it goes
+        model = catboost.CatBoost().load_model(str(path), form)
+        if not model.tree_count_:
+            raise ValueError("it has no trees")
+    is_regressor = catboost.core.is_regression_objective(model._object._get_loss_function_name() or "RMSE")
+    return catboost.to_regressor(model) if is_regressor else adapt(model)
+
+
+IMPORTER = Importer(lambda model: library_of(model) == "catboost", describe, inputs, load, adapt)

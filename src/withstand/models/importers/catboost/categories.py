@@ -1,0 +1,172 @@
+"""CatBoost's splits on categories, worked out for the categories that the rows can have.
+
+A model keeps no category itself, but only hashes of them and of their combinations. So its trees can be put on the
+user's columns only once the rows are known.
+"""
+
+import json
+import math
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from withstand.arrays import Floats, Ints
+from withstand.data.column_types import Numbers
+from withstand.data.containers import unpack
+from withstand.limits import MAX_NODES, MAX_TRUTH_TABLE
+from withstand.models.cores.diagrams import TEST, Axis, Diagrams, TooLarge, graft
+from withstand.models.cores.rerouting import on_columns
+from withstand.models.geometry import Opaque, Trees
+from withstand.models.importers.catboost.reading import Combination, Counter, Statistic, Stored
+from withstand.models.steps.feature_map import FeatureMap
+
+_MULTIPLIER = np.uint64(0x4906BA494954CB65)  # of the hash of a combination
+_CURE = "fit it with max_ctr_complexity=1, or merge rare categories"
+
+
+@dataclass
+class Hashing:
+    """Turns CatBoost's input into numbers, with each category's hash in its place."""
+
+    categories: Sequence[int]
+    _known: dict[str, int] = field(default_factory=dict)
+
+    def __call__(self, X: Any) -> Floats:
+        data = unpack(X)[1]
+        frame = pd.DataFrame(data.toarray() if sparse.issparse(data) else data)
+        columns = [column for _, column in frame.items()]
+        words = {at: [_spelling(value) for value in columns[at].tolist()] for at in self.categories}
+        new = {word for each in words.values() for word in each}
+        while new := new - self._known.keys():  # of two words with one hash, only one is told at a time
+            found = _hashes(new)
+            if new.isdisjoint(found):
+                raise Opaque(f"CatBoost does not tell the hash of the category {min(new)!r}")
+            self._known |= found
+        return np.column_stack(
+            [
+                [self._known[word] for word in words[at]] if at in words else Numbers().encode(column)
+                for at, column in enumerate(columns)
+            ]
+        )
+
+
+def _spelling(value: Any) -> str:
+    """CatBoost hashes a whole number or a truth value by its digits, so 7 and "7" are one category."""
+    if isinstance(value, str | bytes):
+        return value.decode() if isinstance(value, bytes) else str.__str__(value)
+    if pd.isna(value) or isinstance(value, float | np.floating) or value != int(value):
+        raise ValueError(f"CatBoost takes text and whole numbers as categories, and not {value!r}")
+    return str(int(value))
+
+
+def _hashes(words: set[str]) -> dict[str, int]:
+    """CatBoost tells its hashes only as it saves a model for some rows, so an empty model is saved for these."""
+    catboost = sys.modules["catboost"]
+    pool = catboost.Pool([[word] for word in words], cat_features=[0], thread_count=1)
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "empty.json")
+        path.write_text('{"oblivious_trees": [{"leaf_values": [0], "splits": []}]}')
+        catboost.CatBoost().load_model(str(path), "json").save_model(str(path), "json", pool=pool)
+        listed = json.loads(path.read_bytes())["features_info"]["cat_features_hash"]
+    return {each["value"]: (each["hash"] + 2**31) % 2**32 - 2**31 for each in listed}
+
+
+def reroute(stored: Stored, on_numbers: Trees, trees: Trees, mapping: FeatureMap) -> Trees:
+    """The trees on the user's columns. Each node stands for a split, and `on_numbers` tests the first splits."""
+    try:
+        trees = graft(trees, _on_categories(stored, mapping), len(on_numbers.roots))
+        return graft(trees, on_columns(on_numbers, mapping))
+    except TooLarge:
+        raise Opaque(
+            f"its splits on categories come to more than {MAX_NODES:,} thresholds: {_CURE}"
+        ) from None
+
+
+def _on_categories(stored: Stored, mapping: FeatureMap) -> Trees:
+    """A test for each one-hot split, and for each border of a counter."""
+    lengths = [len(values) for _, values in stored.one_hots] + [len(each.borders) for each in stored.counters]
+    tests = np.split(np.arange(sum(lengths)), np.cumsum(lengths)[:-1])
+    groups: dict[Combination, list[tuple[Counter, Ints]]] = defaultdict(list)
+    for counter, own in zip(stored.counters, tests[len(stored.one_hots) :], strict=False):
+        groups[counter.combination].append((counter, own))
+    inputs = {at for at, _ in stored.one_hots}
+    inputs |= {at for each in groups for at in (*each.categories, *(at for at, _ in each.equal))}
+    levels = {at: _levels(mapping, at) for at in inputs}
+    splits = zip(stored.number_inputs.tolist(), stored.borders.tolist(), strict=True)
+    flags = {split: Axis(TEST + index, np.zeros(1)) for index, split in enumerate(splits)}
+
+    def parts(combination: Combination) -> list[tuple[Axis, Ints]]:
+        """Each thing that is hashed, in CatBoost's order, with the values that it can have."""
+        return [
+            *(levels[at] for at in combination.categories),
+            *((flags[split], np.arange(2)) for split in combination.above),
+            *((levels[at][0], levels[at][1] == value) for at, value in combination.equal),
+        ]
+
+    cells = sum(
+        math.prod(len(values) for _, values in parts(combination)) * sum(len(own) for _, own in members)
+        for combination, members in groups.items()
+    )
+    if cells > MAX_TRUTH_TABLE:
+        raise Opaque(
+            f"its splits combine these rows' categories in {cells:,} ways, over the limit of "
+            f"{MAX_TRUTH_TABLE:,}: {_CURE}"
+        )
+
+    diagrams = Diagrams(sum(lengths))
+    for (at, values), own in zip(stored.one_hots, tests, strict=False):
+        diagrams.add(own, [levels[at][0]], values[:, None] == levels[at][1])
+    for combination, members in groups.items():
+        axes, choices = zip(*parts(combination), strict=True)
+        hashes = reduce(_joined, choices, np.zeros(1, np.uint64))
+        above = np.concatenate([_value(counter, hashes) > counter.borders[:, None] for counter, _ in members])
+        diagrams.add(np.concatenate([own for _, own in members]), axes, above)
+    return diagrams.trees()
+
+
+def _levels(mapping: FeatureMap, at: int) -> tuple[Axis, Ints]:
+    """The column behind one of the model's categories, and the hash that each of its values leads to.
+
+    CatBoost refuses a missing category, so one can be there only if a step ahead of it fills it in.
+    """
+    column = mapping.features[at].column
+    values = mapping.tables[column]
+    if column not in mapping.with_missing:
+        return Axis(column, values[:-1]), mapping.of_table(column)[:, at].astype(np.int64)
+    hashes = np.append(mapping.of_table(column)[:, at], mapping.of_missing()[at])
+    return Axis(column, np.append(values[:-1], np.inf)[: len(values)]), hashes.astype(np.int64)
+
+
+def _joined(hashes: Any, values: Ints) -> Any:
+    """The hash of each combination so far with each of some values, which are widened with their sign."""
+    return (_MULTIPLIER * (hashes[:, None] + _MULTIPLIER * values.astype(np.uint64))).ravel()
+
+
+def _value(counter: Counter, hashes: Any) -> Floats:
+    """A counter's value for some combinations. One that no training row had has counts of zero."""
+    known, cells, denominator = counter.counts
+    cells = np.vstack([cells, np.zeros(cells.shape[1], cells.dtype)])
+    if counter.statistic in (Statistic.COUNT, Statistic.FREQUENCY):
+        share = cells[:, 0], np.array(denominator)
+    elif counter.statistic in (Statistic.MEAN, Statistic.BINARISED_MEAN):
+        share = cells[:, 0].view(np.float32), cells[:, 1]
+    elif counter.statistic == Statistic.BUCKETS:
+        share = cells[:, counter.target_class], cells.sum(axis=1)
+    else:
+        share = cells[:, 1 + counter.target_class * (cells.shape[1] > 2) :].sum(axis=1), cells.sum(axis=1)
+    above, below = (
+        part.astype(np.float32) + np.float32(prior) for part, prior in zip(share, counter.priors, strict=True)
+    )
+    with np.errstate(all="ignore"):
+        values = (above / below + np.float32(counter.shift)) * np.float32(counter.scale)
+    place = np.searchsorted(known, hashes)
+    return np.asarray(values[np.where(known.take(place, mode="clip") == hashes, place, -1)])
