@@ -19,9 +19,12 @@ import withstand as ws
 from withstand.models.cores import diagrams
 from withstand.models.importers import signature_of
 from withstand.models.importers.catboost import categories, trees
+from withstand.models.importers.catboost.hashing import Hashing
 from withstand.models.importers.catboost.reading import Statistic, read
 from withstand.models.importing import as_model
 from withstand.perturbations.base import bind
+
+pytestmark = pytest.mark.filterwarnings("ignore:The swaps name")
 
 QUIET = {
     "iterations": 25,
@@ -260,7 +263,6 @@ def test_a_plain_object_classifies_or_regresses_as_its_loss_says():
     check_verdicts(catboost.CatBoost(QUIET).fit(X, SCORE, cat_features=CATEGORIES), within=0.8)
 
 
-@pytest.mark.filterwarnings("ignore:The swaps name")
 def test_pipelines_and_thresholds():
     scaled = make_column_transformer(
         (StandardScaler(), ["heat", "load"]), (OneHotEncoder(), ["shift"]), remainder="passthrough"
@@ -351,5 +353,15 @@ def test_subclasses_and_replaced_methods_are_not_imported():
 
 
 def test_two_words_with_one_hash_are_one_category():
-    first, second, other = categories.Hashing([0])(np.array([["w68636"], ["w11080"], ["w1"]], dtype=object))
+    first, second, other = Hashing(None).hashes(["w68636", "w11080", "w1"])
     assert first == second != other
+
+
+def test_levels_that_it_never_saw_get_a_warning(model):
+    with pytest.warns(UserWarning):
+        warnings = ws.verify(model, X[:40].replace({"town": {"Zürich": "Zurich"}}), None, RULES).warnings
+    assert [each.split(",")[0] for each in warnings if "the model" in each] == [
+        "The swaps name 'Atlantis'",
+        "The swaps name 99",
+        "Column 'town' has 'Zurich'",
+    ]

@@ -1,7 +1,7 @@
 """What a model takes. Python and the commands both go by this statement, and the data fill in what it leaves open."""
 
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -26,6 +26,8 @@ class Input:
     marker: Any = None  # a value that it reads as missing, such as −999
     categorical: bool = False  # whether it takes the categories only as a pandas categorical
     refuses_floats: bool = False  # whether it takes a category that is a whole number only as an integer
+    # If it cannot list what is `known`: whether it was fitted on each of some values, with None where it cannot tell.
+    has_seen: Callable[[Sequence[Any]], list[bool | None]] | None = field(default=None, compare=False)
 
 
 NUMBER, UNSTATED = Input(Kind.NUMBER), Input()
@@ -80,6 +82,7 @@ def merged(readings: Iterable[Input]) -> Input:
         markers.pop() if len(markers) == 1 else None,
         any(part.categorical for part in parts),
         any(part.refuses_floats for part in parts),
+        next(filter(None, (part.has_seen for part in parts)), None),
     )
 
 

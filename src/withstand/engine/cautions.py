@@ -95,6 +95,11 @@ def _about_the_set(perturbation: Perturbation, measure: Measure, census: Census)
                 f"The swaps name {value!r}, which the model never saw in column {column!r}; "
                 f"{suggestion(value, known)}"
             )
+        elif not known and (has_seen := schema.input(schema.position(column)).has_seen):
+            at = schema.position(column)
+            meant = schema.categories[at][int(schema.read(at, value))] if at in schema.categories else value
+            if has_seen([meant]) == [False]:
+                yield f"The swaps name {value!r}, which the model never saw in column {column!r}."
 
 
 def _about_the_rows(schema: Schema, census: Census) -> Iterator[str]:
@@ -133,14 +138,19 @@ def _about_the_order(schema: Schema) -> Iterator[str]:
 
 def _new_categories(schema: Schema, rows: Floats) -> Iterator[tuple[tuple[int, Any], int]]:
     for position, stated in enumerate(schema.inputs):
-        if stated.kind != Kind.CATEGORY or not stated.known:
+        if stated.kind != Kind.CATEGORY or not (stated.known or stated.has_seen):
             continue
         each, known = schema.type(position), set(stated.known)
-        for code, count in pd.Series(rows[:, position]).value_counts().items():
-            value = (
-                each.values[int(code)] if isinstance(each, Codes) else int(code) if code % 1 == 0 else code
-            )
-            if not (value in known or is_blank(value) or value == stated.marker):
+        counts = pd.Series(rows[:, position]).value_counts()
+        values = [
+            each.values[int(code)] if isinstance(each, Codes) else int(code) if code % 1 == 0 else code
+            for code in counts.index
+        ]
+        seen = (
+            stated.has_seen(values) if stated.has_seen and not known else [value in known for value in values]
+        )
+        for value, count, is_seen in zip(values, counts, seen, strict=True):
+            if is_seen is False and not (is_blank(value) or value == stated.marker):
                 yield (position, value), count
 
 

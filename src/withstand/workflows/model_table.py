@@ -150,6 +150,8 @@ class ModelTable:
     def _settled(self, name: str, shown: Input) -> Input:
         """How to read a column whose categories the model does not list, given what the file shows it to hold."""
         stated = self._stated[name]
+        if stated.has_seen and stated.kind == Kind.CATEGORY:
+            return stated
         if stated.kind == Kind.NUMBER:
             return shown if shown.kind == Kind.FLAG else stated  # the model itself turns truths into numbers
         # Only XGBoost has absent cells missing. Its older files do not say which value had which number.

@@ -16,7 +16,8 @@ from withstand.errors import failure_named, listing
 from withstand.extras import optional
 from withstand.models.cores.diagrams import stumps
 from withstand.models.geometry import Cut, Ensemble, Feature, Geometry, Link, Opaque, at_most_in_single
-from withstand.models.importers.catboost.categories import Hashing, reroute
+from withstand.models.importers.catboost.categories import reroute
+from withstand.models.importers.catboost.hashing import Hashing
 from withstand.models.importers.catboost.reading import read
 from withstand.models.importers.catboost.trees import outline, with_thresholds
 from withstand.models.importers.registry import Importer
@@ -30,17 +31,16 @@ _JSON_START = re.compile(rb'\s*\{\s*"(ctr_data|features_info|model_info|obliviou
 
 
 def inputs(model: Any) -> Signature:
-    """A model that was fitted without names numbers its inputs. It keeps no list of its categories."""
+    """A model that was fitted without names numbers its inputs."""
     require_stock([model], "catboost")
     if not model.is_fitted():
         raise Opaque("it is not fitted")
     names, numbers = tuple(model.feature_names_), set(model._get_float_feature_indices())
-    return Signature(
-        tuple(
-            NUMBER if at in numbers else Input(Kind.CATEGORY, refuses_floats=True) for at in range(len(names))
-        ),
-        None if names == tuple(map(str, range(len(names)))) else names,
-    )
+    hashing, categories = Hashing(model), model.get_cat_feature_indices()
+    kinds = [NUMBER if at in numbers else Input(Kind.CATEGORY) for at in range(len(names))]
+    for at in categories:
+        kinds[at] = Input(Kind.CATEGORY, refuses_floats=True, has_seen=partial(hashing.has_seen, at))
+    return Signature(tuple(kinds), None if names == tuple(map(str, range(len(names)))) else names)
 
 
 def describe(model: Any) -> Geometry:
@@ -84,7 +84,7 @@ def describe(model: Any) -> Geometry:
         return replace(
             geometry,
             features=[Feature(at, "table" if at in categories else "affine") for at in range(width)],
-            transform=Hashing(categories),
+            transform=Hashing(model).transform,
             reroute=partial(reroute, stored, stumps(*splits)),
         )
     core.trees = with_thresholds(core.trees, *splits)

@@ -1,83 +1,25 @@
 """CatBoost's splits on categories, worked out for the categories that the rows can have.
 
-A model keeps no category itself, but only hashes of them and of their combinations. So its trees can be put on the
-user's columns only once the rows are known.
+A hash does not tell which categories it was made of, so the trees can be put on the user's columns only once the rows
+are known.
 """
 
-import json
 import math
-import sys
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import reduce
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
 from withstand.arrays import Floats, Ints
-from withstand.data.column_types import Numbers
-from withstand.data.containers import unpack
 from withstand.limits import MAX_NODES, MAX_TRUTH_TABLE
 from withstand.models.cores.diagrams import TEST, Axis, Diagrams, TooLarge, graft
 from withstand.models.cores.rerouting import on_columns
 from withstand.models.geometry import Opaque, Trees
+from withstand.models.importers.catboost.hashing import combined
 from withstand.models.importers.catboost.reading import Combination, Counter, Statistic, Stored
 from withstand.models.steps.feature_map import FeatureMap
 
-_MULTIPLIER = np.uint64(0x4906BA494954CB65)  # of the hash of a combination
 _CURE = "fit it with max_ctr_complexity=1, or merge rare categories"
-
-
-@dataclass
-class Hashing:
-    """Turns CatBoost's input into numbers, with each category's hash in its place."""
-
-    categories: Sequence[int]
-    _known: dict[str, int] = field(default_factory=dict)
-
-    def __call__(self, X: Any) -> Floats:
-        data = unpack(X)[1]
-        frame = pd.DataFrame(data.toarray() if sparse.issparse(data) else data)
-        columns = [column for _, column in frame.items()]
-        words = {at: [_spelling(value) for value in columns[at].tolist()] for at in self.categories}
-        new = {word for each in words.values() for word in each}
-        while new := new - self._known.keys():  # of two words with one hash, only one is told at a time
-            found = _hashes(new)
-            if new.isdisjoint(found):
-                raise Opaque(f"CatBoost does not tell the hash of the category {min(new)!r}")
-            self._known |= found
-        return np.column_stack(
-            [
-                [self._known[word] for word in words[at]] if at in words else Numbers().encode(column)
-                for at, column in enumerate(columns)
-            ]
-        )
-
-
-def _spelling(value: Any) -> str:
-    """CatBoost hashes a whole number or a truth value by its digits, so 7 and "7" are one category."""
-    if isinstance(value, str | bytes):
-        return value.decode() if isinstance(value, bytes) else str.__str__(value)
-    if pd.isna(value) or isinstance(value, float | np.floating) or value != int(value):
-        raise ValueError(f"CatBoost takes text and whole numbers as categories, and not {value!r}")
-    return str(int(value))
-
-
-def _hashes(words: set[str]) -> dict[str, int]:
-    """CatBoost tells its hashes only as it saves a model for some rows, so an empty model is saved for these."""
-    catboost = sys.modules["catboost"]
-    pool = catboost.Pool([[word] for word in words], cat_features=[0], thread_count=1)
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "empty.json")
-        path.write_text('{"oblivious_trees": [{"leaf_values": [0], "splits": []}]}')
-        catboost.CatBoost().load_model(str(path), "json").save_model(str(path), "json", pool=pool)
-        listed = json.loads(path.read_bytes())["features_info"]["cat_features_hash"]
-    return {each["value"]: (each["hash"] + 2**31) % 2**32 - 2**31 for each in listed}
 
 
 def reroute(stored: Stored, on_numbers: Trees, trees: Trees, mapping: FeatureMap) -> Trees:
@@ -127,7 +69,7 @@ def _on_categories(stored: Stored, mapping: FeatureMap) -> Trees:
         diagrams.add(own, [levels[at][0]], values[:, None] == levels[at][1])
     for combination, members in groups.items():
         axes, choices = zip(*parts(combination), strict=True)
-        hashes = reduce(_joined, choices, np.zeros(1, np.uint64))
+        hashes = combined(choices)
         above = np.concatenate([_value(counter, hashes) > counter.borders[:, None] for counter, _ in members])
         diagrams.add(np.concatenate([own for _, own in members]), axes, above)
     return diagrams.trees()
@@ -139,16 +81,13 @@ def _levels(mapping: FeatureMap, at: int) -> tuple[Axis, Ints]:
     CatBoost refuses a missing category, so one can be there only if a step ahead of it fills it in.
     """
     column = mapping.features[at].column
+    if mapping.features[at].kind != "table":
+        raise Opaque("one of its categories is made of several columns: make it a column of the data")
     values = mapping.tables[column]
     if column not in mapping.with_missing:
         return Axis(column, values[:-1]), mapping.of_table(column)[:, at].astype(np.int64)
     hashes = np.append(mapping.of_table(column)[:, at], mapping.of_missing()[at])
     return Axis(column, np.append(values[:-1], np.inf)[: len(values)]), hashes.astype(np.int64)
-
-
-def _joined(hashes: Any, values: Ints) -> Any:
-    """The hash of each combination so far with each of some values, which are widened with their sign."""
-    return (_MULTIPLIER * (hashes[:, None] + _MULTIPLIER * values.astype(np.uint64))).ravel()
 
 
 def _value(counter: Counter, hashes: Any) -> Floats:
