@@ -82,9 +82,6 @@ class Contrary(RandomForestClassifier):
         (AdaBoostClassifier(n_estimators=3), "AdaBoostClassifier"),
         (Contrary(3), "Contrary"),
         (GradientBoostingClassifier(init=LogisticRegression(), n_estimators=2), "another model"),
-        (HistGradientBoostingClassifier(categorical_features=[0], max_iter=2), "categories"),
-        (xgb.XGBClassifier(booster="gblinear", n_estimators=2), "gblinear"),
-        (xgb.XGBClassifier(booster="dart", n_estimators=2), "dart"),
         (lgb.LGBMClassifier(linear_tree=True, n_estimators=2, verbose=-1), "linear models"),
         (make_pipeline(PCA(), LogisticRegression()), "PCA"),
         (make_pipeline(MinMaxScaler(clip=True), LogisticRegression()), "clips"),
@@ -95,16 +92,6 @@ def test_other_models_are_black_boxes_that_say_why(model, reason):
     assert result.model.kind == "black box"
     assert reason in result.model.reason
     assert "proved" not in result.verdict
-
-
-@pytest.mark.parametrize(
-    "model", [xgb.XGBClassifier(n_estimators=3, enable_categorical=True), lgb.LGBMClassifier(verbose=-1)]
-)
-def test_pandas_categoricals_in_boosters_are_sampled(model):
-    frame = pd.DataFrame({"a": pd.Categorical(X[:, 0].astype(int) + 4), "b": X[:, 1]})
-    audit = ws.audit(model.fit(frame, y), frame[:20], y[:20], ws.Box(0.1))
-    assert "categories natively" in audit.model.reason
-    assert audit.clean.value == model.score(frame[:20], y[:20])
 
 
 def test_the_check_catches_a_wrong_float_width_and_a_wrong_comparison(monkeypatch):

@@ -206,7 +206,7 @@ def cases(draw, rows, *pinned, kinds=PERTURBATIONS, events=EVENTS[:1]):
     ((lead, step, entry),), kind, _ = combinations, choose(kinds), next(picks)
     table = _table(choose, lead, step, entry, kind.needs_codes)
     labels = [[0, 1], [0, 1, 2]] + [["ok", "bad"], [False, True], [7, -1, 3]] * entry.any_labels
-    classes = choose([each for each in labels if len(each) == 2 or not entry.binary])
+    classes = choose([each for each in labels if not (entry.multiclass if len(each) == 2 else entry.binary)])
     gaps = step.takes_missing and (step.imputes or entry.takes_missing) and choose([False, True])
     generator = np.random.default_rng([next(picks) for _ in range(4)])
     training = _rows(generator, table, TRAINING_ROWS, gaps, stride=choose([1, 2]))

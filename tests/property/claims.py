@@ -117,7 +117,7 @@ def rows_are_settled(case, verdicts):
     plain = case.set.contains(cells, cells) & happened(case, cells, rows) & happened(case, cells, rows, True)
     require(~plain, case, rows, "a row that fails as it is was left unknown")
     # Where float32 is too coarse or too short for a column, a linear model's margins are all within rounding error.
-    coarse = case.table.has_narrow_types and any(column.is_blurred for column in case.table.columns)
+    coarse = case.fitted.in_single and any(column.is_blurred for column in case.table.columns)
     blurred = case.fitted.entry.splits is None and (coarse or case.fitted.may_overflow)
     blurred |= coarse and bool(
         case.event.keywords

@@ -58,7 +58,7 @@ class Event:
 
 def with_chances(entry):
     has_them = entry.make and not entry.fit and entry.imported and hasattr(entry.make(), "predict_proba")
-    return replace(entry, binary=True) if has_them else None
+    return replace(entry, binary=True) if has_them and entry.has_chances and not entry.multiclass else None
 
 
 def as_regressor(entry):
@@ -79,9 +79,7 @@ def as_regressor(entry):
     shared = {
         key: value
         for key, value in settings.items()
-        if key in twin().get_params()
-        or (key == "verbose" and "lightgbm" in library.__name__)
-        or "catboost" in library.__name__
+        if key in twin().get_params() or library.__name__.startswith(("lightgbm", "catboost"))
     }
     return replace(entry, make=lambda: twin(**shared), any_labels=False)
 

@@ -122,7 +122,7 @@ class Fitted:
         spans = np.array([self.table.columns[position].levels[[0, -1]] for position in numbers])
         spans += np.diff(spans) * [0.31, -0.29]  # within a scaler's clipping, and off any marker
         X = self.table.own(self.table.build(self._along(np.repeat(numbers, 2), spans.ravel()), doubles=True))
-        scores = getattr(self.model, "decision_function", self.model.predict)(X)
+        scores = self.entry.scores(self.model, X)
         scores = np.column_stack([0 * scores, scores]) if scores.ndim == 1 else scores
         gradients = np.zeros((scores.shape[1], len(self._origin)))
         gradients[:, numbers] = ((scores[1::2] - scores[::2]) / np.diff(spans)).T
@@ -130,16 +130,20 @@ class Fitted:
 
     def is_tied(self, cells):
         """Where a linear model's two best scores are as near as its rounding, beside the lead that it has elsewhere."""
-        scores = self.model.decision_function(
-            self.table.own(self.table.build(np.vstack([cells, self._origin])))
+        scores = self.entry.scores(
+            self.model, self.table.own(self.table.build(np.vstack([cells, self._origin])))
         )
         leads = np.abs(scores) if scores.ndim == 1 else np.ptp(np.sort(scores)[:, -2:], axis=1)
-        return leads[:-1] <= leads.max() * (1e-4 if self.table.has_narrow_types else 1e-12)
+        return leads[:-1] <= leads.max() * (1e-4 if self.in_single else 1e-12)
+
+    @property
+    def in_single(self):
+        return self.table.has_narrow_types or self.entry.in_single
 
     @property
     def may_overflow(self):
         """Whether a linear model's terms are beyond float32, in which it may compute."""
-        if self.entry.splits or not self.table.has_narrow_types:
+        if self.entry.splits or not self.in_single:
             return False
         sizes = [np.abs(column.levels).max() for column in self.table.columns]
         return not np.all(np.abs(self.slopes) @ sizes < 1e37)

@@ -44,7 +44,8 @@ def histogram_splits(model):
 
 def xgboost_splits(model):
     booster = model if isinstance(model, xgb.Booster) else model.get_booster()
-    for each in json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]:
+    stored = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
+    for each in stored.get("gbtree", stored)["model"]["trees"]:
         nodes = zip(each["split_indices"], each["split_conditions"], each["left_children"], strict=True)
         yield from ((feature, threshold) for feature, threshold, left in nodes if left >= 0)
 
@@ -92,6 +93,11 @@ def fit_lightgbm(table, X, y):
     return lgb.train({**goal, **LIGHTGBM}, lgb.Dataset(X, y))
 
 
+def margins(model, X):
+    model = getattr(model, "best_estimator_", model)
+    return model.predict(X, output_margin=True).astype(np.float64)
+
+
 def likeliest(chances):
     return chances.argmax(axis=1) if chances.ndim == 2 else (chances > 0.5).astype(int)
 
@@ -111,8 +117,12 @@ class Model:
     splits_categories: bool = False  # whether it is here for its native categories, and so always gets some
     any_labels: bool = True  # else 0, 1, ...
     binary: bool = False
+    multiclass: bool = False  # whether it needs more than two classes
     fit: Callable | None = None  # (table, X, y) -> a model that is no estimator, and so takes no steps
     predict: Callable = lambda model, X: model.predict(X)
+    scores: Callable = lambda model, X: getattr(model, "decision_function", model.predict)(X)  # if linear
+    in_single: bool = False  # whether it is linear, and computes in float32 whatever it is given
+    has_chances: bool = True  # False if its `predict_proba` gives something else
 
 
 def trees(name, make, **fields):
@@ -128,7 +138,7 @@ def xgboost(name, fields=None, **settings):
         return xgb.XGBClassifier(n_estimators=4, max_depth=3, learning_rate=0.8, n_jobs=1, **settings)
 
     usual = {"families": NUMERIC - {"object"} | {"sparse"}, "absent": np.nan, "any_labels": False}
-    return Model(name, make, xgboost_splits, single_below, **usual | (fields or {}))
+    return Model(name, make, goes_left=single_below, **{"splits": xgboost_splits} | usual | (fields or {}))
 
 
 def lightgbm(name, fields=None, **settings):
@@ -166,7 +176,6 @@ NATIVE = {"any_labels": False, "families": frozenset({"plain", "sparse"})}
 NATIVE_CATEGORIES = {
     "families": frozenset({"plain"}),
     "categories": frozenset({"category"}),
-    "imported": False,
     "splits_categories": True,
 }
 SMALL = {"max_depth": 3, "random_state": 0}
@@ -192,12 +201,23 @@ MODELS = [
     xgboost("xgboost-missing-999", {"marker": -999, "takes_missing": False}, missing=-999),
     xgboost("xgboost-missing-1", {"marker": 1, "takes_missing": False}, missing=1),
     xgboost("xgboost-categories", NATIVE_CATEGORIES, enable_categorical=True),
+    xgboost("xgboost-category-sets", NATIVE_CATEGORIES, enable_categorical=True, max_cat_to_onehot=1),
+    xgboost("xgboost-dart", booster="dart", rate_drop=0.5),
+    xgboost("xgboost-vectors", multi_strategy="multi_output_tree"),
+    xgboost("xgboost-logitraw", {"binary": True, "has_chances": False}, objective="binary:logitraw"),
+    xgboost("xgboost-hinge", {"binary": True, "has_chances": False}, objective="binary:hinge"),
+    xgboost("xgboost-linear", {"splits": None, "scores": margins, "in_single": True}, booster="gblinear"),
     xgboost(
         "xgboost-native",
         {**NATIVE, "fit": fit_xgboost, "predict": lambda model, X: likeliest(model.predict(xgb.DMatrix(X)))},
     ),
     lightgbm("lightgbm"),
     lightgbm("lightgbm-zero-as-missing", {"marker": 0}, zero_as_missing=True),
+    lightgbm("lightgbm-dart", boosting_type="dart", drop_rate=0.5, skip_drop=0),
+    lightgbm("lightgbm-one-against-all", {"multiclass": True}, objective="multiclassova"),
+    lightgbm(
+        "lightgbm-category-sets", NATIVE_CATEGORIES, min_data_per_group=3, cat_smooth=1, max_cat_to_onehot=1
+    ),
     lightgbm("lightgbm-categories", NATIVE_CATEGORIES, min_data_per_group=3, cat_smooth=1),
     lightgbm(
         "lightgbm-native",

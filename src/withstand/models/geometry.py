@@ -215,6 +215,7 @@ class Geometry:
     is_regression: bool = False  # then its link stands in for `scores` in the import's check
     cut: Cut | None = None  # if the model's own decision is not its highest score
     error: float = 0.0  # how far from zero the gap between two scores may be when the decision turns
+    blank_splits: Bools | None = None  # for each node, whether `blank` holds there, unless it does at all
 
 
 @kernel

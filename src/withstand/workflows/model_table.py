@@ -154,8 +154,9 @@ class ModelTable:
             return stated
         if stated.kind == Kind.NUMBER:
             return shown if shown.kind == Kind.FLAG else stated  # the model itself turns truths into numbers
-        # Only XGBoost has absent cells missing. Its older files do not say which value had which number.
-        if stated.kind == Kind.CATEGORY and not stated.categorical and self.signature.absent_is_missing:
+        # Only XGBoost has absent cells missing. Its older files do not say how a frame's values were numbered.
+        was_a_frame = self.signature.absent_is_missing and self.signature.names is not None
+        if stated.kind == Kind.CATEGORY and not stated.categorical and was_a_frame:
             raise InputError(
                 f"the model knows the categories of {name!r} by number only: fit it on a DataFrame with "
                 "XGBoost 3.1 or later, or audit it from Python"

@@ -9,7 +9,7 @@ from withstand.arrays import Floats
 from withstand.models.black_box import BlackBox
 from withstand.models.geometry import Geometry, Linear, Opaque, rounding_to
 from withstand.models.steps.feature_map import FeatureMap
-from withstand.rounding import linear_score_error
+from withstand.rounding import SINGLE_EPSILON, linear_score_error
 
 
 class Jump(NamedTuple):
@@ -115,5 +115,6 @@ class Halfspaces(BlackBox):
         It holds for every input whose values are at most `magnitudes` in size.
         """
         size = np.nan_to_num(magnitudes) @ self.sizes + self.fixed_size
-        size = np.where(self.in_single & (size > np.finfo(np.float32).max), np.inf, size)  # it may overflow
+        may_overflow = (self.in_single or self.epsilon >= SINGLE_EPSILON) & (size > np.finfo(np.float32).max)
+        size = np.where(may_overflow, np.inf, size)
         return linear_score_error(self.features, size, self.epsilon, self.in_single) + self.error

@@ -1,11 +1,12 @@
 """Rewriting trees on a model's features as trees on the user's columns.
 
-A split that is not one threshold on a column, such as a test on a one-hot feature, becomes a chain of
-thresholds whose links share the split's two subtrees. The result is a graph without cycles, which a walk
+A split that is not one threshold on a column, such as a test on a one-hot feature or on a set of categories, becomes
+a chain of thresholds whose links share the split's two subtrees. The result is a graph without cycles, which a walk
 unfolds as it goes.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,21 +15,54 @@ from withstand.models.geometry import Feature, Trees, as_trees, at_most_in_singl
 from withstand.models.steps.feature_map import FeatureMap
 
 
-class Pieces(NamedTuple):
-    """A split as consecutive ranges of values. The last range ends at infinity."""
+class Chains(NamedTuple):
+    """Nodes as consecutive ranges of values, with an entry for each range. A node's last range ends at infinity."""
 
+    nodes: Ints
     ends: Floats
-    go_left: Bools
+    targets: Ints  # the node that the range leads to
+    missing: Ints  # and that a missing value leads to
 
 
-def blank_as_missing(trees: Trees, low: float, high: float) -> Trees:
-    """Trees that send the values from `low` to `high` the way of missing ones."""
-    chains = {
-        node: pieces
-        for node in np.flatnonzero(trees.feature >= 0).tolist()
-        if (pieces := _around(trees.threshold[node], [(low, high, trees.missing_left[node])]))
-    }
+class CategorySplits(NamedTuple):
+    """Splits that test whether a feature is one of some whole numbers, the codes of categories."""
+
+    nodes: Ints
+    owners: Ints  # the node of each of the `codes`
+    codes: Ints
+    members_go_left: bool
+    below: Callable[[Ints], Floats]  # the greatest double that the library reads as less than a code
+
+
+def with_category_splits(trees: Trees, splits: CategorySplits) -> tuple[Trees, Ints]:
+    """Trees that make these splits by thresholds on the codes, and the node that each new one comes from."""
+    order = np.lexsort((splits.codes, splits.owners))
+    owners, codes = splits.owners[order], splits.codes[order]
+    joined = (np.diff(owners) == 0) & (np.diff(codes) <= 1)
+    first, last = np.append(True, ~joined)[: len(codes)], np.append(~joined, True)[: len(codes)]
+    ranges = splits.below(codes[first]), splits.below(codes[last] + 1)
+    return with_range_splits(trees, splits.nodes, owners[first], ranges, splits.members_go_left)
+
+
+def with_range_splits(
+    trees: Trees, nodes: Ints, owners: Ints, ranges: tuple[Floats, Floats], inside_goes_left: bool = True
+) -> tuple[Trees, Ints]:
+    """The same for `nodes` that test whether a value lies in one of their ranges, each open below and closed above."""
+    inside, outside = (trees.left, trees.right) if inside_goes_left else (trees.right, trees.left)
+    # Where one range ends and the next starts, the end comes first, and sorting keeps it so.
+    parts = [
+        (owners, ranges[1], inside),
+        (owners, ranges[0], outside),
+        (nodes, np.full(len(nodes), np.inf), outside),
+    ]
+    chains = [Chains(at, ends, side[at], _of_missing(trees, at)) for at, ends, side in parts]
     return _with_chains(trees, chains)
+
+
+def blank_as_missing(trees: Trees, low: float, high: float, where: Bools | None = None) -> Trees:
+    """Trees whose splits, or those that `where` marks, send the values from `low` to `high` the way of missing ones."""
+    nodes = np.flatnonzero((trees.feature >= 0) & (True if where is None else where))
+    return _with_chains(trees, [_around(trees, nodes, [(low, high, trees.missing_left[nodes])])])[0]
 
 
 def on_columns(trees: Trees, mapping: FeatureMap) -> Trees:
@@ -45,61 +79,107 @@ def on_columns(trees: Trees, mapping: FeatureMap) -> Trees:
     if mapping.is_plain:
         return trees._replace(feature=columns, threshold=threshold)
 
-    def go_left(values: Floats, nodes: Ints | int) -> Bools:
-        return np.where(np.isnan(values), trees.missing_left[nodes], values <= trees.threshold[nodes])
-
-    missing_left[splits] = go_left(mapping.of_missing()[features], splits)
+    of_missing = mapping.of_missing()
+    missing_left[splits] = _go_left(trees, of_missing[features], splits)
     unchanged = np.array([each._replace(marker=None) == Feature(each.column) for each in mapping.features])
     scaled = ~unchanged[features] & ~np.isin(columns[splits], list(mapping.tables))
     if scaled.any():
         threshold[splits[scaled]] = mapping.pull_back(features[scaled], cuts[scaled])
-    jumps: dict[int, list[tuple[float, float, bool]]] = {}
+    moved = trees._replace(feature=columns, threshold=threshold, missing_left=missing_left)
+
+    jumps: dict[int, list[tuple[float, float, Bools]]] = {}
     for column, marker in mapping.markers:
         low, high = rounding_to(marker, mapping.model.schema.float_sizes[column] < 8)
-        imputed = mapping.of_values(column, np.array([marker]))[0]
-        for node in np.flatnonzero(columns == column).tolist():
-            jumps.setdefault(node, []).append((low, high, bool(go_left(imputed[trees.feature[node]], node))))
-    chains = {node: pieces for node in jumps if (pieces := _around(threshold[node], jumps[node]))}
-    for column, values in mapping.tables.items():
-        table = mapping.of_table(column)
-        for node in np.flatnonzero(columns == column).tolist() if len(values) else ():
-            chains[node] = _merged(
-                np.append(values[:-1], np.inf), go_left(table[:, trees.feature[node]], node)
-            )
-    return _with_chains(
-        trees._replace(feature=columns, threshold=threshold, missing_left=missing_left), chains
-    )
+        imputed, nodes = mapping.of_values(column, np.array([marker]))[0], np.flatnonzero(columns == column)
+        jumps.setdefault(column, []).append(
+            (low, high, _go_left(trees, imputed[trees.feature[nodes]], nodes))
+        )
+    chains = [_around(moved, np.flatnonzero(columns == column), ranges) for column, ranges in jumps.items()]
+
+    # Splits in a row on one category become a single chain, or a chain on its codes would become a chain of chains.
+    is_tabled = np.isin(columns, [column for column, values in mapping.tables.items() if len(values)])
+    is_entry = _entries(moved)
+    for column in np.unique(columns[is_tabled]).tolist():
+        nodes = np.flatnonzero(is_entry & (columns == column))
+        exits = _exits(trees, columns == column, nodes, np.vstack([mapping.of_table(column), of_missing]))
+        chains.append(
+            _merged(nodes, np.append(mapping.tables[column][:-1], np.inf), exits[:, :-1], exits[:, -1])
+        )
+    return _with_chains(moved, chains, dropped=is_tabled & ~is_entry)[0]
 
 
-def _around(threshold: float, jumps: list[tuple[float, float, bool]]) -> Pieces | None:
-    """A split with closed ranges (low, high, go left) that go their own way, or None if they change nothing."""
-    edges = [edge for low, high, _ in jumps for edge in (np.nextafter(low, -np.inf), high)]
-    ends = np.unique([*edges, threshold, np.inf])
+def _go_left(trees: Trees, values: Floats, nodes: Ints) -> Bools:
+    return np.where(np.isnan(values), trees.missing_left[nodes], values <= trees.threshold[nodes])
+
+
+def _of_missing(trees: Trees, nodes: Ints) -> Ints:
+    return np.where(trees.missing_left[nodes], trees.left[nodes], trees.right[nodes])
+
+
+def _entries(trees: Trees) -> Bools:
+    """The nodes at which a walk can come to a column: roots, and the children of splits on other columns."""
+    is_entry = np.zeros(len(trees.feature), dtype=bool)
+    is_entry[trees.roots] = True
+    splits = np.flatnonzero(trees.feature >= 0)
+    for children in (trees.left[splits], trees.right[splits]):
+        is_entry[children[trees.feature[children] != trees.feature[splits]]] = True
+    return is_entry
+
+
+def _exits(trees: Trees, is_inside: Bools, nodes: Ints, features: Floats) -> Ints:
+    """For each node and each row of features, the first node on the way down that is not inside."""
+    reached = np.repeat(nodes, len(features))
+    walking = np.arange(len(reached))
+    while len(walking):
+        at = reached[walking]
+        left = _go_left(trees, features[walking % len(features), trees.feature[at]], at)
+        reached[walking] = np.where(left, trees.left[at], trees.right[at])
+        walking = walking[is_inside[reached[walking]]]
+    return reached.reshape(len(nodes), len(features))
+
+
+def _around(trees: Trees, nodes: Ints, jumps: list[tuple[float, float, Bools]]) -> Chains:
+    """Splits with closed ranges (low, high, which splits go left) that go their own way, where that changes them."""
+    edges = [np.inf, *(edge for low, high, _ in jumps for edge in (np.nextafter(low, -np.inf), high))]
+    threshold = trees.threshold[nodes, None]
+    ends = np.sort(np.hstack([threshold, np.tile(edges, (len(nodes), 1))]), axis=1)
     go_left = ends <= threshold
     for low, high, left in jumps:
-        go_left[(ends >= low) & (ends <= high)] = left
-    return _merged(ends, go_left) if np.any(go_left != (ends <= threshold)) else None
+        go_left = np.where((ends >= low) & (ends <= high), left[:, None], go_left)
+    changed = np.any(go_left != (ends <= threshold), axis=1)
+    nodes = nodes[changed]
+    targets = np.where(go_left[changed], trees.left[nodes, None], trees.right[nodes, None])
+    return _merged(nodes, ends[changed], targets, _of_missing(trees, nodes))
 
 
-def _merged(ends: Floats, go_left: Bools) -> Pieces:
-    last_of_run = np.append(go_left[:-1] != go_left[1:], True)
-    return Pieces(ends[last_of_run], go_left[last_of_run])
+def _merged(nodes: Ints, ends: Floats, targets: Ints, missing: Ints) -> Chains:
+    """From a row of `targets` for each node. Neighbouring ranges with one target become one."""
+    is_last = np.ones(targets.shape, dtype=bool)
+    is_last[:, :-1] = targets[:, :-1] != targets[:, 1:]
+    rows = is_last.nonzero()[0]
+    return Chains(nodes[rows], np.broadcast_to(ends, targets.shape)[is_last], targets[is_last], missing[rows])
 
 
-def _with_chains(trees: Trees, chains: dict[int, Pieces]) -> Trees:
-    """Replace nodes by a link for each piece. Only a missing value passes the last link on its right."""
-    if not chains:
-        return trees
-    lengths = np.ones(len(trees.feature), dtype=np.int64)
-    lengths[list(chains)] = [len(pieces.ends) for pieces in chains.values()]
+def _with_chains(trees: Trees, parts: Sequence[Chains], dropped: Any = False) -> tuple[Trees, Ints]:
+    """Replace nodes by a link for each range, and say which node each new one comes from.
+
+    Only a missing value passes the last link on its right. Nothing that is left may lead to a `dropped` node.
+    """
+    count = len(trees.feature)
+    if not any(len(part.nodes) for part in parts):
+        return trees, np.arange(count)
+    chains = Chains(*map(np.concatenate, zip(*parts, strict=True)))
+    order = np.lexsort((chains.ends, chains.nodes))
+    nodes, ends, targets, missing = Chains._make(field[order] for field in chains)
+    ranges = np.bincount(nodes, minlength=count)
+    lengths = np.where(dropped, 0, np.maximum(ranges, 1))
+    origins = np.repeat(np.arange(count), lengths)
     moved = np.append(np.cumsum(lengths) - lengths, -1)  # a leaf's child, −1, stays −1
     renumbered = trees._replace(left=moved[trees.left], right=moved[trees.right])
-    fields = {name: np.repeat(getattr(renumbered, name), lengths, axis=0) for name in Trees._fields[2:]}
-    for node, (ends, go_left) in chains.items():
-        links = np.arange(moved[node], moved[node] + len(ends))
-        left, right = renumbered.left[node], renumbered.right[node]
-        fields["threshold"][links] = ends
-        fields["left"][links] = np.where(go_left, left, right)
-        fields["right"][links] = [*links[1:], left if trees.missing_left[node] else right]
-        fields["missing_left"][links] = False
-    return as_trees(roots=moved[trees.roots], first_class=trees.first_class, **fields)
+    fields = {name: getattr(renumbered, name)[origins] for name in Trees._fields[2:]}
+    links = np.flatnonzero(ranges[origins])
+    fields["threshold"][links] = ends
+    fields["left"][links] = moved[targets]
+    fields["right"][links] = np.where(np.diff(nodes, append=-1) == 0, links + 1, moved[missing])
+    fields["missing_left"][links] = False
+    return as_trees(roots=moved[trees.roots], first_class=trees.first_class, **fields), origins

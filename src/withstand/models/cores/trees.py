@@ -59,7 +59,7 @@ class Forest(BlackBox):
         if geometry.thresholds_in is not None:
             trees = trees._replace(threshold=geometry.thresholds_in(trees.threshold, mapping.form()))
         if geometry.blank is not None:
-            trees = blank_as_missing(trees, *geometry.blank)
+            trees = blank_as_missing(trees, *geometry.blank, geometry.blank_splits)
         if geometry.sparse_zeros_missing and mapping.leaves_zeros_out():
             trees = blank_as_missing(trees, 0.0, 0.0)
         ensemble = replace(core, trees=(geometry.reroute or on_columns)(trees, mapping))

@@ -4,31 +4,54 @@ import json
 import re
 import sys
 from dataclasses import replace
+from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 from sklearn.utils.metaestimators import available_if
 
 from withstand.arrays import Floats, Labels
+from withstand.data.containers import from_sparse
 from withstand.data.inputs import Input, Kind, Signature
 from withstand.errors import InputError, failure_named
 from withstand.extras import optional
 from withstand.models.black_box import as_class_scores
-from withstand.models.geometry import Ensemble, Geometry, Link, Opaque, as_trees, below_in_single, rounding_to
+from withstand.models.cores.rerouting import CategorySplits, with_category_splits
+from withstand.models.geometry import (
+    Ensemble,
+    Feature,
+    Geometry,
+    Linear,
+    Link,
+    Opaque,
+    Trees,
+    as_trees,
+    below_in_single,
+    rounding_to,
+)
 from withstand.models.importers.registry import Importer, plain_signature
 from withstand.models.stock import library_of, require_stock
+from withstand.rounding import SINGLE_EPSILON
 
-_SINGLE = 2.0**-23
-_OBJECTIVES = ("binary:logistic", "reg:logistic", "multi:softprob", "multi:softmax")
+_OBJECTIVES = (
+    "binary:logistic",
+    "reg:logistic",
+    "binary:logitraw",
+    "binary:hinge",
+    "multi:softprob",
+    "multi:softmax",
+)
 _REGRESSIONS: dict[str, Literal["identity", "logistic", "exp"]] = {
     **dict.fromkeys(
         ("reg:squarederror", "reg:absoluteerror", "reg:pseudohubererror", "reg:quantileerror"), "identity"
     ),
     **dict.fromkeys(("count:poisson", "reg:gamma", "reg:tweedie"), "exp"),
-    "reg:squaredlogerror": "identity",
-    "reg:logistic": "logistic",
+    **dict.fromkeys(("reg:squaredlogerror", "binary:logitraw"), "identity"),
+    **dict.fromkeys(("reg:logistic", "binary:logistic"), "logistic"),
 }
 
 
@@ -42,7 +65,7 @@ class BoosterClassifier:
         self.objective = settings["objective"]["name"]
         self.booster = booster
         self.classes_: Labels | None = np.arange(max(2, int(settings["learner_model_param"]["num_class"])))
-        if self.objective not in (*_OBJECTIVES, "binary:logitraw", "binary:hinge"):
+        if self.objective not in _OBJECTIVES:
             self.classes_ = None
             self.refusal_of_labels = f"the booster is not a classifier but has {self.objective}: give within="
         self.n_features_in_ = booster.num_features()
@@ -67,8 +90,8 @@ class BoosterClassifier:
         return np.asarray(output, dtype=np.int64)
 
 
-def _matrix(X: Any) -> Any:
-    return sys.modules["xgboost"].DMatrix(X, enable_categorical=True)
+def _matrix(X: Any, **settings: Any) -> Any:
+    return sys.modules["xgboost"].DMatrix(X, enable_categorical=True, **settings)
 
 
 def _is_booster(model: Any) -> bool:
@@ -94,7 +117,7 @@ def inputs(model: Any) -> Signature:
     if "c" not in (types := booster.feature_types or ()):
         return signature
     stored = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
-    lists = stored.get("gbtree", stored)["model"].get("cats", {}).get("enc") or [{}] * len(types)
+    lists = _model_in(stored).get("cats", {}).get("enc") or [{}] * len(types)
     kinds = (
         Input(Kind.CATEGORY, _categories(each), categorical=bool(each)) if kind == "c" else number
         for kind, each in zip(types, lists, strict=True)
@@ -126,61 +149,161 @@ def describe(model: Any) -> Geometry:
     booster = _stock_booster(model)
     learner = json.loads(booster.save_raw("json"))["learner"]
     objective, kind = learner["objective"]["name"], learner["gradient_booster"]["name"]
-    if kind != "gbtree" or objective not in (_REGRESSIONS if regresses else _OBJECTIVES):
-        raise Opaque(f"XGBoost's {kind} booster with objective {objective} cannot be imported")
-    stored = learner["gradient_booster"]["model"]
-    trees = stored["trees"]
-    if not native and "best_iteration" in learner["attributes"]:
-        trees = trees[: stored["iteration_indptr"][model.best_iteration + 1]]
-    if "c" in learner["feature_types"] or any(tree["categories_nodes"] for tree in trees):
-        raise Opaque("it splits on categories natively")
-    if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in trees):
-        raise Opaque("its leaves hold vectors")
+    if objective not in (_REGRESSIONS if regresses else _OBJECTIVES):
+        raise Opaque(f"XGBoost's objective {objective} is not imported, so train it with a usual one")
+    settings = learner["learner_model_param"]
+    if int(settings.get("num_target", 1)) > 1:
+        raise Opaque("it has several targets, so train a model for each")
 
-    intercept = np.atleast_1d(np.array(json.loads(learner["learner_model_param"]["base_score"]), np.float32))
-    first_class = np.array(stored["tree_info"][: len(trees)])
-    function = _REGRESSIONS[objective] if regresses else "logistic"
-    if not objective.startswith("multi") and (first_class.any() or len(intercept) > 1):
-        raise Opaque("it has several targets")
-    if function != "logistic":
-        base = as_class_scores(Link(function).gap(intercept.astype(np.float64))[None])[0]
-        first_class += 1
-    elif objective.startswith("multi"):
-        base = np.broadcast_to(intercept, len(model.classes_)).astype(np.float64)
-    else:  # a probability, whose logit XGBoost takes in single precision
-        base = as_class_scores(-np.log((1 / intercept - 1).astype(np.float64))[None])[0]
-        first_class += 1
-    marker = _marker(model)
-    return Geometry(
-        Ensemble(_flat_trees(trees, first_class), base, epsilon=_SINGLE),
-        model.decision_function if native else lambda X: model.predict(X, output_margin=True),
-        blank=None if marker is None else rounding_to(marker, in_single=True),
-        sparse_zeros_missing=True,
-        link=Link(function, epsilon=_SINGLE) if len(base) == 2 else None,
+    base: Any = np.atleast_1d(np.array(json.loads(settings["base_score"]), np.float32))
+    function = _REGRESSIONS.get(objective, "identity")
+    if objective.startswith("multi"):
+        base, function = np.broadcast_to(base, len(model.classes_)), "logistic"
+    elif function == "logistic":  # a probability, whose logit XGBoost takes in single precision
+        base = -np.log((1 / base - 1).astype(np.float64))
+    else:
+        base = Link(function).gap(base.astype(np.float64))
+    # The wrapper compares a raw margin with ½, as if it were a probability.
+    cut = 0.5 if objective == "binary:logitraw" and not (native or regresses) else 0.0
+    base = as_class_scores(base[None] - cut)[0]
+
+    def scores(X: Any) -> Any:
+        margins = model.decision_function(X) if native else model.predict(X, output_margin=True)
+        return margins.astype(np.float64) - cut
+
+    stored, first_class = learner["gradient_booster"], 0 if objective.startswith("multi") else 1
+    if kind == "gblinear":
+        geometry = _linear(model, stored["model"]["weights"], base, scores)
+    else:
+        rounds = None if native else learner["attributes"].get("best_iteration")
+        geometry = _forest(model, booster, _ensemble(stored, base, first_class, rounds), scores)
+    has_link = len(base) == 2 and (regresses or function == "logistic")
+    return replace(
+        geometry,
+        link=Link(function, epsilon=SINGLE_EPSILON) if has_link else None,
         is_regression=regresses,
     )
 
 
-def _flat_trees(trees: list[dict[str, Any]], first_class: Any) -> Any:
+def _linear(model: Any, stored: list[float], base: Floats, scores: Any) -> Geometry:
+    """The biases follow the weights. A missing value adds nothing, and so is as good as zero."""
+    if _marker(model):
+        raise Opaque(
+            f"its linear booster skips values that round to {_marker(model):g}, so use NaN for those"
+        )
+    weights = as_class_scores(np.array(stored, np.float32).reshape(model.n_features_in_ + 1, -1))
+    return Geometry(
+        Linear(weights[:-1].T.copy(), weights[-1] + base, epsilon=SINGLE_EPSILON),
+        scores,
+        transform=lambda X: np.nan_to_num(_doubles(X)),
+        error=8 * SINGLE_EPSILON,  # a sigmoid or a softmax in float32 makes a tie of a smaller gap
+    )
+
+
+def _doubles(X: Any) -> Floats:
+    if isinstance(X, pd.DataFrame | pd.Series):
+        return np.asarray(X.to_numpy(np.float64, na_value=np.nan))
+    return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=np.float64)
+
+
+def _forest(model: Any, booster: Any, core: Ensemble, scores: Any) -> Geometry:
+    marker, types = _marker(model), booster.feature_types or ()
+    blank = None if marker is None else rounding_to(marker, in_single=True)
+    geometry = Geometry(core, scores, blank=blank, sparse_zeros_missing=True)
+    if "c" not in types:
+        return geometry
+    # Since release 3.1, it keeps a frame's categories, and recodes those that it is given to match.
+    known = booster.get_categories() if hasattr(booster, "get_categories") else None
+    known = None if known is None or known.empty() else known
+    return replace(
+        geometry,
+        features=[
+            Feature(at, "table" if kind == "c" and known else "affine") for at, kind in enumerate(types)
+        ],
+        transform=partial(_with_codes, known, marker),
+    )
+
+
+def _with_codes(known: Any, marker: float | None, X: Any) -> Any:
+    """A frame with the codes that XGBoost itself gives to its categoricals."""
+    if not hasattr(X, "columns"):
+        return X
+    is_coded = np.array([str(dtype).lower().startswith(("categor", "enum")) for dtype in X.dtypes])
+    zeros = np.zeros(len(X))  # in place of the numbers, which may be too large for it
+    coded = type(X)(
+        {name: X[name] if flag else zeros for name, flag in zip(X.columns, is_coded, strict=True)}
+    )
+    features = from_sparse(_matrix(coded, feature_types=known).get_data(), np.nan)
+    if (
+        marker is not None
+    ):  # which is compared with the frame's own codes; half a code on is the same category
+        features[features == marker] += 0.5
+        features[from_sparse(_matrix(coded).get_data(), np.nan) == marker] = np.nan
+    for position in np.flatnonzero(~is_coded).tolist():
+        features[:, position] = _doubles(X[X.columns[position]])
+    return features
+
+
+def _model_in(stored: dict[str, Any]) -> Any:
+    """A dart booster holds a plain one."""
+    return stored.get("gbtree", stored)["model"]
+
+
+def _ensemble(stored: dict[str, Any], base: Floats, first_class: int, best_round: str | None) -> Ensemble:
+    """The trees up to the best round. Dart weighs each, and adds and subtracts the intercept as it does so."""
+    inner = _model_in(stored)
+    count = len(inner["trees"]) if best_round is None else inner["iteration_indptr"][int(best_round) + 1]
+    trees, dropped = inner["trees"][:count], stored.get("weight_drop") or inner.get("weight_drop")
+    weights = np.array(dropped[:count] if dropped else np.ones(count), np.float32).astype(np.float64)
+    flat = _flat_trees(trees, first_class + np.array(inner["tree_info"][:count]), weights)
+    sets = [
+        (root, tree)
+        for root, tree in zip(flat.roots.tolist(), trees, strict=True)
+        if tree["categories_nodes"]
+    ]
+    nodes = np.array([root + node for root, tree in sets for node in tree["categories_nodes"]], np.int64)
+    owners = np.repeat(nodes, _joined(trees, "categories_sizes"))
+    is_split = flat.feature >= 0  # pruning leaves a node's categories behind
+    codes = _joined(trees, "categories")[is_split[owners]]
+    splits = CategorySplits(nodes[is_split[nodes]], owners[is_split[owners]], codes, False, below_in_single)
+    epsilon = SINGLE_EPSILON * (4 * max(float(weights.max()), 1) if dropped else 1)
+    return Ensemble(with_category_splits(flat, splits)[0], base, epsilon=epsilon)
+
+
+def _joined(trees: list[dict[str, Any]], name: str, dtype: type = np.int64) -> Any:
+    """One field of all the trees, end to end."""
+    return np.fromiter(chain.from_iterable(tree[name] for tree in trees), dtype)
+
+
+def _flat_trees(trees: list[dict[str, Any]], first_class: Any, weights: Floats) -> Trees:
     """XGBoost casts its input to float32 and goes left if it is below the threshold."""
     sizes = [len(tree["left_children"]) for tree in trees]
     roots = np.cumsum([0, *sizes[:-1]])
-
-    def field(name: str, dtype: type = np.int64) -> Any:
-        return np.fromiter(chain.from_iterable(tree[name] for tree in trees), dtype, sum(sizes))
-
-    left, conditions = field("left_children"), field("split_conditions", np.float32)
+    left, conditions = _joined(trees, "left_children"), _joined(trees, "split_conditions", np.float32)
     leaf, offsets = left < 0, np.repeat(roots, sizes)
+    values = conditions[:, None]
+    if (width := max(int(tree["tree_param"]["size_leaf_vector"]) for tree in trees)) > 1:
+        values = np.concatenate([_leaf_vectors(tree, width) for tree in trees])
     return as_trees(
         roots=roots,
         first_class=first_class,
-        feature=np.where(leaf, -1, field("split_indices")),
+        feature=np.where(leaf, -1, _joined(trees, "split_indices")),
         threshold=below_in_single(conditions),
         left=np.where(leaf, -1, left + offsets),
-        right=np.where(leaf, -1, field("right_children") + offsets),
-        missing_left=field("default_left"),
-        value=np.where(leaf, conditions, 0)[:, None],
+        right=np.where(leaf, -1, _joined(trees, "right_children") + offsets),
+        missing_left=_joined(trees, "default_left"),
+        value=np.where(leaf[:, None], values, 0) * np.repeat(weights, sizes)[:, None],
     )
+
+
+def _leaf_vectors(tree: dict[str, Any], width: int) -> Any:
+    """Since release 3.2 the leaves have a list of their own, and a leaf's right child is its place in that."""
+    if int(tree["tree_param"]["size_leaf_vector"]) != width:
+        raise Opaque("only some of its leaves hold vectors, so train all rounds with one multi_strategy")
+    if "leaf_weights" not in tree:
+        return np.array(tree["base_weights"], np.float32).reshape(-1, width)
+    places = np.where(np.array(tree["left_children"]) < 0, tree["right_children"], 0)
+    return np.array(tree["leaf_weights"], np.float32).reshape(-1, width)[places]
 
 
 def load(path: Path, start: bytes) -> Any:
