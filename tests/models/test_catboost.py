@@ -322,6 +322,13 @@ def reason(model, data=X, y=None):
     return str(result.model)
 
 
+def test_a_model_that_dropped_its_unused_inputs_is_given_all_the_columns():
+    data = NUMBERS.assign(idle=0.0)[["idle", "load", "heat"]]
+    model = classifier(data=data, cat_features=None, iterations=2)
+    model.drop_unused_features()
+    assert "before drop_unused_features" in reason(model, data.to_numpy())
+
+
 def test_text_features_are_named_as_the_cause():
     data = X[["load"]].assign(note=np.where(SCORE > 0, "runs hot and loud", "runs well"))
     model = classifier(data=data, cat_features=None, text_features=["note"], iterations=2)

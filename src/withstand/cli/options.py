@@ -22,7 +22,9 @@ def option(panel: str | None, text: str, *names: str, **more: Any) -> Any:
 Data = Annotated[
     Path, typer.Argument(help="A table: CSV or TSV (gzipped too), Parquet, xlsx, ARFF or LIBSVM.")
 ]
-ModelFile = Annotated[Path, typer.Argument(help="A model.withstand, or a saved XGBoost or LightGBM model.")]
+ModelFile = Annotated[
+    Path, typer.Argument(help="A model.withstand, or a saved XGBoost, LightGBM or CatBoost model.")
+]
 Target = Annotated[str, option(None, "The column of labels.", metavar="COL")]
 KnownTarget = Annotated[
     str | None, option(None, "The column of labels, unless the model remembers it.", metavar="COL")

@@ -49,7 +49,10 @@ def read_frame(
             try:
                 types.append(Codes.of_column(column, each.known, values))
             except TypeError as error:
-                raise InputError(f"column {name!r} holds neither numbers nor categories: {error}") from error
+                raise InputError(
+                    f"column {name!r} holds neither numbers nor categories ({error}): if it holds vectors, such "
+                    "as embeddings, give their entries as columns to a function that packs them for the model"
+                ) from error
         elif _marks(each, values):
             types.append(Numbers.of_column(column).with_marker(each.marker, column.hasnans))
         else:

@@ -17,7 +17,7 @@ __all__ = ["load", "save"]
 
 
 def save(model: Any, path: str | PathLike[str], perturbation: Perturbation | None = None) -> None:
-    """Write a fitted model: one of withstand's, or a scikit-learn, XGBoost or LightGBM estimator or Pipeline.
+    """Write a fitted model: one of withstand's, or an estimator or Pipeline of scikit-learn or a boosting library.
 
     The file remembers the model's columns and its perturbation, so that `withstand audit` and
     `withstand predict` need neither. Pass `perturbation` for a model that has none of its own. A model that
@@ -38,8 +38,9 @@ def save(model: Any, path: str | PathLike[str], perturbation: Perturbation | Non
 def load(path: str | PathLike[str], *, allow_pickle: bool = False) -> Any:
     """The model in any file that the commands open.
 
-    That is one which `save` or `withstand train` wrote, XGBoost's JSON or UBJ, or LightGBM's text. A pickle, a
-    joblib file and a PyTorch `.pt2` can run any code as they load, so they need `allow_pickle`.
+    That is one which `save` or `withstand train` wrote, XGBoost's JSON or UBJ, LightGBM's text, or CatBoost's
+    cbm or JSON. A pickle, a joblib file and a PyTorch `.pt2` can run any code as they load, so they need
+    `allow_pickle`.
     """
     contents = read_model(Path(path), allow_pickle)
     if contents.seen is not None:

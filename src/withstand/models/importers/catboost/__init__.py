@@ -35,6 +35,8 @@ def inputs(model: Any) -> Signature:
     require_stock([model], "catboost")
     if not model.is_fitted():
         raise Opaque("it is not fitted")
+    if _has_dropped_inputs(model):
+        return Signature()
     names, numbers = tuple(model.feature_names_), set(model._get_float_feature_indices())
     hashing, categories = Hashing(model), model.get_cat_feature_indices()
     kinds = [NUMBER if at in numbers else Input(Kind.CATEGORY) for at in range(len(names))]
@@ -50,7 +52,7 @@ def describe(model: Any) -> Geometry:
     stored, loss = read(model._serialize_model()), model._object._get_loss_function_name()
     classifies = type(model).__name__ == "CatBoostClassifier"
     if stored.dimension > 1 and not (classifies and (loss in _CLASSIFYING or not loss)):
-        raise Opaque(f"with the loss {loss} it predicts several values for a row: audit each as a function")
+        raise Opaque(f"with the loss {loss} it predicts several values for a row")
 
     scale, bias = model.get_scale_and_bias()
     trees = outline(stored._replace(values=scale * stored.values))
@@ -91,7 +93,15 @@ def describe(model: Any) -> Geometry:
     return geometry
 
 
+def _has_dropped_inputs(model: Any) -> bool:
+    """After `drop_unused_features` it reads its inputs where they stood, but lists only those that are left."""
+    positions = [*model._get_float_feature_indices(), *model.get_cat_feature_indices()]
+    return bool(max(positions, default=-1) >= len(model.feature_names_))
+
+
 def _require_plain_features(model: Any) -> None:
+    if _has_dropped_inputs(model):
+        raise Opaque("it no longer lists all its inputs: give it as it was before drop_unused_features")
     for kind, positions in (
         ("text", model.get_text_feature_indices()),
         ("embedding", model.get_embedding_feature_indices()),
