@@ -7,6 +7,7 @@ from decimal import Decimal
 from functools import cache
 
 import numpy as np
+from catboost import CatBoostError
 from hypothesis import event as note_event
 from hypothesis import reject
 from hypothesis import strategies as st
@@ -223,7 +224,7 @@ def cases(draw, rows, *pinned, kinds=PERTURBATIONS, events=EVENTS[:1]):
             fitted = Fitted(entry, table, model, np.array(classes))
             event = event.settled(event, fitted, X, generator)
             y = event.targets(fitted, X, generator)
-        except (ValueError, TypeError) as error:  # the user's own library refuses this table
+        except (ValueError, TypeError, CatBoostError) as error:  # the user's own library refuses this table
             note_event(f"refused by {entry.name} after {step.name}: {str(error)[:80]}")
             reject()
         perturbation, members = kind.draw(choose, table, fitted)

@@ -37,7 +37,6 @@ def predict(model, X):
     return np.ravel(model.predict(X))
 
 
-@refusals()
 def fit(table, X, y, threshold=None, **settings):
     own = [table.columns[position] for position in table.having("number", "category", "flag")]
     categories = [at for at, column in enumerate(own) if column.role == "category"]
