@@ -33,6 +33,8 @@ class Fitted:
     @cached_property
     def _parts(self):
         """The transformers, or None, and the model behind them."""
+        if self.entry.parts:
+            return self.entry.parts(self.model)
         model = getattr(self.model, "best_estimator_", self.model)
         return (model[:-1], model[-1]) if isinstance(model, Pipeline) else (None, model)
 

@@ -10,7 +10,7 @@ import xgboost as xgb
 from sklearn import discriminant_analysis, ensemble, linear_model, svm, tree
 
 import withstand as ws
-from tests.property import catboosts
+from tests.property import catboosts, exports
 from tests.property.steps import CONVERTED, NUMERIC
 
 
@@ -121,6 +121,9 @@ class Model:
     fit: Callable | None = None  # (table, X, y) -> a model that is no estimator, and so takes no steps
     predict: Callable = lambda model, X: model.predict(X)
     scores: Callable = lambda model, X: getattr(model, "decision_function", model.predict)(X)  # if linear
+    parts: Callable | None = (
+        None  # fitted model -> what transforms its input or None, and what has its splits
+    )
     in_single: bool = False  # whether it is linear, and computes in float32 whatever it is given
     has_chances: bool = True  # False if its `predict_proba` gives something else
 
@@ -224,6 +227,7 @@ MODELS = [
         {**NATIVE, "fit": fit_lightgbm, "predict": lambda model, X: likeliest(model.predict(X))},
     ),
     *catboosts.entries(Model),
+    *exports.entries(Model),
     learner("robust-tree", lambda: ws.RobustTreeClassifier(pruning=0.05), learner_splits),
     learner(
         "robust-boosting", lambda: ws.RobustBoostingClassifier(n_estimators=4, max_depth=3), learner_splits

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from withstand.data.vocabulary import as_identifier
 from withstand.errors import InputError, listing
 
 
@@ -48,8 +49,10 @@ class Signature:
         """Where each input stands among the data's columns, or None if the model does not list its inputs."""
         if self.names is not None and names is not None and all(isinstance(name, str) for name in names):
             joined = tuple(str(name).replace(" ", "_") for name in names)  # as LightGBM stores them
-            is_joined = not set(self.names) <= set(names) and set(self.names) <= set(joined)
-            return match_columns(joined if is_joined else names, self.names)
+            spellings = (names, joined, tuple(map(as_identifier, names)))
+            return match_columns(
+                next((each for each in spellings if set(self.names) <= set(each)), names), self.names
+            )
         if self.inputs is None or len(shape) > 1:
             return None
         if len(self.inputs) != shape[0]:

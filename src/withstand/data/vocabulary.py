@@ -5,6 +5,7 @@ matched no row would make the set too small, and a proof on it false.
 """
 
 import math
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
@@ -28,6 +29,11 @@ def fold(name: object) -> str:
     """A name apart from letter case, spacing, and the apostrophe that keeps it text in a spreadsheet."""
     plain = unicodedata.normalize("NFKC", str(name)).casefold()
     return " ".join(plain.removeprefix("'").replace("_", " ").split())
+
+
+def as_identifier(name: object) -> str:
+    """A column's name as skl2onnx gives it to an input."""
+    return re.sub(r"^(?=\d)", "_", re.sub(r"[^\w+]", "_", str(name)))
 
 
 def is_blank(value: Any) -> bool:

@@ -157,6 +157,7 @@ class Link(NamedTuple):
     spacing: float = (
         0.0  # if above 0, each gap is a multiple of this, and `value` is the source's to the last bit
     )
+    floor: float = 0.0  # an error of the source's that does not shrink with the number
 
     def value(self, gap: Floats) -> Floats:
         inner = (gap + self.shift) / self.divisor
@@ -180,8 +181,8 @@ class Link(NamedTuple):
         """A bound on the rounding of the link itself, the source's and ours, where it gives about `value`."""
         size = np.abs(value)
         if self.function == "identity":
-            return 8 * self.epsilon * (size + abs(self.shift / self.divisor))
-        relative = 8 * self.epsilon * size * (1 + np.abs(np.log(np.maximum(size, 1e-300))))
+            return 8 * self.epsilon * (size + abs(self.shift / self.divisor)) + self.floor
+        relative = 8 * self.epsilon * size * (1 + np.abs(np.log(np.maximum(size, 1e-300)))) + self.floor
         return relative + (
             2.0**-49 if self.function == "logistic" else 1e-37
         )  # a softmax; underflow in float32

@@ -23,11 +23,13 @@ def as_asked(geometry: Geometry, asked: Asked) -> Geometry:
         geometry = replace(geometry, link=None)
     elif geometry.link is None:
         raise Opaque("its probability is no known function of its scores")
-    if geometry.link is not None and geometry.link.function == "identity" and not geometry.is_regression:
+    link = geometry.link
+    counts_votes = link is not None and link.function == "identity" and not link.floor
+    if counts_votes and not geometry.is_regression:
         _require_shares(geometry)
     if asked.number or cut is None:
         return geometry
-    if geometry.link is not None and geometry.link.function == "identity":
+    if counts_votes:
         return _votes_cut(geometry, cut)
     return _gap_cut(geometry, cut)
 

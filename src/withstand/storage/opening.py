@@ -68,24 +68,13 @@ def read_model(path: Path, allow_pickle: bool) -> Contents:
             return Contents(joblib.load(path))
     if start.startswith(b"PK") or suffix == ".withstand":
         return archive.read(path)
-    _refuse_by_name(path, start)
     for importer in importers.IMPORTERS:
         if (model := importer.load(path, start)) is not None:
             return Contents(model)
     raise InputError(
         f"{path} is not a model file: those are withstand's own, XGBoost's JSON or UBJ, LightGBM's text, "
-        "CatBoost's cbm or JSON, "
-        "and with --allow-pickle a .pkl or .joblib"
+        "CatBoost's cbm or JSON, ONNX, and with --allow-pickle a .pkl or .joblib"
     )
-
-
-def _refuse_by_name(path: Path, start: bytes) -> None:
-    """Model formats that are known, but not read."""
-    if path.suffix.lower() == ".onnx" or re.match(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a]", start):
-        raise InputError(
-            f"{path} is an ONNX model, which is not read: give the model that it was exported from, or audit "
-            "it from Python as a function"
-        )
 
 
 def _classes_of(model: Any, default: Any) -> Any:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from withstand.data.inputs import Input, Kind
-from withstand.data.vocabulary import Vocabulary, fold
+from withstand.data.vocabulary import Vocabulary, as_identifier, fold
 from withstand.errors import InputError, listing
 from withstand.perturbations.base import Perturbation
 from withstand.perturbations.box import Box
@@ -69,7 +69,7 @@ def _respelt(
     rules: dict[Hashable, Rule] = {}
     idle = []
     for written, rule in spec.rules.items():
-        name = columns.get(str(written), columns.get(fold(written)))
+        name = columns.get(str(written), columns.get(fold(written), columns.get(as_identifier(written))))
         if name is None:
             rules[written] = rule  # for `Columns` to refuse, with a suggestion
         elif name in rules:

@@ -14,7 +14,7 @@ from withstand.arrays import Floats, Labels
 from withstand.data.inputs import Input, Kind, Signature
 from withstand.data.tables import cells
 from withstand.data.tables.reading import Reading
-from withstand.data.vocabulary import Vocabulary, fold, tidy
+from withstand.data.vocabulary import Vocabulary, as_identifier, fold, tidy
 from withstand.errors import InputError, listing, suggestion
 from withstand.limits import MAX_COLUMNS
 
@@ -52,7 +52,8 @@ class Table(ABC):
 
     def lookup(self, name: object) -> str | None:
         """The file's spelling of a column's name, or None if it has no such column."""
-        return self._exact.get(str(name)) or self._folded.get(fold(name))
+        found = self._exact.get(str(name)) or self._folded.get(fold(name))
+        return found or next((each for each in self.names if as_identifier(each) == name), None)
 
     def find(self, name: object) -> str:
         """The file's spelling of a column that it must have."""

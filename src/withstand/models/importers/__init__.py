@@ -1,11 +1,21 @@
 """An importer for each library. The first one in the list that matches a model is asked about it."""
 
-from withstand.models.importers import catboost, histogram, lightgbm, own, sklearn, torch, wrappers, xgboost
+from withstand.models.importers import (
+    catboost,
+    histogram,
+    lightgbm,
+    onnx,
+    own,
+    sklearn,
+    torch,
+    wrappers,
+    xgboost,
+)
 from withstand.models.importers.registry import IMPORTERS, Importer, as_classifier, describe, signature_of
 from withstand.models.importers.wrappers import unwrapped
 
 IMPORTERS.extend(
-    each.IMPORTER for each in (wrappers, catboost, xgboost, lightgbm, torch, own, histogram, sklearn)
+    each.IMPORTER for each in (wrappers, catboost, xgboost, lightgbm, onnx, torch, own, histogram, sklearn)
 )
 IMPORTERS.insert(0, wrappers.THRESHOLDS)
 
