@@ -38,38 +38,41 @@ def with_thresholds(trees: Trees, features: Ints, thresholds: Floats, missing_le
 
 
 def _symmetric(stored: Stored) -> tuple[Ints, ...]:
-    """A level's split gives one bit of the leaf's number, so the levels can be put in any order.
+    """A level's split gives one bit of the leaf's number, so the levels can be put in any order, as can the trees.
 
-    Each level is repeated twice as often as the one above it, so those with the largest diagrams go on top.
+    Each level is repeated twice as often as the one above it, so those with the largest diagrams go on top. Trees on
+    the same inputs come together: a row prunes them to like shapes, whose branches the processor then predicts.
     """
     depths = stored.sizes.astype(np.int64)
-    roots, first_leaves, first_splits = (
-        np.cumsum(each) - each for each in (2 * 2**depths - 1, 2**depths, depths)
-    )
-    split, left, leaf = np.full((3, np.sum(2 * 2**depths - 1)), -1, dtype=np.int32)
-    weights = _weights(stored)
+    first_leaves, first_splits = (np.cumsum(each) - each for each in (2**depths, depths))
+    inputs, sizes = _inputs_and_sizes(stored)
+    rank = np.argsort(np.argsort(-sizes, kind="stable"))
+    parts, count = [], 0
     for depth in np.unique(depths).tolist():
-        chosen = depths == depth
+        chosen = np.flatnonzero(depths == depth)
         splits = stored.splits[first_splits[chosen, None] + np.arange(depth)]
-        order = np.argsort(-weights[splits], axis=1, kind="stable")
-        inner, start = np.arange(2**depth - 1), roots[chosen, None]
-        levels = np.repeat(np.arange(depth), 2 ** np.arange(depth))
-        split[start + inner] = np.take_along_axis(splits, order, axis=1)[:, levels]
-        left[start + inner] = start + 2 * inner + 1
+        levels = np.argsort(rank[splits], axis=1, kind="stable")
+        splits = np.take_along_axis(splits, levels, axis=1)
+        order = np.lexsort([chosen, *splits.T[::-1], *inputs[splits].T[::-1]])
+        inner, roots = 2**depth - 1, count + (2 * 2**depth - 1) * np.arange(len(chosen))
+        split, left, leaf = np.full((3, len(chosen), 2 * inner + 1), -1, dtype=np.int32)
+        split[:, :inner] = np.repeat(splits[order], 2 ** np.arange(depth), axis=1)
+        left[:, :inner] = roots[:, None] + 2 * np.arange(inner) + 1
         turns = np.arange(2**depth) >> np.arange(depth)[::-1, None] & 1  # on the way to each leaf
-        leaf[start + len(inner) + np.arange(2**depth)] = first_leaves[chosen, None] + (1 << order) @ turns
-    return roots, split, left, left + 1, leaf
+        leaf[:, inner:] = first_leaves[chosen[order], None] + (1 << levels[order]) @ turns
+        parts.append((roots, split.ravel(), left.ravel(), left.ravel() + 1, leaf.ravel()))
+        count += split.size
+    return tuple(np.concatenate(each) for each in zip(*parts, strict=True))
 
 
-def _weights(stored: Stored) -> Floats:
-    """About how many thresholds each split comes to."""
-    return np.concatenate(
-        [
-            np.ones(len(stored.borders)),
-            *(np.full(len(values), 2) for _, values in stored.one_hots),
-            *(np.full(len(each.borders), len(each.counts.hashes)) for each in stored.counters),
-        ]
-    )
+def _inputs_and_sizes(stored: Stored) -> tuple[Ints, Ints]:
+    """For each split, the first input that it reads, and about how many thresholds it comes to."""
+    splits = [(at, 1) for at in stored.number_inputs.tolist()]
+    splits += [(at, 2) for at, values in stored.one_hots for _ in values]
+    for counter in stored.counters:
+        splits += [(counter.combination.categories[0], len(counter.counts.hashes))] * len(counter.borders)
+    inputs, sizes = np.array(splits, dtype=np.int64).reshape(-1, 2).T
+    return inputs, sizes
 
 
 def _uneven(stored: Stored) -> tuple[Ints, ...]:
