@@ -56,27 +56,16 @@ def describe(model: Any) -> Geometry:
 
     scale, bias = model.get_scale_and_bias()
     trees = outline(stored._replace(values=scale * stored.values))
-    if stored.dimension == 1:
-        core, floor = (
-            Ensemble(trees._replace(first_class=trees.first_class + 1), np.append(0.0, bias)),
-            -np.inf,
-        )
-    else:
-        core, floor = _with_all_classes(model, Ensemble(trees, np.zeros(stored.dimension) + bias))
-    exponent = (
-        hasattr(model, "_get_default_prediction_type") and model._get_default_prediction_type() == "Exponent"
-    )
-    link = Link("logistic" if classifies else "exp" if exponent else "identity")
-    has_link = len(core.base) == 2 and loss != "MultiClassOneVsAll"
+    core, floor = _with_all_classes(model, Ensemble(trees, np.zeros(stored.dimension) + bias))
     threshold = model.get_probability_threshold() if classifies and stored.dimension == 1 else 0.5
     geometry = Geometry(
         core,
         lambda X: np.maximum(model.predict(X, prediction_type="RawFormulaVal", thread_count=1), floor),
-        link=link._replace(epsilon=_LINK_EPSILON) if has_link else None,
+        link=_link(model) if len(core.base) == 2 and loss != "MultiClassOneVsAll" else None,
         is_regression=not classifies,
         cut=None if threshold == 0.5 else Cut(threshold),
-        error=DOUBLE_EPSILON
-        * (scale != 1),  # it scales the sum, so scaled leaves that add exactly prove no tie
+        # It scales the sum and not the leaves, so scaled leaves that add up exactly prove no tie.
+        error=0.0 if scale == 1 else DOUBLE_EPSILON,
     )
 
     thresholds = np.minimum(at_most_in_single(stored.borders), _LARGEST_SINGLE)
@@ -91,6 +80,15 @@ def describe(model: Any) -> Geometry:
         )
     core.trees = with_thresholds(core.trees, *splits)
     return geometry
+
+
+def _link(model: Any) -> Link:
+    kind = type(model).__name__
+    if kind == "CatBoostClassifier":
+        return Link("logistic", epsilon=_LINK_EPSILON)
+    if kind == "CatBoostRegressor" and model._get_default_prediction_type() == "Exponent":
+        return Link("exp", epsilon=_LINK_EPSILON)
+    return Link()
 
 
 def _has_dropped_inputs(model: Any) -> bool:
@@ -114,7 +112,13 @@ def _require_plain_features(model: Any) -> None:
 
 
 def _with_all_classes(model: Any, core: Ensemble) -> tuple[Ensemble, float]:
-    """A class that was declared but never seen has a score of −∞. It gets a floor that is below every other score."""
+    """The core with a score for each class, and the floor that stands for −∞ among them.
+
+    A single score is the second class's. A class that was declared but never seen has a score of −∞.
+    """
+    if len(core.base) == 1:
+        second = core.trees._replace(first_class=core.trees.first_class + 1)
+        return Ensemble(second, np.append(0.0, core.base)), -np.inf
     count = len(model.classes_)
     if count == len(core.base):
         return core, -np.inf
