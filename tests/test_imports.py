@@ -26,7 +26,7 @@ LAYERS = [
     "perturbations statistics losses",
     "data",
     "extras files parameters randomness",
-    "arrays errors kernels limits rounding",
+    "arrays compiling errors kernels limits progress references rounding",
 ]
 DEPTHS = {package: depth for depth, layer in enumerate(LAYERS) for package in layer.split()}
 

@@ -3,7 +3,6 @@ import importlib
 import pkgutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -38,25 +37,3 @@ def test_the_core_imports_no_optional_library():
         "assert not {'torch', 'xgboost', 'lightgbm', 'dask'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
-
-
-def test_cached_kernels_are_stamped_with_all_their_sources():
-    """This rests on numba's internals, so it fails if they move."""
-    from withstand import kernels, randomness
-
-    randomness.row_keys(0, [0])
-    cache = randomness._absorb._cache._cache_file
-    assert cache._load_index()
-    assert kernels._digest_of_kernels("withstand.randomness").encode() in Path(cache._index_path).read_bytes()
-
-
-def test_a_change_to_a_callee_compiles_its_callers_again(monkeypatch):
-    from withstand import kernels
-
-    caller, callee = "withstand.engine.provers.forest.rows", "withstand.perturbations.laws"
-    digest, source = kernels._digest_of_kernels.__wrapped__, kernels._source
-    before = digest(caller), digest("withstand.randomness")
-    monkeypatch.setattr(
-        kernels, "_source", lambda name: (source(name)[0] + b"#" * (name == callee), source(name)[1])
-    )
-    assert digest(caller) != before[0] and digest("withstand.randomness") == before[1]

@@ -7,21 +7,25 @@ children or aborts under other threads, depending on its backend.
 import hashlib
 import re
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from numba.core import cgutils, types
+from numba.extending import intrinsic, overload, register_jitable
+
+from withstand.compiling import KernelCache, KernelCompiler, PartCompiler
+from withstand.progress import check_in
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # A whole number of any width. Kernels cast indices to unsigned types, which spares numba's test for negative ones.
 Index = Any
 
-_PART = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_PART: Any = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "pipeline_class": PartCompiler}
+INLINED = _PART | {"forceinline": True}
 
 
 @cache
@@ -47,17 +51,18 @@ def _digest_of_kernels(module: str) -> str:
 
 
 def _compiled(function: Function, **options: Any) -> Function:
-    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    if dispatcher is function:  # NUMBA_DISABLE_JIT is set. Hashes wrap around on purpose
-        return cast(Function, np.errstate(all="ignore")(function))
-    with suppress(RuntimeError):  # no writable folder: compile in each process instead
-        dispatcher.enable_caching()
-        # numba's own stamp misses a change to a callee in another file, which would outlive an upgrade.
-        index = dispatcher._cache._cache_file
-        index._source_stamp = _digest_of_kernels(function.__module__)
-        # It checks the version first, and the stamp only after it has unpickled types that may have moved since.
-        index._version += _digest_of_kernels(function.__module__)
+    dispatcher = numba.njit(nogil=True, error_model="numpy", pipeline_class=KernelCompiler, **options)(
+        function
+    )
+    if dispatcher is function:  # NUMBA_DISABLE_JIT is set
+        return _interpreted(function)
+    dispatcher._cache = KernelCache(function, partial(_digest_of_kernels, function.__module__))
     return cast(Function, dispatcher)
+
+
+def _interpreted(function: Function) -> Function:
+    """Hashes and lanes wrap around on purpose."""
+    return np.errstate(all="ignore")(function)
 
 
 def kernel(function: Function) -> Function:
@@ -76,9 +81,36 @@ def subroutine(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """A small `subroutine`, compiled into its callers."""
-    return register_jitable(**_PART, forceinline=True)(function)
+    return register_jitable(**INLINED)(function)
 
 
 def allocating_kernel(function: Function) -> Function:
     """Compile a function that makes or returns arrays."""
     return _compiled(function)
+
+
+@intrinsic
+def _call_check_in(typing_context: Any, finished: Any) -> Any:
+    """Take the GIL and call Python's `check_in`. What it raises, as after Ctrl-C, ends the kernel."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        python = context.get_python_api(builder)
+        lock = python.gil_ensure()
+        function = python.unserialize(python.serialize_object(check_in))
+        with builder.if_then(cgutils.is_not_null(builder, function)):
+            rows = python.long_from_longlong(arguments[0])
+            python.decref(python.call_function_objargs(function, [rows]))
+            python.decref(rows)
+            python.decref(function)
+        raised = cgutils.is_not_null(builder, python.err_occurred())
+        python.gil_release(lock)
+        with builder.if_then(raised, likely=False):
+            context.call_conv.return_exc(builder)
+        return context.get_dummy_value()
+
+    return types.none(types.int64), emit
+
+
+@overload(check_in, jit_options=_PART, strict=False)
+def _check_in_from_a_kernel(finished: Any) -> Any:
+    return lambda finished: _call_check_in(finished)  # type: ignore[call-arg]

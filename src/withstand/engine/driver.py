@@ -23,15 +23,17 @@ from withstand.engine.evidence import UNSETTLED, Batch, Findings, Tally, Verdict
 from withstand.engine.methods import Attack, Case, Estimator, Goal, Method, Prover, Suspects
 from withstand.engine.provers.family import EveryMap
 from withstand.engine.provers.forest.prover import ForestProver
+from withstand.engine.provers.forest.sampling import PrunedSampling
 from withstand.engine.provers.linear import LinearProver
 from withstand.models.black_box import BlackBox
 from withstand.perturbations.base import Measure
+from withstand.progress import uncounted
 from withstand.rounding import BEYOND_REACH
 from withstand.statistics.sequential import Schedule
 
 # The stronger come first. A case gets its first prover, and each estimator and attack in turn for the rows left.
 METHODS: list[Method] = [EveryMap(), SingleTree(), ForestProver(), LinearProver(), LinearMasses()]
-_FOR_ANY_CASE = [Sampling(), EdgeSearch(), RandomDraws()]
+_LAST_RESORTS = [PrunedSampling(), Sampling(), EdgeSearch(), RandomDraws()]
 
 
 class Assessment(NamedTuple):
@@ -58,7 +60,7 @@ class Driver:
     def __init__(self, case: Case) -> None:
         self.case, self.model, self.measure = case, case.model, case.measure
         for_networks = import_module("withstand.engine.network").METHODS if "torch" in sys.modules else []
-        offered = [*case.model.own_methods(), *METHODS, *for_networks, *_FOR_ANY_CASE]
+        offered = [*case.model.own_methods(), *METHODS, *for_networks, *_LAST_RESORTS]
         lacking = {each: each.lacks(case) for each in offered if isinstance(case.model, each.takes)}
         methods = [each for each, cause in lacking.items() if cause is None]
         self.prover = next((each for each in methods if isinstance(each, Prover)), None)
@@ -98,7 +100,8 @@ class Driver:
             if claims.tally is not None:
                 tally, estimators = claims.tally, [each for each in estimators if each is not self.prover]
         if judges:
-            self._attack(batch, goal.budget or 0.0, findings)
+            with uncounted():
+                self._attack(batch, goal.budget or 0.0, findings)
         if goal.schedule is not None:
             tally = self._estimate(estimators, batch, goal.schedule, tally, findings if judges else None)
         return Assessment(tally or Tally.unsettled(count), findings, room, outputs)

@@ -16,6 +16,7 @@ from withstand.perturbations.base import Measure
 from withstand.statistics.sequential import Schedule
 
 VALUES_AT_ONCE = 2**21  # in one call of the model
+ROWS_AT_ONCE = 2**15  # and rows, since neither Ctrl-C nor progress gets through while compiled code predicts
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,10 @@ class Case:
         """What keeps an imported model's scores from being bounded on a row's set."""
         if self.measure.enclosure(np.zeros((0, self.measure.schema.width))) is None:
             return f"the sets of {self.measure.name} have no known bounds"
+        return self.lacks_margins
+
+    @property
+    def lacks_margins(self) -> str | None:
         if self.event != WRONG_LABEL and self.event.margins(self.model, np.zeros(0)) is None:
             return "its scores do not tell what counts as a failure"
         return None

@@ -12,7 +12,7 @@ from withstand.engine.attacks.gradient_search import GradientSearch
 from withstand.engine.device import UnitSets, Warps, device_draws, draws_on_device, is_continuous, unit_sets
 from withstand.engine.estimators.sampling import Sampling
 from withstand.engine.evidence import Batch
-from withstand.engine.methods import Attack, Case, Method, Suspects
+from withstand.engine.methods import VALUES_AT_ONCE, Attack, Case, Method, Suspects
 from withstand.errors import InputError
 from withstand.events import WrongLabel
 from withstand.models.black_box import Asked
@@ -44,7 +44,7 @@ class DeviceSampling(_ForNetworks, Sampling):
         )
 
     def draws_at_once(self, case: Case) -> int:
-        return max(super().draws_at_once(case), _network(case).batch_size)
+        return max(VALUES_AT_ONCE // case.measure.schema.width, _network(case).batch_size)
 
     def count_errors(self, case: Case, batch: Batch, start: int, count: int) -> tuple[Ints, Floats]:
         model = _network(case)

@@ -3,12 +3,12 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 
 from withstand.arrays import Floats, Ints, Labels
 from withstand.data.containers import index_of, label_array
@@ -16,7 +16,8 @@ from withstand.engine import tripwire
 from withstand.engine.cautions import Census, cautions
 from withstand.engine.driver import Assessment, Driver
 from withstand.engine.evidence import Batch, joined
-from withstand.engine.methods import VALUES_AT_ONCE, Case, Goal
+from withstand.engine.methods import ROWS_AT_ONCE, VALUES_AT_ONCE, Case, Goal
+from withstand.engine.workers import count_workers, in_parallel
 from withstand.errors import check_count, check_jobs
 from withstand.events import Event, event_for
 from withstand.models.black_box import BlackBox
@@ -24,10 +25,11 @@ from withstand.models.checking import check_encoding
 from withstand.models.importers import signature_of
 from withstand.models.importing import as_model, seen_under
 from withstand.perturbations.base import Measure, Perturbation, bind
+from withstand.progress import Progress as Progress
+from withstand.progress import Watch
 from withstand.randomness import row_keys, seed_from
 
 Result = TypeVar("Result")
-Progress = Callable[[int], Any] | None  # called with the number of rows just finished
 
 
 @dataclass(eq=False)
@@ -123,7 +125,7 @@ class Problem:
 
     def assess(self, goal: Goal, progress: Progress = None) -> Assessment:
         """What the driver finds on every row, once the tripwire has had its look."""
-        found = joined(self.map(self.driver.assess, goal, progress=progress))
+        found = joined(self.map(self.driver.assess, goal, progress=progress, counts=True))
         if not self.has_tripwire or (safer := self.driver.doubted(self.batch, found)) is None:
             return found
         self.driver = safer
@@ -141,30 +143,40 @@ class Problem:
         warnings.warn(self.model.caution, stacklevel=4)
         return None
 
-    def map(self, work: Callable[..., Result], *arguments: Any, progress: Progress = None) -> list[Result]:
-        """`work(batch, *arguments)` on each chunk of rows, in order, through joblib. It prefers threads."""
-        count, jobs = len(self.rows), effective_n_jobs(self.n_jobs)
+    def map(
+        self, work: Callable[..., Result], *arguments: Any, progress: Progress = None, counts: bool = False
+    ) -> list[Result]:
+        """`work(batch, *arguments)` on each chunk of rows, in order, through joblib. It prefers threads.
+
+        A chunk's rows finish together, unless the work `counts` them as it checks in.
+        """
+        count, jobs = len(self.rows), count_workers(self.n_jobs)
         size = min(self.driver.chunk_rows, max(1, 2 * VALUES_AT_ONCE // self.rows.shape[1]))
         if jobs > 1:
             size = min(size, -(-count // (8 * jobs)))
         spans = [slice(first, first + size) for first in range(0, count, size)]
-        batches = map(self.batch, spans)
-        if jobs == 1:
-            outcomes = (work(batch, *arguments) for batch in batches)
-        else:
-            pool = Parallel(self.n_jobs, prefer="threads", return_as="generator")
-            outcomes = pool(delayed(_locally)(work, batch, *arguments) for batch in batches)
-        results = []
-        for outcome, span in zip(outcomes, spans, strict=True):
-            results.append(outcome)
-            if progress is not None:
-                progress(len(self.labels[span]))
+        sizes, watch = [len(self.labels[span]) for span in spans], Watch(progress, len(spans))
+        tasks = (
+            partial(_watched, watch, chunk, sizes[chunk] * counts, work, self.batch(span), *arguments)
+            for chunk, span in enumerate(spans)
+        )
+        results: list[Result] = []
+        try:
+            for outcome in (
+                (task() for task in tasks) if jobs == 1 else in_parallel(tasks, self.n_jobs, watch)
+            ):
+                watch.finish(len(results), sizes[len(results)])
+                results.append(outcome)
+        finally:
+            watch.is_abandoned = (
+                True  # after Ctrl-C or an error, the other threads end at their next check-in
+            )
         return results
 
 
 def _outputs(case: Case, points: Floats) -> Labels:
     """What the event observes of the model at any number of points."""
-    size = max(1, VALUES_AT_ONCE // points.shape[1])
+    size = max(1, min(VALUES_AT_ONCE // points.shape[1], ROWS_AT_ONCE))
     return np.concatenate(
         [
             case.event.observe(case.model, points[first : first + size])
@@ -173,7 +185,6 @@ def _outputs(case: Case, points: Floats) -> Labels:
     )
 
 
-def _locally(work: Callable[..., Result], *arguments: Any) -> Result:
-    """A model's own joblib calls stay on the worker. Sent back to a cluster, each would cost a round trip."""
-    with parallel_config(backend="threading", n_jobs=1):
+def _watched(watch: Watch, chunk: int, rows: int, work: Callable[..., Result], *arguments: Any) -> Result:
+    with watch.over(chunk, rows):
         return work(*arguments)

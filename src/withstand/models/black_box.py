@@ -15,6 +15,7 @@ from withstand.errors import InputError, check_count, first_line, listing
 from withstand.limits import MAX_CLASSES
 from withstand.models.geometry import Link
 from withstand.perturbations.base import Measure
+from withstand.progress import check_in
 
 
 class Asked(NamedTuple):
@@ -192,6 +193,7 @@ class BlackBox:
 
     def _call(self, method: Callable[[Any], Any], rows: Floats) -> Labels:
         """Rows that the user's types can hold go in a call of their own, so that no other row changes their type."""
+        check_in()
         held = self.schema.held(rows)
         if held.all() or not held.any():
             return self._call_once(method, rows)

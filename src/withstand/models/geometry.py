@@ -15,12 +15,14 @@ from scipy.special import expit, logit
 from withstand.arrays import Bools, Floats, Ints
 from withstand.errors import InputError
 from withstand.kernels import kernel
+from withstand.references import by_reference
 
 
 class Opaque(Exception):
     """A model's geometry cannot be imported faithfully. The message says why."""
 
 
+@by_reference
 class Trees(NamedTuple):
     """Trees in flat arrays with an entry per node. A child always comes after its parent."""
 

@@ -11,7 +11,8 @@ import numpy as np
 from withstand.arrays import Bools, Floats, Keys
 from withstand.data.schema import Schema
 from withstand.errors import InputError
-from withstand.kernels import kernel
+from withstand.kernels import kernel, subroutine
+from withstand.perturbations import sphere
 from withstand.perturbations.base import PerColumn, Perturbation, Region, check_size, per_column, times
 from withstand.perturbations.enclosure import Enclosure
 from withstand.perturbations.independent import Independent
@@ -80,6 +81,15 @@ class NormBall(Region):
         out += rows[:, None]
         return out
 
+    def draw_by_column(self, rows: Floats, keys: Keys, start: int, count: int) -> Floats:
+        if self.norm != 2:
+            return super().draw_by_column(rows, keys, start, count)
+        out, room = np.zeros((*rows.shape, count)), (np.empty(256, np.uint64), np.empty(256))
+        sphere.fill_draws(
+            self.radii, np.ascontiguousarray(rows), np.ascontiguousarray(keys), start, *room, out
+        )
+        return out
+
     def scaled(self, factor: float | Floats) -> "NormBall":
         return NormBall(self.schema, self.radii * factor, self.norm)
 
@@ -119,7 +129,7 @@ def vector_norms(vectors: Floats, norm: float) -> Floats:
     return np.asarray(largest * np.linalg.norm(vectors / largest[:, None], ord=norm, axis=1))
 
 
-@kernel
+@subroutine
 def _gamma_variate(shape: float, key: Any) -> float:
     """Marsaglia and Tsang's method, for a shape of at least 1."""
     offset = shape - 1 / 3
@@ -134,7 +144,7 @@ def _gamma_variate(shape: float, key: Any) -> float:
         counter += 3
 
 
-@kernel
+@subroutine
 def _coordinate(norm: float, key: Any, column: int) -> tuple[float, float]:
     """A draw g with density proportional to exp(−|g|^norm), and |g|^norm."""
     if norm == 2:

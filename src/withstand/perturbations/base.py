@@ -40,6 +40,10 @@ class Measure(ABC):
         A draw depends on its row's values, its row's key and its own number alone.
         """
 
+    def draw_by_column(self, rows: Floats, keys: Keys, start: int, count: int) -> Floats:
+        """The same draws, up to rounding, in a C array of shape (rows, columns, count)."""
+        return np.ascontiguousarray(self.draw(rows, keys, start, count).transpose(0, 2, 1), np.float64)
+
     def scaled(self, factor: float | Floats) -> "Measure":
         """This measure with every radius times `factor`, which may have an entry per column."""
         raise InputError("this perturbation has no radius to scale")

@@ -11,11 +11,13 @@ import numpy as np
 from withstand.arrays import Floats, Ints, Keys
 from withstand.kernels import inlined, kernel, subroutine
 from withstand.randomness import normal, uniform
+from withstand.references import by_reference
 from withstand.rounding import ALLOWANCE, GAUSSIAN_REACH, SINGLE_EPSILON
 
 _NO_SPELLING = 60  # decimal places; stands for a value that has no spelling of 15 digits
 
 
+@by_reference
 class Rules(NamedTuple):
     """A rule for each column. A value moves by −below to +above, widened by relative·|x|, or by Gaussian
     noise; in whole steps if it has a step; and is then clipped. Or it is swapped for another."""

@@ -19,6 +19,7 @@ from withstand.models.geometry import Trees
 from withstand.perturbations import laws
 from withstand.perturbations.independent import Independent
 from withstand.perturbations.laws import Rules
+from withstand.references import by_reference
 from withstand.rounding import tidied
 from withstand.statistics.sequential import Schedule
 
@@ -54,6 +55,7 @@ class SingleTree(Estimator):
         return Masses(Tally.known(tidied(masses)))
 
 
+@by_reference
 class _Descent(NamedTuple):
     """A block of rows on its way down. The node at depth k on side s (0 is left) has list 2k + s."""
 

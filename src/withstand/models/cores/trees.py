@@ -11,9 +11,11 @@ from withstand.models.black_box import BlackBox
 from withstand.models.cores.rerouting import blank_as_missing, on_columns
 from withstand.models.geometry import Ensemble, Geometry, Opaque, Trees, winners
 from withstand.models.steps.feature_map import FeatureMap
+from withstand.references import by_reference
 from withstand.rounding import DOUBLE_EPSILON, EXACT_TOTAL, GRID, SINGLE_EPSILON, leaf_sum_error, on_grid
 
 
+@by_reference
 class Layout(NamedTuple):
     """What the kernels read beside the trees.
 
@@ -28,7 +30,9 @@ class Layout(NamedTuple):
     largest_leaf_error: float
     cut_start: Ints  # column j's thresholds are cuts[cut_start[j]:cut_start[j + 1]], in order
     cuts: Floats
-    node_cut: Ints
+    splits: (
+        Ints  # for each node, side by side: (column, cut, left, right). A child that is leaf n is given as ~n
+    )
 
 
 @dataclass(eq=False, kw_only=True)
@@ -131,7 +135,10 @@ class Forest(BlackBox):
                 self.rounding_bound() + nudge,
                 np.zeros(len(rounded)),
             )
-        return trees, Layout(base, fixed, errors, float(errors.max(initial=0)), *self._cuts(trees))
+        cut_start, cuts, node_cut = self._cuts(trees)
+        children = (np.where(trees.feature[side] < 0, ~side, side) for side in (trees.left, trees.right))
+        splits = np.column_stack([trees.feature, node_cut, *children]).astype(np.int32, copy=False)
+        return trees, Layout(base, fixed, errors, float(errors.max(initial=0)), cut_start, cuts, splits)
 
     def _cuts(self, trees: Trees) -> tuple[Ints, Floats, Ints]:
         """A category is a cut too, so that a row's cells do not depend on the other rows' categories."""

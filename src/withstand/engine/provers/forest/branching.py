@@ -3,7 +3,10 @@
 A node of the search is a box of cells. Its bound is the sum of each tree's least leaf that meets the box. If
 those leaves have a point in common, the bound is attained. If not, the box is split at the threshold on which
 they disagree at the greatest cost. A leaf whose runner-up would lift the bound above zero is forced, and
-shrinks the box without a split. For a ball, a box is also dropped once its nearest point is out of reach.
+shrinks the box without a split. So does a threshold beyond which the trees together would lose too much. For a
+ball, a box is also dropped once its nearest point is out of reach.
+
+Such a search is slow to come upon a rare failure, so a quarter of its work goes to a `descent` from the current box.
 """
 
 from typing import NamedTuple
@@ -11,17 +14,23 @@ from typing import NamedTuple
 import numpy as np
 
 from withstand.arrays import Floats, Ints
-from withstand.engine.provers.forest.pruning import TREES, Cells, Live, Margin, matters
+from withstand.engine.provers.forest.descent import Descent, descend, new_descent
+from withstand.engine.provers.forest.pruning import IS_EXACT, WEIGHED, Cells, Live, spend
 from withstand.kernels import Index, inlined, subroutine
-from withstand.models.geometry import Trees
+from withstand.references import by_reference
 from withstand.rounding import ALLOWANCE
 
 # How a search ends. The point that it leaves is replayed on the source model, unless it is SAFE.
 SAFE, SAFE_IF_RIGHT, FOUND, OPEN = 0, 1, 2, 3
 
 _REACH = 1 + ALLOWANCE  # a ball's edge, with room for rounding
+_TIE = 1e-150  # stands in for a gap of 0 when a split is chosen. Sums of it stay below `_ABOVE_TIES`
+_ABOVE_TIES = 1e-100
+_BOXES_BEFORE_DESCENT = 16
+_AGREE, _SHRUNK, _EMPTY = -1, -2, -3  # what `_split` may give instead of a threshold
 
 
+@by_reference
 class Branching(NamedTuple):
     """The search's state."""
 
@@ -32,21 +41,24 @@ class Branching(NamedTuple):
     cost: Floats  # how much of a ball's reach each cell takes up; 0 for a box
     tree: Ints  # the roots of the trees that matter
     best: Ints  # for each of those, its least leaf in the box
-    gap: Floats  # and at most how far its other leaves lie above that
+    second: Ints  # and the runner-up
+    gap: Floats  # and at most how far its other leaves lie above the least
     needs_left: Floats  # for each cell, the gaps of the least leaves that end at it
     needs_right: Floats  # and of those that start after it
+    noted: Ints  # for each column and side, the last leaf whose need there was noted
     trail: Ints  # the box's earlier states: (column, low, high)
     branches: Ints  # the halves still to search: (length of the trail, cell, whether left)
     stack: Ints
     counters: Ints
+    descent: Descent
 
 
-_TRAIL, _WORK = 0, 1  # the entries of Branching.counters
+_TRAIL, _WORK, _NOTES = range(3)  # the entries of Branching.counters
 
 
 def new_branching(cells: Cells, live: Live) -> Branching:
     """Room for any search on these cells. Each change to the box drops a cell, which bounds the trail."""
-    most, width, trees = len(cells.column), len(live.lower), len(live.root)
+    most, width, trees = len(cells.column), len(cells.start) - 1, len(live.root)
     return Branching(
         low=np.empty(width, np.int32),
         high=np.empty(width, np.int32),
@@ -55,13 +67,16 @@ def new_branching(cells: Cells, live: Live) -> Branching:
         cost=np.zeros(most),
         tree=np.empty(trees, np.int32),
         best=np.empty(trees, np.int32),
+        second=np.empty(trees, np.int32),
         gap=np.empty(trees),
         needs_left=np.zeros(most),
         needs_right=np.zeros(most),
+        noted=np.zeros((width, 2), np.int64),
         trail=np.empty((most, 3), np.int32),
         branches=np.empty((most, 3), np.int32),
-        stack=np.empty(len(live.pending), np.int32),
-        counters=np.zeros(2, np.int64),
+        stack=np.empty(len(live.walk.pending), np.int32),
+        counters=np.zeros(3, np.int64),
+        descent=new_descent(cells, live),
     )
 
 
@@ -85,39 +100,47 @@ def start_row(
 
 
 @subroutine
-def least_margin(
-    trees: Trees, cells: Cells, live: Live, margin: Margin, fixed: float, error: float, search: Branching
-) -> int:
-    """Branching for a point where `fixed` plus the leaves' parts is at most 0.
+def least_margin(cells: Cells, live: Live, fixed: float, error: float, search: Branching) -> int:
+    """Search for a point where the margin that was weighed, `fixed` plus the leaves' parts, is at most 0.
 
     Within twice the rounding `error` of zero, only the source model can tell. It is left one such set of leaves.
     """
-    count = 0
-    for tree in range(live.size[TREES]):
-        if matters(trees, live, tree, margin):
-            search.tree[count] = live.root[tree]
-            count += 1
+    count = live.size[WEIGHED]
+    for tree in range(count):
+        search.tree[tree] = live.root[live.weighed[tree]]
     _reset_box(cells, search)
     if _greedy(live, search, count, fixed) < -2 * error and _distance(search) <= 1:
         _choose_point(search)
         return FOUND
     _reset_box(cells, search)
 
-    outcome, waiting, fresh = SAFE, 0, True
+    outcome, waiting, fresh, boxes = SAFE, 0, True, 0
+    left_before = descend_at = search.counters[_WORK]
     while True:
-        if search.counters[_WORK] <= 0:
+        spend(live, left_before - search.counters[_WORK])
+        left_before, boxes = search.counters[_WORK], boxes + 1
+        if left_before <= 0:
             return OPEN
         bound = _settle(live, search, count, fixed, fresh)
+        if bound <= 0 and boxes > _BOXES_BEFORE_DESCENT and left_before < descend_at:
+            if _descend(cells, live, search, fixed, error):
+                return FOUND
+            descend_at = left_before - 4 * search.descent.work[0]
+        cell, left_first = _EMPTY, True
         if bound <= 0:
-            cell, left_first = _split(search)
-            if cell < 0:
-                cell, left_first = _meet(live, search, count)
-            if cell >= 0:
-                search.branches[waiting, 0], search.branches[waiting, 1] = search.counters[_TRAIL], cell
-                search.branches[waiting, 2] = not left_first
-                _narrow(search, cells.column[cell], cell, left_first)
-                waiting, fresh = waiting + 1, False
-                continue
+            _note_needs(live, search, count)
+            cell, left_first = _split(search, -bound + _ABOVE_TIES)
+        if cell == _AGREE:
+            cell, left_first = _meet(live, search, count)
+        if cell >= 0:
+            search.branches[waiting, 0], search.branches[waiting, 1] = search.counters[_TRAIL], cell
+            search.branches[waiting, 2] = not left_first
+            _narrow(search, cells.column[cell], cell, left_first)
+            waiting += 1
+        if cell >= 0 or cell == _SHRUNK:
+            fresh = False
+            continue
+        if cell == _AGREE:
             _choose_point(search)
             if error == 0 or bound < -2 * error:
                 return FOUND
@@ -131,6 +154,23 @@ def least_margin(
         _undo(search, search.branches[waiting, 0])
         cell = search.branches[waiting, 1]
         _narrow(search, cells.column[cell], cell, search.branches[waiting, 2] != 0)
+
+
+@subroutine
+def _descend(cells: Cells, live: Live, search: Branching, fixed: float, error: float) -> bool:
+    """Whether a descent from the middle of the box, or from a ball's nearest point in it, ends at a failure."""
+    point, is_ball = search.descent.point, False
+    for column in range(len(point)):
+        is_ball |= search.cost[search.low[column]] + search.cost[search.high[column]] > 0
+    for column in range(len(point)):
+        point[column] = (
+            _nearest(search, column) if is_ball else (search.low[column] + search.high[column]) >> 1
+        )
+    fails = descend(cells, live, search.cost, -2 * error - fixed, search.counters[_WORK], search.descent)
+    search.counters[_WORK] -= search.descent.work[0]
+    for column in range(len(point) if fails else 0):
+        search.chosen[column] = point[column]
+    return fails
 
 
 @subroutine
@@ -161,29 +201,33 @@ def _undo(search: Branching, length: int) -> None:
     search.counters[_TRAIL] = length
 
 
-@inlined
+@subroutine
 def _rank_leaves(live: Live, search: Branching, tree: int) -> None:
     """Find a tree's least leaf in the box, and the gap to the next."""
-    least = second = np.inf
-    node, best, top, visits = np.uint32(search.tree[tree]), np.uint32(0), 0, 0
+    least, second, most = np.inf, np.inf, -np.inf
+    node, top, visits = np.uint32(search.tree[tree]), np.uint64(0), 0
+    best = runner_up = node
     while True:
         visits += 1
-        cell = live.cell[node]
+        cell = live.split[node]
         if cell >= 0:
-            column = np.uint32(live.column[node])
+            column, right = np.uint32(live.column[node]), live.right[node]
             left = cell >= search.low[column]
-            search.stack[top] = live.right[node]
-            top += left & (cell < search.high[column])
-            node = np.uint32(node + 1 if left else live.right[node])
+            search.stack[top] = right
+            top += np.uint64(left & (cell < search.high[column]))
+            node = np.uint32(node + 1 if left else right)
             continue
         part = live.margin[node]
+        runner_up = best if part < least else node if part < second else runner_up
         best = node if part < least else best
-        least, second = min(least, part), min(second, max(least, part))
+        least, second, most = min(least, part), min(second, max(least, part)), max(most, part)
         if top == 0:
             break
-        top -= 1
+        top -= np.uint64(1)
         node = np.uint32(search.stack[top])
-    search.best[tree], search.gap[tree] = best, second - least
+    is_flat = live.size[IS_EXACT] and most == least  # then it is as good as one leaf that covers the box
+    search.best[tree], search.second[tree] = best, runner_up
+    search.gap[tree] = np.inf if is_flat else second - least
     search.counters[_WORK] -= visits
 
 
@@ -198,7 +242,7 @@ def _meets_box(live: Live, search: Branching, leaf: Index) -> bool:
     return meets
 
 
-@inlined
+@subroutine
 def _enter(live: Live, search: Branching, leaf: Index) -> None:
     """Shrink the box to its part in a leaf that meets it."""
     node = leaf
@@ -215,7 +259,8 @@ def _greedy(live: Live, search: Branching, count: int, fixed: float) -> float:
     """The margin where each tree in turn gets its least leaf. Most broken rows need no more."""
     for tree in range(count):
         _rank_leaves(live, search, tree)
-        _enter(live, search, search.best[tree])
+        if search.gap[tree] < np.inf:
+            _enter(live, search, search.best[tree])
         fixed += live.margin[search.best[tree]]
     return fixed
 
@@ -228,7 +273,7 @@ def _settle(live: Live, search: Branching, count: int, fixed: float, fresh: bool
             return np.inf
         bound = fixed
         for tree in range(count):
-            if fresh or (search.gap[tree] < np.inf and not _meets_box(live, search, search.best[tree])):
+            if fresh or _is_stale(live, search, tree):
                 _rank_leaves(live, search, tree)
             bound += live.margin[np.uint32(search.best[tree])]
         search.counters[_WORK] -= 2 * count + len(search.low)
@@ -242,61 +287,82 @@ def _settle(live: Live, search: Branching, count: int, fixed: float, fresh: bool
                 _enter(live, search, search.best[tree])
                 search.gap[tree] = np.inf
         if search.counters[_TRAIL] == length:
-            _note_needs(live, search, count)
             return bound
 
 
 @inlined
-def _note_needs(live: Live, search: Branching, count: int) -> None:
-    for tree in range(count):
-        if search.gap[tree] == np.inf:  # its leaf covers the box
-            continue
-        node, gap = search.best[tree], search.gap[tree] + 1e-9
-        while live.parent[np.uint32(node)] >= 0:
-            split = np.uint32(live.parent[np.uint32(node)])
-            cell, column = live.cell[split], np.uint32(live.column[split])
-            weight = gap if (search.low[column] <= cell) & (cell < search.high[column]) else 0.0
-            left = node == split + 1
-            search.needs_left[np.uint32(cell)] += weight if left else 0.0
-            search.needs_right[np.uint32(cell)] += 0.0 if left else weight
-            node = np.int32(split)
+def _is_stale(live: Live, search: Branching, tree: int) -> bool:
+    """A gap stays a lower bound as the box shrinks. One of 0 tells nothing, so it is kept up to date."""
+    if search.gap[tree] == np.inf:
+        return False
+    if not _meets_box(live, search, search.best[tree]):
+        return True
+    return bool(search.gap[tree] == 0 and not _meets_box(live, search, search.second[tree]))
 
 
 @subroutine
-def _split(search: Branching) -> tuple[int, bool]:
-    """The threshold that costs most on both sides, or −1 if the leaves agree; and whether left is the cheaper.
+def _note_needs(live: Live, search: Branching, count: int) -> None:
+    """Each least leaf counts once on each side of a column: at its deepest split there, which is the tightest."""
+    note, visits = search.counters[_NOTES], 0
+    for tree in range(count):
+        if search.gap[tree] == np.inf:  # its leaf covers the box
+            continue
+        node, gap, note = search.best[tree], search.gap[tree] + _TIE, note + 1
+        while live.parent[np.uint32(node)] >= 0:
+            split = np.uint32(live.parent[np.uint32(node)])
+            cell, column, left = live.cell[split], np.uint32(live.column[split]), node == split + 1
+            counts = (search.low[column] <= cell) & (cell < search.high[column])
+            counts &= search.noted[column, np.uint32(left)] != note
+            search.noted[column, np.uint32(left)] = note
+            search.needs_left[np.uint32(cell)] += gap * (counts & left)
+            search.needs_right[np.uint32(cell)] += gap * (counts & (not left))
+            node, visits = np.int32(split), visits + 1
+    search.counters[_NOTES] = note
+    search.counters[_WORK] -= visits
 
-    This clears the needs.
+
+@subroutine
+def _split(search: Branching, slack: float) -> tuple[int, bool]:
+    """The threshold that costs most on both sides, and whether left is the cheaper.
+
+    A side that costs more than the `slack` is safe, and is cut off the box instead. This clears the needs.
     """
-    best, best_score, left_first = -1, 0.0, True
+    best: Index = _AGREE
+    best_score, left_first, length = 0.0, True, search.counters[_TRAIL]
+    is_empty = False
     for column in range(len(search.low)):
-        low, high = search.low[column], search.high[column]
+        low: Index = np.int64(search.low[column])
+        high: Index = np.int64(search.high[column])
         for cell in range(high - 2, low - 1, -1):
-            search.needs_right[cell] += search.needs_right[cell + 1]
-        cost_of_right = 0.0
-        for cell in range(low, high):
+            search.needs_right[np.uint64(cell)] += search.needs_right[np.uint64(cell + 1)]
+        cost_of_right, first, last = 0.0, low, high
+        for cell in range(np.uint64(low), np.uint64(high)):
             cost_of_right += search.needs_left[cell]
             cost_of_left = search.needs_right[cell]
             search.needs_left[cell] = search.needs_right[cell] = 0.0
+            first, last = first + (cost_of_left > slack), last - (cost_of_right > slack)
             if cost_of_left * cost_of_right > best_score:
-                best, best_score, left_first = (
-                    cell,
-                    cost_of_left * cost_of_right,
-                    cost_of_left <= cost_of_right,
-                )
-        search.counters[_WORK] -= (high - low) >> 2
-    return best, left_first
+                best, best_score = np.int64(cell), cost_of_left * cost_of_right
+                left_first = cost_of_left <= cost_of_right
+        is_empty |= first > last
+        if low < first <= last:
+            _narrow(search, column, first - 1, False)
+        if first <= last < high:
+            _narrow(search, column, last, True)
+        search.counters[_WORK] -= (high - low) >> 1
+    return _EMPTY if is_empty else _SHRUNK if search.counters[_TRAIL] > length else best, left_first
 
 
 @subroutine
 def _meet(live: Live, search: Branching, count: int) -> tuple[int, bool]:
-    """Enter the least leaves, which agree, and return −1. If that leaves the ball, return a split instead."""
+    """Enter the least leaves, which agree, and say so. If that leaves the ball, return a split instead."""
     length = search.counters[_TRAIL]
     for tree in range(count):
-        _enter(live, search, search.best[tree])
+        if search.gap[tree] < np.inf:
+            _enter(live, search, search.best[tree])
     if _distance(search) <= _REACH:
-        return -1, True
-    best, best_cost, left = -1, -1.0, True
+        return _AGREE, True
+    best, best_cost, left = _AGREE, -1.0, True
     for step in range(length, search.counters[_TRAIL]):
         column = search.trail[step, 0]
         nearest = _nearest(search, column)
@@ -313,7 +379,7 @@ def _nearest(search: Branching, column: int) -> int:
     return int(min(max(search.home[column], search.low[column]), search.high[column]))
 
 
-@inlined
+@subroutine
 def _distance(search: Branching) -> float:
     total = 0.0
     for column in range(len(search.low)):

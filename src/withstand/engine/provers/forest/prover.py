@@ -10,8 +10,10 @@ from withstand.engine.provers.forest.branching import SAFE, SAFE_IF_RIGHT
 from withstand.engine.provers.forest.rows import Job, Results, new_workspace, run_job
 from withstand.engine.scales import largest_scales, scale_limit
 from withstand.events import WrongLabel
-from withstand.models.cores.trees import Forest
+from withstand.models.cores.trees import Forest, Layout
+from withstand.models.geometry import Trees
 from withstand.perturbations.independent import Independent
+from withstand.progress import uncounted
 from withstand.statistics.sequential import Schedule, fixed_schedule
 
 _WORK = 300_000_000  # node visits for a row at a budget of 1: a few seconds, which few rows need
@@ -22,7 +24,7 @@ _FOR_A_SCALE = 0.01  # the share of the budget for each step of the search for a
 class ForestProver(Prover, Estimator):
     """A complete search for the worst case, and draws for the splits that cross a row's set.
 
-    The kernels draw only from a product of columns. Rows under other measures are left to the source model.
+    The kernels draw only from a product of columns. Rows under other measures are left to `PrunedSampling`.
     """
 
     takes = Forest
@@ -43,11 +45,14 @@ class ForestProver(Prover, Estimator):
         model, budget = case.model, goal.budget or 0.0
         assert isinstance(model, Forest)
         schedule = goal.schedule if SingleTree().lacks(case) else None
-        outcomes, points, room, tally = _run(case, model, batch, budget, schedule=schedule)
+        outcomes, points, room, tally = _run(
+            case, model, batch, budget, schedule=schedule, is_last=goal.schedule is None
+        )
         safe = _safe(case, batch, outcomes, points)
         if model.twin is not None:
             part = batch.take(safe)
-            safe[safe] = _safe(case, part, *_run(case, model.twin, part, budget)[:2])
+            with uncounted():
+                safe[safe] = _safe(case, part, *_run(case, model.twin, part, budget)[:2])
         rest = np.flatnonzero(outcomes != SAFE)  # the row itself is the plainest counterexample
         suspects = [Suspects(rest, batch.rows[rest]), Suspects(rest, points[rest])]
         return Claims(safe, suspects, room, tally=None if schedule is None else tally)
@@ -73,6 +78,10 @@ class ForestProver(Prover, Estimator):
         return scales
 
 
+def arrays_for(case: Case, forest: Forest) -> tuple[Trees, Layout]:
+    return forest.voting_arrays if isinstance(case.event, WrongLabel) else forest.arrays
+
+
 def _safe(case: Case, batch: Batch, outcomes: Ints, points: Floats) -> Bools:
     """Where one combination of leaves lies within rounding of zero, the source model decides, at a point of it."""
     close = outcomes == SAFE_IF_RIGHT
@@ -92,10 +101,11 @@ def _run(
     verifies: bool = True,
     schedule: Schedule | None = None,
     scales: Floats | None = None,
+    is_last: bool = False,
 ) -> Results:
     count, rows = len(batch.rows), np.ascontiguousarray(batch.rows)
     scales = np.ones(count) if scales is None else scales
-    trees, layout = forest.voting_arrays if isinstance(case.event, WrongLabel) else forest.arrays
+    trees, layout = arrays_for(case, forest)
     enclosure = case.measure.enclosure(rows, scales)
     assert enclosure is not None
     job = Job(
@@ -110,6 +120,7 @@ def _run(
         int(min(_WORK * budget, 2**62)),
         verifies,
         schedule is not None and isinstance(case.measure, Independent),
+        is_last,
         schedule or fixed_schedule(1),
     )
     results = Results(np.empty(count, np.int8), rows.copy(), np.zeros(count), Tally.known(np.zeros(count)))

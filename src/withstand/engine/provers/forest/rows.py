@@ -6,19 +6,24 @@ import numpy as np
 
 from withstand.arrays import Floats, Ints, Keys
 from withstand.engine.evidence import UNSETTLED, Tally
-from withstand.engine.provers.forest import branching, lanes, pruning
+from withstand.engine.provers.forest import branching, lanes, product_draws, pruning
 from withstand.engine.provers.forest.branching import FOUND, OPEN, SAFE, SAFE_IF_RIGHT, Branching
-from withstand.engine.provers.forest.lanes import DOUBTFUL, ERRORS, Lanes
-from withstand.engine.provers.forest.pruning import TREES, Cells, Live, RowSet, margin_of
+from withstand.engine.provers.forest.lanes import ASIDE, MIXED, WRONG, Lanes
+from withstand.engine.provers.forest.product_draws import Source
+from withstand.engine.provers.forest.pruning import FINISHED, Cells, Live, RowSet, margin_of
+from withstand.engine.provers.forest.selection import LANES
 from withstand.events import Margins
 from withstand.kernels import kernel, subroutine
 from withstand.models.cores.trees import Layout
 from withstand.models.geometry import Trees
 from withstand.perturbations import laws
 from withstand.perturbations.laws import Rules
+from withstand.progress import check_in
+from withstand.references import by_reference
 from withstand.statistics.sequential import Schedule
 
 
+@by_reference
 class Job(NamedTuple):
     """The rows to work on, and what to do with them."""
 
@@ -33,9 +38,11 @@ class Job(NamedTuple):
     work: int  # node visits for each row's search
     verifies: bool
     samples: bool
+    is_last: bool  # whether nothing more is wanted of a row that is not safe
     schedule: Schedule
 
 
+@by_reference
 class Results(NamedTuple):
     """For each row: how its search ended and where, and its tally, as far as the job asked."""
 
@@ -47,6 +54,7 @@ class Results(NamedTuple):
     tally: Tally
 
 
+@by_reference
 class Workspace(NamedTuple):
     """Working memory, reused from row to row."""
 
@@ -54,14 +62,15 @@ class Workspace(NamedTuple):
     live: Live
     search: Branching
     lanes: Lanes
+    source: Source
 
 
 def new_workspace(trees: Trees, layout: Layout, margins: int) -> Workspace:
-    """Shared subtrees can unfold to more live nodes than the forest has, so there is room to spare."""
     cells = pruning.new_cells(layout)
-    live = pruning.new_live(trees, layout, 4 * len(trees.feature) + 2**16)
-    sampler = lanes.new_lanes(trees, layout, cells, live, margins)
-    return Workspace(cells, live, branching.new_branching(cells, live), sampler)
+    live = pruning.new_live(trees, layout, pruning.room_for(trees))
+    sampler = lanes.new_lanes(layout, cells, live, margins)
+    search, source = branching.new_branching(cells, live), product_draws.new_source(cells, sampler)
+    return Workspace(cells, live, search, sampler, source)
 
 
 @kernel
@@ -82,6 +91,8 @@ def run_job(trees: Trees, layout: Layout, rules: Rules, job: Job, space: Workspa
             results.tally.draws[index] = 0
         elif job.samples:
             _sample(trees, layout, rules, job, row, index, space, results.tally)
+        space.live.since[FINISHED] += job.is_last or results.tally.draws[index] != UNSETTLED
+    check_in(space.live.since[FINISHED])
 
 
 @subroutine
@@ -94,12 +105,11 @@ def _search(
         space.cells, row.values, job.radii, job.scales[index], job.norm, job.work, space.search
     )
     for which in range(len(row.plus)):
-        margin = margin_of(row, which)
-        fixed, least, _ = pruning.weigh(trees, layout, space.live, margin, -1.0)
+        fixed, least, _ = pruning.weigh(trees, layout, space.live, margin_of(row, which))
         lowest = min(lowest, least)
         if least > 0:
             continue
-        ending = branching.least_margin(trees, space.cells, space.live, margin, fixed, error, space.search)
+        ending = branching.least_margin(space.cells, space.live, fixed, error, space.search)
         if ending == FOUND:
             return FOUND, lowest
         if ending != SAFE:  # with more scores, the other trees' leaves take part in the rounding too
@@ -136,37 +146,33 @@ def _sample(
     space: Workspace,
     tally: Tally,
 ) -> None:
-    cells, live, state = space.cells, space.live, space.lanes
-    lanes.start_sampling(rules, row.values, cells, live, state)
-    error, threatened = 2 * (live.fixed[-1] + live.size[TREES] * layout.largest_leaf_error), False
-    for which in range(len(row.plus)):
-        _, least, most = pruning.weigh(trees, layout, live, margin_of(row, which), -1.0)
-        if most + error < 0:
-            tally.low[index], tally.high[index], tally.draws[index] = 1.0, 1.0, 0
-            return
-        if least <= 0:
-            threatened = True
-            within_rounding = most - least <= error  # every draw hangs on the source model's rounding
-            if within_rounding or not lanes.add_margin(trees, live, row, which, least, most, error, state):
-                return
-    if not threatened:
-        tally.draws[index] = 0
+    cells, live, key = space.cells, space.live, job.keys[index]
+    state = lanes.plan(trees, layout, live, row, job.verifies and len(row.plus) == 1, space.lanes)
+    if state != MIXED:
+        if state != ASIDE:
+            tally.low[index] = tally.high[index] = state == WRONG
+            tally.draws[index] = 0
         return
-    schedule, done = job.schedule, 0
-    for look in range(len(schedule.draws)):
+    product_draws.share_out(rules, row.values, cells, space.lanes, space.source)
+    schedule, done, errors, doubtful, look = job.schedule, 0, 0, 0, 0
+    may_prove = (
+        not job.verifies and job.work > 0
+    )  # a proof is cheaper than the draws, if the first have no error
+    while True:
         total = schedule.draws[look]
-        # A proof is cheaper than the draws, if there is one.
-        if done == 0 and not job.verifies and job.work > 0:
-            done = min(total, lanes.LANES)
-            lanes.draw(trees, layout, cells, live, row, job.keys[index], 0, done, state)
-            if state.counts[ERRORS] == 0 and _search(trees, layout, job, row, index, space)[0] == SAFE:
-                tally.draws[index] = 0
-                return
-        lanes.draw(trees, layout, cells, live, row, job.keys[index], done, total, state)
-        done, errors, doubtful = total, state.counts[ERRORS], state.counts[DOUBTFUL]
+        end = min(total, 2 * LANES) if may_prove else total
+        more = product_draws.draw(trees, layout, cells, live, row, key, done, end, space.lanes, space.source)
+        done, errors, doubtful = end, errors + more[0], doubtful + more[1]
+        if may_prove and errors == 0 and _search(trees, layout, job, row, index, space)[0] == SAFE:
+            tally.draws[index] = 0
+            return
+        may_prove = False
+        if done < total:
+            continue
         if look == 0:
             tally.low[index], tally.high[index] = errors / total, (errors + doubtful) / total
-        if errors + doubtful <= schedule.below[look] or errors >= schedule.above[look]:
+        is_shown = errors + doubtful <= schedule.below[look] or errors >= schedule.above[look]
+        look += 1
+        if is_shown or look == len(schedule.draws):
             break
-    tally.draws[index], tally.errors[index] = done, state.counts[ERRORS]
-    tally.doubtful[index] = state.counts[DOUBTFUL]
+    tally.draws[index], tally.errors[index], tally.doubtful[index] = done, errors, doubtful
