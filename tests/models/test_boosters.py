@@ -220,8 +220,8 @@ def test_regressors(model):
 )
 def test_the_other_boosters(model, classes):
     X, y = brute_force.grid_data(3, classes, missing=model.get_params().get("missing") != 0)
-    model.fit(X, y)
-    steps = brute_force.product([[-0.75, -0.25, 0.25, 0.75]] * 3)
+    model.fit(X, y, sample_weight=1 + y)  # so that the intercepts differ
+    steps = brute_force.product([[-0.75, -0.25, 0, 0.25, 0.75]] * 3)
     for each in (model, model.get_booster() if hasattr(model, "get_booster") else model.booster_):
         result = ws.verify(each, X[:60], y[:60], ws.Box(0.75))
         exact = (X[:60, None] == 0) & (getattr(each, "missing", None) == 0)

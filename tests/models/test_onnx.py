@@ -29,7 +29,7 @@ from withstand.models.importers import as_classifier
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 ROWS = 50
-STEPS = brute_force.product([[-0.75, -0.25, 0.25, 0.75]] * 3)  # trees cut at whole numbers and at halves
+STEPS = brute_force.product([[-0.75, -0.25, 0, 0.25, 0.75]] * 3)  # trees cut at whole numbers and at halves
 LIGHT = {"n_estimators": 6, "verbose": -1, "n_jobs": 1}
 
 

@@ -173,7 +173,7 @@ def describe(model: Any) -> Geometry:
 
     stored, first_class = learner["gradient_booster"], 0 if objective.startswith("multi") else 1
     if kind == "gblinear":
-        geometry = _linear(model, stored["model"]["weights"], base, scores)
+        geometry = _linear(model, booster, stored["model"]["weights"], cut, scores)
     else:
         rounds = None if native else learner["attributes"].get("best_iteration")
         geometry = _forest(model, booster, _ensemble(stored, base, first_class, rounds), scores)
@@ -185,15 +185,20 @@ def describe(model: Any) -> Geometry:
     )
 
 
-def _linear(model: Any, stored: list[float], base: Floats, scores: Any) -> Geometry:
-    """The biases follow the weights. A missing value adds nothing, and so is as good as zero."""
+def _linear(model: Any, booster: Any, stored: list[float], cut: float, scores: Any) -> Geometry:
+    """A missing value adds nothing, and so is as good as zero.
+
+    The biases are what it makes of an empty row, since some releases give all classes the first one's intercept.
+    """
     if _marker(model):
         raise Opaque(
             f"its linear booster skips values that round to {_marker(model):g}, so use NaN for those"
         )
     weights = as_class_scores(np.array(stored, np.float32).reshape(model.n_features_in_ + 1, -1))
+    empty = _matrix(np.full((1, model.n_features_in_), np.nan))
+    bias = booster.predict(empty, output_margin=True, validate_features=False).astype(np.float64) - cut
     return Geometry(
-        Linear(weights[:-1].T.copy(), weights[-1] + base, epsilon=SINGLE_EPSILON),
+        Linear(weights[:-1].T.copy(), as_class_scores(bias)[0], epsilon=SINGLE_EPSILON),
         scores,
         transform=lambda X: np.nan_to_num(_doubles(X)),
         error=8 * SINGLE_EPSILON,  # a sigmoid or a softmax in float32 makes a tie of a smaller gap

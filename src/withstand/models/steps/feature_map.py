@@ -5,6 +5,7 @@ Evaluating the real transformers, not a formula for them, keeps their rounding i
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -108,6 +109,23 @@ class FeatureMap:
         """The class of the array, matrix or frame that holds the features."""
         return type(self._output(self.model, self.template[None]))
 
+    @cached_property
+    def _of_categories(self) -> dict[int, Floats]:
+        """The features for all categories of all columns. A call costs far more than a row, so there is one."""
+        categories = self.model.schema.categories
+        sizes = {column: len(categories[column]) for column in self.columns.tolist() if column in categories}
+        if not 0 < sum(sizes.values()) * max(len(self.features), len(self.template)) <= 2**22:
+            return {}
+        codes = np.concatenate([np.arange(size) for size in sizes.values()])
+        rows = np.tile(self.template, (len(codes), 1))
+        rows[np.arange(len(codes)), np.repeat(list(sizes), list(sizes.values()))] = codes
+        try:
+            return dict(
+                zip(sizes, np.split(self.evaluate(rows), np.cumsum(list(sizes.values()))[:-1]), strict=True)
+            )
+        except ValueError:  # one of them is refused
+            return {}
+
     def may_give_integers(self) -> bool:
         """Whether whole numbers in the user's own types can reach the core as an array of integers."""
         if all(isinstance(each, Numbers) and each.is_float for each in self.own_model.schema.types):
@@ -133,7 +151,10 @@ class FeatureMap:
 
     def of_table(self, column: int) -> Floats:
         """The features for each value in a column's table."""
-        return self.of_values(column, self.tables[column])
+        values, known = self.tables[column], self._of_categories.get(column)
+        if known is not None and np.array_equal(values, np.arange(len(known))):
+            return known
+        return self.of_values(column, values)
 
     def of_values(self, column: int, values: Floats) -> Floats:
         """The features for each of some values of a column."""

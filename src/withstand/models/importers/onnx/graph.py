@@ -109,6 +109,12 @@ class Graph:
         self.producers = {name: node for node in self.nodes for name in node.outputs}
         self._stored = {each.name: each for each in proto.graph.initializer}
 
+    @cached_property
+    def texts(self) -> set[str]:
+        """The categories that its encoders know as text."""
+        lists = (node.get(name, ()) for node in self.nodes for name in ("keys_strings", "cats_strings"))
+        return {text for each in lists for text in each}
+
     def constant(self, name: str) -> Labels | None:
         """A tensor's value, or None if it depends on the input."""
         if name in self._varying:

@@ -1,9 +1,10 @@
 """Running any ONNX graph as scikit-learn's models are run: from rows to labels, probabilities or numbers."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
+from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -49,13 +50,15 @@ class Port(NamedTuple):
     def is_of(self, kinds: str) -> bool:
         return self.dtype is not None and self.dtype.kind in kinds
 
-    def filled(self, values: Any) -> Labels:
+    def filled(self, values: Any, texts: Container[str]) -> Labels:
         """Some columns in this input's type. A number for an input of integers is rounded to the nearest."""
         assert self.dtype is not None
         is_frame = isinstance(values, pd.DataFrame)
         if self.is_of("O"):
             cells = values.to_numpy(object) if is_frame else values.astype(object)
-            filled = np.frompyfunc(str, 1, 1)(cells)
+            filled = np.frompyfunc(lambda cell: cell if type(cell) is str else _spelled(cell, texts), 1, 1)(
+                cells
+            )
         elif (
             self.is_of("iu") and np.asarray(values).dtype == self.dtype
         ):  # as doubles, identifiers would lose digits
@@ -72,6 +75,13 @@ class Port(NamedTuple):
         with np.errstate(over="ignore"):
             filled = np.ascontiguousarray(filled, self.dtype)
         return filled if self.row_shape is None else filled.reshape(len(filled), *self.row_shape)
+
+
+def _spelled(cell: Any, texts: Container[str]) -> str:
+    """A whole number is one category whether an integer or a float holds it, in the spelling that the graph knows."""
+    if isinstance(cell, Real) and not isinstance(cell, bool) and float(cell).is_integer():
+        return str(float(cell)) if str(float(cell)) in texts else str(math.floor(cell))
+    return str(cell)
 
 
 class OnnxModel:
@@ -161,12 +171,16 @@ class OnnxModel:
         order = self.signature.positions(
             tuple(data.columns) if hasattr(X, "columns") else None, data.shape[1:]
         )
+        texts = self.graph.texts if self.graph and any(each.is_of("O") for each in self.inputs) else ()
         if len(self.inputs) == 1:
-            return {self.inputs[0].name: self.inputs[0].filled(data)}
+            return {self.inputs[0].name: self.inputs[0].filled(data, texts)}
         cells = data.iloc if isinstance(data, pd.DataFrame) else data
         ends = np.cumsum([each.width or 0 for each in self.inputs])
         parts = np.split(np.array(order or range(ends[-1])), ends[:-1])
-        return {each.name: each.filled(cells[:, part]) for each, part in zip(self.inputs, parts, strict=True)}
+        return {
+            each.name: each.filled(cells[:, part], texts)
+            for each, part in zip(self.inputs, parts, strict=True)
+        }
 
     def through(self, runner: Callable[[Feeds], Sequence[Any]], X: Any) -> list[Labels]:
         """A runner's tensors for some rows, each as a matrix. A graph may take only so many rows at a time."""
