@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 from common import arguments, radii
-from learners import RHO, accuracy_at_rho, majority, measure, ours, xgboost, xgboost_on_copies
+from learners import RHO, is_right_at_rho, majority, measure, ours, xgboost, xgboost_on_copies
 from learners_worst_case import proved
 from matplotlib.figure import Figure
 
@@ -55,8 +55,8 @@ def main() -> None:
     peers = pd.read_csv(args.data / "peers.csv")
     measured = peers.pivot(index="dataset", columns="method", values="worst_case").dropna().index
     sets = {name: radius for name, radius in radii(args.data).items() if name in measured}
-    methods = {name: ours(loss) for name, loss in LOSSES.items()} | RIVALS
-    results = measure(args.data, sets, methods, {"at_rho": accuracy_at_rho, "worst_case": proved})
+    methods = {name: ours(loss, calibrate=False) for name, loss in LOSSES.items()} | RIVALS
+    results = measure(args.data, sets, methods, {"at_rho": is_right_at_rho, "worst_case": proved})
     published = peers[peers["dataset"].isin(measured)].groupby("method")[["clean", "worst_case"]].mean()
     table = results.mean().unstack(0).loc[list(methods), ["clean", *FIGURES]]
     table = pd.concat([table, published.loc[list(PEERS)].rename(PEERS)])

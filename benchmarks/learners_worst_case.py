@@ -1,18 +1,18 @@
 """The share of test rows proved for the worst-case learners, beside the peers of peers.csv."""
 
-import numpy as np
 import pandas as pd
+from common import arguments
 from learners import MULTICLASS, majority, measure, options, ours, show, xgboost
 
 import withstand as ws
 
 
 def proved(model, X, y, box):
-    return float(np.mean(ws.verify(model, X, y, box).verdict == "proved"))
+    return ws.verify(model, X, y, box).verdict == "proved"
 
 
 def main() -> None:
-    args, sets = options(__doc__)
+    args, sets = options(arguments(__doc__))
     worst = ws.losses.WorstCase()
     methods = {
         "majority": majority,
@@ -30,7 +30,7 @@ def main() -> None:
     table["robust", "best peer"] = peers.max(axis=1)
     show(table)
     clean, robust = table["clean"].mean(), table["robust"].mean()
-    print(f"boosting, proved: {robust['boosting']:.4f} (target ≥ .740)")
+    print(f"boosting, proved: {robust['boosting']:.4f} (target ≥ .744)")
     print(f"boosting, clean: {clean['boosting']:.4f} (target ≥ .79)")
     print(f"depth-4 tree, proved: {robust['tree']:.4f} (target ≥ .724)")
 

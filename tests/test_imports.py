@@ -19,7 +19,7 @@ LAYERS = [
     "__main__",
     "cli",
     "workflows",
-    "export storage report audits learners smoothing theory torch bounds",
+    "exporting storage report audits learners smoothing theory torch bounds",
     "engine",
     "events",
     "models",

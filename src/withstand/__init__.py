@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from withstand.engine.api import score_range as score_range
     from withstand.engine.api import verify as verify
     from withstand.errors import InputError as InputError
+    from withstand.exporting.writing import export as export
     from withstand.learners.boosting import RobustBoostingClassifier as RobustBoostingClassifier
+    from withstand.learners.ceiling import ceiling as ceiling
     from withstand.learners.compression import CompressionClassifier as CompressionClassifier
     from withstand.learners.linear import RobustLinearClassifier as RobustLinearClassifier
     from withstand.learners.perturb_and_smooth import (
@@ -61,8 +63,10 @@ _HOMES = {
     "Warp": "perturbations.warp",
     "audit": "workflows.audit",
     "audit_chunks": "workflows.audit",
+    "ceiling": "learners.ceiling",
     "compare": "audits.compare",
     "error_mass": "engine.api",
+    "export": "exporting.writing",
     "load": "storage",
     "robust_scorer": "learners.scoring",
     "save": "storage",

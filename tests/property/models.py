@@ -160,9 +160,14 @@ def histogram(name, **fields):
     return Model(name, make, histogram_splits, **fields)
 
 
-def learner(name, make, splits=None):
+def learner(name, make, splits=None, **fields):
     return Model(
-        name, make, splits, families=NUMERIC, categories=frozenset({"text", "category", "polars text"})
+        name,
+        make,
+        splits,
+        families=NUMERIC,
+        categories=frozenset({"text", "category", "polars text"}),
+        **fields,
     )
 
 
@@ -233,6 +238,15 @@ MODELS = [
         "robust-boosting", lambda: ws.RobustBoostingClassifier(n_estimators=4, max_depth=3), learner_splits
     ),
     learner("robust-linear", ws.RobustLinearClassifier),
+    learner(
+        "robust-tree-threshold", lambda: ws.RobustTreeClassifier(threshold=0.3), learner_splits, binary=True
+    ),
+    learner(
+        "robust-boosting-threshold",
+        lambda: ws.RobustBoostingClassifier(n_estimators=4, max_depth=3, threshold=0.6),
+        learner_splits,
+        binary=True,
+    ),
     Model(
         "function",
         None,

@@ -26,6 +26,10 @@ def test_a_stored_model_predicts_as_it_did(name):
         np.testing.assert_allclose(
             model.decision_function(ROWS[:4]), expected["scores"], rtol=1e-9, atol=1e-9
         )
+    if "probabilities" in expected:
+        np.testing.assert_allclose(
+            model.predict_proba(ROWS[:4]), expected["probabilities"], rtol=1e-9, atol=1e-12
+        )
     if "risk_bound" in expected:
         assert model.risk_bound(0.05) == pytest.approx(expected["risk_bound"])
     verdicts = ws.verify(model, ROWS, expected["predictions"], model.perturbation).verdict

@@ -9,13 +9,22 @@ from typing import Annotated
 import typer
 
 from withstand import __version__
-from withstand.cli import audit, compare, console, demo, init, plan, predict, train
+from withstand.cli import audit, compare, console, demo, export, init, plan, predict, train
 from withstand.errors import InputError
 
 BAD_INPUT, CRASH = 2, 3  # 1 is kept for a requirement that fails
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-for _command in (demo.demo, init.init, train.train, audit.audit, predict.predict, compare.compare, plan.plan):
+for _command in (
+    demo.demo,
+    init.init,
+    train.train,
+    audit.audit,
+    predict.predict,
+    compare.compare,
+    plan.plan,
+    export.export,
+):
     app.command()(_command)
 
 

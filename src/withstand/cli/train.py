@@ -7,7 +7,7 @@ from withstand.cli.options import MODEL, option
 from withstand.data.tables.reading import Reading
 from withstand.errors import InputError
 from withstand.workflows.outputs import HELD_OUT, REPORTS, check_writable
-from withstand.workflows.settings import Auditing, Learning
+from withstand.workflows.settings import Auditing, Learning, Question
 
 
 @options.reads_table
@@ -23,6 +23,17 @@ from withstand.workflows.settings import Auditing, Learning
     base=option(MODEL, "What perturb-and-smooth or compression is built on.", show_default="tree; linear"),
     copies=option(MODEL, "Perturbed copies of each row, for perturb-and-smooth.", show_default="20"),
     holdout=option(MODEL, "The share of the rows that is kept for the audit."),
+    class_weight=option(
+        MODEL, "balanced, or what a row of each class weighs: bad=5,good=1.", metavar="WEIGHTS"
+    ),
+    threshold=option(
+        MODEL, "Train to decide for the second class, in sorted order, from this probability on.", metavar="P"
+    ),
+    max_clean_loss=option(
+        MODEL,
+        "Give up at most this much of ordinary boosting's clean accuracy: 0.01 is a point.",
+        metavar="L",
+    ),
 )
 def train(
     context: typer.Context,
@@ -51,6 +62,7 @@ def train(
         raise InputError("say how far the inputs may be off: give --radius, such as 5%range, or --spec")
     check_writable(out, [*REPORTS, MODEL_FILE, HELD_OUT], [data, spec])
     with console.working():
-        table, auditor = open_table(data, reading), Auditor(auditing, out, context.obj, console.progress)
+        table, question = open_table(data, reading), Question(learning.threshold)
+        auditor = Auditor(auditing, out, context.obj, console.progress, question=question)
         finished = training.train(table, target, request, learning, auditor)
     console.deliver(finished)

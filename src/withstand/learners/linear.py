@@ -3,6 +3,8 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
 from withstand.arrays import Floats
 from withstand.errors import check_positive
@@ -11,8 +13,8 @@ from withstand.learners.halfspaces.row_sets import ConvexSets, PointSets, RowSet
 from withstand.learners.parts.robust_classifier import RobustClassifier
 from withstand.learners.parts.threads import Threads
 from withstand.learners.parts.training_set import Progress, TrainingSet
-from withstand.losses import Loss
-from withstand.models.geometry import Linear
+from withstand.losses import Loss, WorstCase
+from withstand.models.geometry import Ensemble, Linear
 from withstand.perturbations.base import Perturbation
 
 _MEMORY = 100_000_000  # bytes that the default number of draws may take
@@ -30,6 +32,8 @@ class RobustLinearClassifier(RobustClassifier):
     - `C`: the inverse strength of the ridge penalty, on standardised inputs.
     - `draws`: for each row; by default 128, more for a ρ below 0.01, and fewer where they would pass 100 MB.
     - `gamma`: train on the set grown by 1 + γ, or with `cover` on a finite cover of that.
+    - `threshold`: train for, and predict by, "the second class if its probability is above this".
+    - `calibrate`: fit the `temperature_` of `predict_proba` out of fold. Labels do not depend on it.
 
     >>> import withstand as ws
     >>> X, y = [[0.0, 0.0], [0.1, 5.0]], ["low", "high"]
@@ -51,6 +55,8 @@ class RobustLinearClassifier(RobustClassifier):
         class_weight: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = 1,
+        threshold: float = 0.5,
+        calibrate: bool = True,
     ) -> None:
         self.perturbation = perturbation
         self.loss = loss
@@ -61,6 +67,8 @@ class RobustLinearClassifier(RobustClassifier):
         self.class_weight = class_weight
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.threshold = threshold
+        self.calibrate = calibrate
 
     @property
     def coef_(self) -> Floats:
@@ -72,6 +80,31 @@ class RobustLinearClassifier(RobustClassifier):
     def intercept_(self) -> Floats:
         bias = self.core_.bias
         return bias[1:] - bias[:1] if len(bias) == 2 else bias
+
+    def coefficients(self) -> pd.DataFrame:
+        """`coef_` and `intercept_`, by the names of the user's own columns.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each number, each category of a text column, and the intercept. There is a column for each
+            class, or with two classes one, for the second's lead. The weights are those of `decision_function`.
+
+        Examples
+        --------
+        >>> X = pd.DataFrame({"wear": [1.0, 2.0, 8.0, 9.0], "line": ["a", "b", "a", "b"]})
+        >>> table = RobustLinearClassifier().fit(X, ["good", "good", "worn", "worn"]).coefficients()
+        >>> table.index.tolist(), table.columns.tolist()
+        (['wear', "line = 'a'", "line = 'b'", '(intercept)'], ['worn'])
+        """
+        check_is_fitted(self)
+        weights = np.column_stack([self.coef_, self.intercept_]).T
+        names = [*map(self.encoding_.input_name, range(len(weights) - 1)), "(intercept)"]
+        return pd.DataFrame(weights, names, self.classes_[-weights.shape[1] :])
+
+    def _temperature(self, core: Ensemble | Linear, data: TrainingSet, threads: Threads) -> float:
+        is_logistic_regression = data.nothing_moves and not isinstance(data.loss, WorstCase)
+        return 1.0 if is_logistic_regression else super()._temperature(core, data, threads)
 
     def _fit_core(self, data: TrainingSet, threads: Threads, progress: Progress) -> Linear:
         ridge = 1 / check_positive("C", self.C)

@@ -2,20 +2,24 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
-from withstand.arrays import Floats, Ints
+from withstand.arrays import Floats, Ints, Labels
 from withstand.errors import check_count, check_positive
 from withstand.learners.parts.robust_classifier import RobustClassifier
 from withstand.learners.parts.threads import Threads
-from withstand.learners.parts.training_set import Progress, TrainingSet
-from withstand.learners.trees.bins import MISSING, Bins, Bytes, binned_boxes, binned_points
+from withstand.learners.parts.training_set import Progress, TrainingSet, sums_by
+from withstand.learners.trees.binning import binned_boxes, binned_points, binned_rows
+from withstand.learners.trees.bins import MISSING, Bins, Bytes
 from withstand.learners.trees.growth import MAX_DEPTH, GrowthLimits, Items, Tree, grow, reached_leaves
-from withstand.learners.trees.pruning import Labelling, LeafMasses
+from withstand.learners.trees.pruning import Labelling, LeafMasses, led_by
+from withstand.learners.trees.rules import as_rules
 from withstand.losses import Loss
-from withstand.models.geometry import Ensemble, Link, join_trees
+from withstand.models.geometry import Cut, Ensemble, Geometry, Linear, Link, join_trees
 from withstand.perturbations.base import Perturbation
 
 _TAILS = (0.0, 0.02, 0.1, 0.3)  # shares of a row's draws that its box leaves out at each end
@@ -33,6 +37,8 @@ class RobustTreeClassifier(RobustClassifier):
     - `pruning`: a split must save this many times the root of the tree's total loss.
     - `draws`: for each row; by default 200, more for a ρ below 0.01, and fewer where they would pass 400 MB.
     - `gamma`: train on the set grown by 1 + γ, or with `cover` on a finite cover of that.
+    - `threshold`: train for, and predict by, "the second class if its probability is above this".
+    - `calibrate`: give each leaf the shares of its own rows, tempered out of fold. Labels do not depend on it.
 
     >>> import withstand as ws
     >>> X, y = [[0.0, 0.0], [0.1, 5.0]], ["low", "high"]
@@ -40,7 +46,7 @@ class RobustTreeClassifier(RobustClassifier):
     0.0
     """
 
-    _link = Link("identity", divisor=2, shift=1)  # the scores are shares already
+    core_: Ensemble  # whose scores are the probabilities
 
     def __init__(
         self,
@@ -55,6 +61,8 @@ class RobustTreeClassifier(RobustClassifier):
         class_weight: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = 1,
+        threshold: float = 0.5,
+        calibrate: bool = True,
     ) -> None:
         self.perturbation = perturbation
         self.loss = loss
@@ -66,6 +74,46 @@ class RobustTreeClassifier(RobustClassifier):
         self.class_weight = class_weight
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.threshold = threshold
+        self.calibrate = calibrate
+
+    def predict(self, X: Any) -> Labels:
+        """The class of each row."""
+        return self._labels(self._scores(X))
+
+    def decision_function(self, X: Any) -> Floats:
+        """The probability of each class, or with two classes twice the second's lead over the threshold."""
+        return super().decision_function(X) + (1 - 2 * self.threshold_)
+
+    def rules(self, digits: int = 6) -> str:
+        """The tree as nested conditions on the user's own columns.
+
+        Parameters
+        ----------
+        digits : int
+            The significant digits of a threshold; 17 gives each exactly. A whole part is never cut short.
+
+        Returns
+        -------
+        str
+            A line for each condition. A leaf has its class, that class's probability, and its training rows. A
+            missing number fails every comparison.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> X = pd.DataFrame({"wear": [1.0, 2.0, 3.0, 8.0, 9.0]})
+        >>> print(RobustTreeClassifier(calibrate=False).fit(X, ["good"] * 3 + ["worn"] * 2).rules())
+        if wear > 5.5:
+            worn (100%, 2 rows)
+        else:
+            good (100%, 3 rows)
+        """
+        check_is_fitted(self)
+        trees, digits = self.core_.trees, check_count("digits", digits, most=17)
+        labels, weights = self._labels(trees.value), getattr(self, "leaf_weights_", None)
+        shares = trees.value[labels[:, None] == self.classes_]
+        return as_rules(trees, self.encoding_, labels, shares, weights, digits)
 
     def predict_proba(self, X: Any) -> Floats:
         """The classes' shares of each row's leaf, moved where needed so that the predicted class leads."""
@@ -83,8 +131,38 @@ class RobustTreeClassifier(RobustClassifier):
             bins, binned = binned_points(data, len(chances), MISSING, threads)
             candidates = _from_points(data, bins, binned, chances, growth)
         progress(0.3)
-        best = _best(candidates, pruning)
-        return Ensemble(join_trees([best.pruned().fields(bins)], 0), np.zeros(data.classes))
+        tree = _best(candidates, pruning).pruned()
+        if self.calibrate:
+            tree = _with_clean_shares(tree, binned_rows(data, bins), data)
+        return Ensemble(join_trees([tree.fields(bins)], 0), np.zeros(data.classes))
+
+    def _logits(self, scores: Floats) -> Floats:
+        return np.log(np.maximum(scores, 1e-300))
+
+    def _finished(self, core: Ensemble | Linear) -> Ensemble | Linear:
+        assert isinstance(core, Ensemble)
+        if self.temperature_ == 1 and self.threshold_ == 0.5:
+            return core
+        values = self._probabilities(core.trees.value) * (core.trees.feature < 0)[:, None]
+        return replace(core, trees=core.trees._replace(value=values))
+
+    def _labels(self, scores: Floats) -> Labels:
+        if self.threshold_ == 0.5:
+            return self.classes_[scores.argmax(axis=1)]
+        return self.classes_[(scores[:, 1] >= self.threshold_).astype(np.intp)]
+
+    def _link(self) -> Link:
+        return Link("identity", divisor=2, shift=1)
+
+    def _describe(self) -> Geometry:
+        return replace(super()._describe(), cut=None if self.threshold_ == 0.5 else Cut(self.threshold_))
+
+
+def _with_clean_shares(tree: Tree, binned: Bytes, data: TrainingSet) -> Tree:
+    """Probabilities are asked of rows as they are, not of their sets. Each leaf has one more row, of all classes."""
+    cells = reached_leaves(tree, binned, binned)[1] * data.classes + data.labels
+    counts = sums_by(cells, data.weights, tree.value.size).reshape(tree.value.shape) + data.class_shares
+    return tree._replace(value=np.array([*map(led_by, counts, tree.value.argmax(axis=1))]))
 
 
 def _best(candidates: Iterator[Labelling], pruning: float) -> Labelling:

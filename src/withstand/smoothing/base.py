@@ -10,8 +10,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags
 
 from withstand.arrays import Bools, Floats, Labels
 from withstand.data.column_types import Numbers
@@ -25,6 +23,7 @@ from withstand.engine.problem import Problem, Progress
 from withstand.errors import InputError, check_count, check_jobs, check_share
 from withstand.limits import MAX_DRAWS
 from withstand.models.black_box import BlackBox, View
+from withstand.models.classifier import TableClassifier
 from withstand.models.cores.trees import Forest
 from withstand.models.geometry import winners
 from withstand.models.importers import signature_of
@@ -44,7 +43,7 @@ from withstand.smoothing.vote import has_exact_masses, is_its_own_smoothing, val
 _TRIPWIRE_ROWS = 8  # fewer than for other models, since each probe costs a vote
 
 
-class Smoothing(ClassifierMixin, BaseEstimator):
+class Smoothing(TableClassifier):
     """A classifier that predicts the plurality of a base model's labels under noise."""
 
     perturbation: Perturbation | None
@@ -111,13 +110,6 @@ class Smoothing(ClassifierMixin, BaseEstimator):
         units = sigmas(noise)
         sigma = None if units is None else float(units[units > 0].min())
         return Certificate(labels, parts, effort.alpha, sigma, has_set, index_of(X))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.input_tags.string = True
-        tags.input_tags.sparse = True
-        return tags
 
     def _base_signature(self) -> Signature:
         return signature_of(self._base_model())

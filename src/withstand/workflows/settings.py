@@ -56,6 +56,9 @@ class Learning:
     base: Literal["boosting", "tree", "linear"] | None = None
     copies: int | None = None
     holdout: float = 0.25
+    class_weight: str | None = None
+    threshold: float | None = None
+    max_clean_loss: float | None = None
 
 
 @dataclass(frozen=True)

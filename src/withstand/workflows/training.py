@@ -13,6 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 from withstand.arrays import Bools, Ints, Labels
 from withstand.audits.classes import collapsed_to
 from withstand.audits.overlap import remember
+from withstand.audits.wording import MAJORITY, printable
 from withstand.data.hashes import file_hash
 from withstand.data.tables.formats import open_table
 from withstand.data.tables.frames import span
@@ -30,6 +31,7 @@ from withstand.workflows.auditor import Auditor, Finished
 from withstand.workflows.outputs import HELD_OUT
 from withstand.workflows.radius import Request
 from withstand.workflows.settings import Learning, Stages
+from withstand.workflows.trade_off import TradeOff
 
 
 def train_demo(auditor: Auditor) -> Finished:
@@ -71,24 +73,26 @@ def train(table: Table, target: str, request: Request, learning: Learning, audit
     ):
         raise InputError("cannot require the worst case: Gaussian noise is unbounded, so it has none")
 
-    name = learners.title(learning)
-    models = {name: learners.robust_model(learning, perturbation, auditor.rho, options.seed, options.jobs)}
+    name, weights = learners.title(learning), learners.class_weights(learning.class_weight, y)
+    robust = learners.robust_model(learning, perturbation, auditor.rho, options.seed, options.jobs, weights)
     audits = {}
-    for title, model in (models | learners.baselines(X, options.seed)).items():
-        _fit(title, model, X, y, auditor.stages)
+    for title, model in ({name: robust} | learners.baselines(X, options.seed)).items():
+        weighing = learners.weighing(model, weights, y) if title == learners.ORDINARY else {}
+        _fit(title, model, X, y, auditor.stages, weighing)
+        keywords: dict[str, Any] = auditor.keywords | ({"threshold": None} if title == MAJORITY else {})
         with auditor.stages(f"Auditing {title}", len(X_held)) as meter:
-            audits[title] = audit(
-                model, X_held, y_held, perturbation, progress=meter.advance, **auditor.keywords
-            )
+            audits[title] = audit(model, X_held, y_held, perturbation, progress=meter.advance, **keywords)
     if collapsed_to(audits[name]._record) is not None:
         auditor.warnings.append(
             "The perturbation may be too large for the classes to be told apart: try a smaller one, or a larger --rho."
         )
-    auditor.notes += _guarantee(models[name], options.confidence)
+    trade = TradeOff(audits[name], audits[learners.ORDINARY], robust, weights)
+    auditor.warnings += trade.warnings()
+    auditor.notes += [*trade.notes(), *_guarantee(robust, options.confidence)]
 
     data_hash = file_hash(table.path)
     known = remember(remembered_signature(columns), X, X_held, data_hash)
-    packed = archive.pack(Contents(models[name], perturbation, columns, data.target, auditor.rho, known))
+    packed = archive.pack(Contents(robust, perturbation, columns, data.target, auditor.rho, known))
     rows = _held_out_table(data, held)
 
     def write_model(folder: Path) -> None:
@@ -97,7 +101,7 @@ def train(table: Table, target: str, request: Request, learning: Learning, audit
             write_csv(rows, file)
 
     auditor.notes.append(f"Trained on {len(X):,} rows, and audited on the {len(X_held):,} in {HELD_OUT}.")
-    return auditor.finish(
+    finished = auditor.finish(
         audits.pop(name),
         beside=write_model,
         name=name,
@@ -108,6 +112,9 @@ def train(table: Table, target: str, request: Request, learning: Learning, audit
         groups=None if by is None else _groups(table, by)[held],
         hashes={"data": data_hash, "model": hashlib.sha256(packed).hexdigest()},
     )
+    if hasattr(robust, "rules") and not options.as_json:
+        finished.text += "\n\nThe tree:\n" + "\n".join(map(printable, robust.rules().split("\n")))
+    return finished
 
 
 def _hold_out(y: Labels, share: float, seed: int) -> Bools:
@@ -148,10 +155,12 @@ def _vet_columns(data: Labelled, held: Bools, auditor: Auditor) -> None:
         auditor.warnings.append(f"Only one row has the label {listing(counts.index[counts == 1])}.")
 
 
-def _fit(title: str, model: Any, X: pd.DataFrame, y: Labels, stages: Stages) -> None:
+def _fit(
+    title: str, model: Any, X: pd.DataFrame, y: Labels, stages: Stages, keywords: dict[str, Any]
+) -> None:
     reports = has_fit_parameter(model, "progress")
     with stages(f"Training {title}", 1.0 if reports else None) as meter:
-        model.fit(X, y, **({"progress": meter.reach} if reports else {}))
+        model.fit(X, y, **keywords, **({"progress": meter.reach} if reports else {}))
 
 
 def _guarantee(model: Any, confidence: float) -> list[str]:

@@ -5,9 +5,9 @@ import pytest
 from scipy.special import softmax
 
 from withstand.learners.parts.threads import Threads
-from withstand.learners.trees import point_boosting
 from withstand.learners.trees.bins import MISSING, Bins
 from withstand.learners.trees.growth import GrowthLimits, Items, Tree, grow, reached_leaves
+from withstand.learners.trees.points import Points, add_tree, sample_of
 from withstand.models.geometry import Ensemble, join_trees
 
 
@@ -78,8 +78,8 @@ def test_points_keep_the_models_probabilities_and_their_sample_is_unbiased():
     tree = tree._replace(value=random.normal(size=(len(tree.left), 3)))
     labels, chances = random.integers(3, size=60), random.dirichlet(np.ones(10))
     state = np.ones((3, 600), np.float32), np.empty(60), np.empty(60)
-    points = point_boosting.Points(items.low, chances.astype(np.float32), labels, *state)
-    point_boosting._add(points, Tree(*tree), tree.value, Threads())
+    points = Points(items.low, chances.astype(np.float32), labels, *state)
+    add_tree(points, Tree(*tree), tree.value, Threads())
 
     expected = softmax(Ensemble(join_trees([tree.fields(bins)], 0), np.zeros(3)).scores(X), axis=1)
     assert pytest.approx(expected, abs=1e-6) == points.probabilities.T
@@ -90,7 +90,5 @@ def test_points_keep_the_models_probabilities_and_their_sample_is_unbiased():
     plain, steep = random.random(60), random.normal(size=60)
     total = ((plain[:, None] + steep[:, None] * right) * chances).ravel() @ (own - expected)
     phases = (np.arange(500) + 0.5) / 500
-    sums = [
-        point_boosting._sample(points, plain, steep, 200, 3, phase).residual.sum(axis=0) for phase in phases
-    ]
+    sums = [sample_of(points, plain, steep, 200, 3, phase).residual.sum(axis=0) for phase in phases]
     assert np.mean(sums, axis=0) == pytest.approx(total, abs=0.02)

@@ -57,6 +57,21 @@ class Encoding:
     def is_identity(self) -> bool:
         return not self.categories and self.fill is None
 
+    def column_name(self, column: int) -> str:
+        """A column that has no name in words goes by its position, as x0, x1 and so on."""
+        name = self.names[column] if self.names else column
+        return name if isinstance(name, str) else f"x{name}"
+
+    def input_name(self, index: int) -> str:
+        """A number's column, or what an indicator says."""
+        column, level = int(self.columns[index]), self.levels[index]
+        name = self.column_name(column)
+        if level == -1:
+            return name
+        return (
+            f"{name} is missing" if np.isnan(level) else f"{name} = {self.categories[column][int(level)]!r}"
+        )
+
     def features(self) -> list[Feature]:
         """How each input depends on the user's columns."""
         return [

@@ -5,16 +5,15 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags
+from scipy.special import logit, softmax
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted
 
 from withstand.arrays import Floats, Labels
 from withstand.data.containers import label_array
 from withstand.data.inputs import Signature, in_fitted_order
-from withstand.errors import InputError, check_positive
+from withstand.errors import InputError, check_positive, check_share
+from withstand.learners.parts import calibration, importances
 from withstand.learners.parts.encoding import Encoding
 from withstand.learners.parts.input_checks import (
     as_input_error,
@@ -27,6 +26,7 @@ from withstand.learners.parts.threads import Threads
 from withstand.learners.parts.training_set import Progress, TrainingSet
 from withstand.learners.scoring import checked_loss, row_losses
 from withstand.losses import Loss, Ramp, WorstCase
+from withstand.models.classifier import TableClassifier
 from withstand.models.geometry import Ensemble, Geometry, Linear, Link, winners
 from withstand.models.importers.registry import plain_signature
 from withstand.perturbations.base import Perturbation, bind
@@ -35,7 +35,7 @@ from withstand.perturbations.cover import cover
 from withstand.randomness import seed_from
 
 
-class RobustClassifier(ClassifierMixin, BaseEstimator):
+class RobustClassifier(TableClassifier):
     """A scikit-learn classifier whose fitted state is `classes_`, an `encoding_` and a `core_`."""
 
     perturbation: Perturbation | None
@@ -46,11 +46,17 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
     random_state: Any
     n_jobs: int | None
 
-    _link = Link("logistic")  # from two classes' scores to `predict_proba`
+    # A stored model that is older than these settings gets the values below, and so keeps its numbers.
+    threshold: float = 0.5
+    calibrate: bool = True
+    threshold_: float = 0.5
+    temperature_: float = 1.0
 
     classes_: Labels
     encoding_: Encoding
     core_: Ensemble | Linear
+    feature_importances_: Floats
+    leaf_weights_: Floats  # of trees: for each node, the weight of the training rows that end there
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, progress: Progress | None = None) -> Self:
         """Fit the model. `progress` is called now and then with the share of the work that is done."""
@@ -63,9 +69,22 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         weights = self._weights(classes[labels], sample_weight)
         data = TrainingSet.of(measure, loss, rows, labels, weights, seed_from(self.random_state))
         del rows
-        report = progress or (lambda share: None)
+        report, threshold = progress or (lambda share: None), self._threshold(len(classes))
         with Threads(self.n_jobs) as threads:
-            self.core_ = self._fit_core(data, threads, report)
+            begun = self._settle(data.for_threshold(threshold), threads, report)
+            span = (1 - begun) * (0.75 if self.calibrate else 1.0)
+            core = self._fit_core(
+                data.for_threshold(threshold), threads, lambda done: report(begun + span * done)
+            )
+            self.threshold_, self.temperature_ = threshold, 1.0
+            if self.calibrate and np.count_nonzero(data.class_shares) > 1:
+                self.temperature_ = self._temperature(core, data, threads)
+        self.core_ = self._finished(core)
+        if isinstance(self.core_, Ensemble):
+            self.leaf_weights_ = importances.leaf_weights(self.core_, data)
+            self.feature_importances_ = importances.of_trees(self.core_.trees, self.leaf_weights_, data)
+        else:
+            self.feature_importances_ = importances.of_halfspaces(self.core_, data)
         self.classes_, self.encoding_ = classes, data.encoding.compact()
         remember_columns(self, measure.schema)
         report(1.0)
@@ -77,11 +96,11 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[winners(scores, self.core_.ties_to_last)]
 
     def predict_proba(self, X: Any) -> Floats:
-        """A probability for each class. Robust training does not calibrate them."""
-        return np.asarray(softmax(self._scores(X), axis=1))
+        """A probability for each class, which is calibrated unless `calibrate` was off."""
+        return self._probabilities(self._scores(X))
 
     def decision_function(self, X: Any) -> Floats:
-        """The score of each class, or with two classes the second's lead over the first."""
+        """The score of each class, or with two classes the second's lead over the first. It is not calibrated."""
         scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
@@ -105,22 +124,56 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
                 params.setdefault(name, default())
         return super().set_params(**params)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.input_tags.string = True
-        tags.input_tags.sparse = True
-        return tags
-
     @abstractmethod
-    def _fit_core(self, data: TrainingSet, threads: Threads, progress: Progress) -> Ensemble | Linear: ...
+    def _fit_core(self, data: TrainingSet, threads: Threads, progress: Progress) -> Ensemble | Linear:
+        """The trees or halfspaces. Calibration calls this again on parts of the rows, so it keeps nothing."""
+
+    def _settle(self, data: TrainingSet, threads: Threads, progress: Progress) -> float:
+        """Choose the settings that depend on the rows, and return the share of the whole work that this took."""
+        return 0.0
+
+    def _temperature(self, core: Ensemble | Linear, data: TrainingSet, threads: Threads) -> float:
+        def logits(core: Ensemble | Linear, data: TrainingSet) -> calibration.Logits:
+            return lambda rows: self._logits(core.scores(data.encoding.expand(rows)))
+
+        def fit(part: TrainingSet) -> calibration.Logits:
+            return logits(
+                self._fit_core(part.for_threshold(self.threshold_), threads, lambda done: None), part
+            )
+
+        return calibration.temperature(data, logits(core, data), fit, self._offsets(data.classes))
+
+    def _logits(self, scores: Floats) -> Floats:
+        return scores
+
+    def _finished(self, core: Ensemble | Linear) -> Ensemble | Linear:
+        """The core as it is kept, once the temperature is known."""
+        return core
+
+    def _offsets(self, classes: int) -> Floats:
+        """What is added to the logits, so that a tie between two classes' scores is a probability of `threshold_`."""
+        return np.asarray(np.arange(classes) * logit(self.threshold_))
+
+    def _probabilities(self, scores: Floats) -> Floats:
+        logits = self._logits(scores) / self.temperature_ + self._offsets(scores.shape[1])
+        return np.asarray(softmax(logits, axis=1))
+
+    def _link(self) -> Link:
+        """From two classes' scores to `predict_proba`."""
+        return Link("logistic", self.temperature_, self.temperature_ * self._offsets(2)[1])
+
+    def _threshold(self, classes: int) -> float:
+        threshold = check_share("threshold", self.threshold)
+        if threshold != 0.5 and classes != 2:
+            raise InputError(f"a threshold is for two classes, and there are {classes:,}: use class_weight")
+        return threshold
 
     def _signature(self) -> Signature:
         return replace(plain_signature(self), inputs=self.encoding_.inputs())
 
     def _describe(self) -> Geometry:
         check_is_fitted(self)
-        link = self._link if len(self.classes_) == 2 else None
+        link = self._link() if len(self.classes_) == 2 else None
         if self.encoding_.is_identity:
             return Geometry(self.core_, self._scores, link=link)
         return Geometry(

@@ -79,6 +79,8 @@ def fresh_copy(learner: Any, seed: int, worst_case_on: Perturbation | None = Non
     if not (hasattr(learner, "fit") and hasattr(learner, "predict")) or isinstance(learner, type):
         raise InputError(f"the learner must be an object with fit and predict, not {learner!r}")
     learner = clone(learner, safe=False)
+    if isinstance(learner, RobustClassifier):  # smoothing asks for labels alone
+        learner.set_params(calibrate=False)
     for name, value in (learner.get_params() if hasattr(learner, "get_params") else {}).items():
         if name.split("__")[-1] == "random_state" and value is None:
             learner.set_params(**{name: seed % 2**31})

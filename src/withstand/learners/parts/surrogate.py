@@ -37,6 +37,10 @@ class Surrogate(NamedTuple):
         values, slopes = (table[below] + (places - below) * np.diff(table)[below] for table in self)
         return values, slopes
 
+    def slope(self, logits: Floats) -> Floats:
+        """The slope alone."""
+        return np.asarray(np.interp(logits, _GRID, self.slopes))
+
 
 def draws_multiple(loss: Loss) -> int:
     """How many times more draws than `Ramp(0.01)` it takes to see the masses at which a loss changes, up to 8."""

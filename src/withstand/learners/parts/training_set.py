@@ -1,12 +1,12 @@
 """The training rows with their sets, in the two forms that learners use: points and boxes."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from withstand.arrays import Floats, Ints, Keys
+from withstand.arrays import Bools, Floats, Ints, Keys
 from withstand.errors import InputError, check_count
 from withstand.learners.parts.encoding import Encoding
 from withstand.learners.parts.surrogate import draws_multiple
@@ -43,6 +43,7 @@ class TrainingSet:
     keys: Keys
     classes: int
     seed: int
+    effort: float = 1.0  # the share of the usual draws and rounds that a fit takes
 
     @classmethod
     def of(cls, measure: Measure, loss: Loss, rows: Floats, labels: Ints, weights: Floats, seed: int) -> Self:
@@ -54,6 +55,27 @@ class TrainingSet:
         encoding = Encoding.of(measure.schema, distinct, merged)
         classes = int(labels.max()) + 1
         return cls(measure, loss, encoding, distinct, labels[kept[firsts]], merged, keys, classes, seed)
+
+    def subset(self, kept: Bools | Ints) -> Self:
+        """Some of the rows, with the same inputs. What stands in for a missing number is left to their own fit."""
+        some: dict[str, Any] = {
+            name: getattr(self, name)[kept] for name in ("rows", "labels", "weights", "keys")
+        }
+        return replace(self, encoding=replace(self.encoding, fill=None), **some)
+
+    def folds(self, count: int) -> Ints:
+        """Each row's fold, with every class spread evenly. The only row of a class gets −1, and is never held out."""
+        order = np.argsort(self.labels, kind="stable")
+        folds = np.empty(len(self), dtype=np.int64)
+        folds[order] = np.arange(len(self)) % count
+        return np.where(np.bincount(self.labels)[self.labels] > 1, folds, -1)
+
+    def for_threshold(self, threshold: float) -> Self:
+        """The rows weighted so that the best decision is for the second class where its chance is above this."""
+        if threshold == 0.5:
+            return self
+        weights = self.weights * np.array([threshold, 1 - threshold])[self.labels]
+        return replace(self, weights=weights * (self.weights.sum() / weights.sum()))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -89,6 +111,7 @@ class TrainingSet:
         limit = MAX_TRAINING_VALUES // (len(self) * (self.width + self.classes))
         if draws is not None:
             count = check_count("draws", draws, most=limit)
+        count = max(round(count * self.effort), min(count, 8))
         if isinstance(self.measure, Family):
             maps = len(self.measure.functions)
             if isinstance(self.loss, WorstCase):
@@ -96,6 +119,10 @@ class TrainingSet:
             elif maps <= count:
                 return self.measure.weights
         return np.ones(1) if self.nothing_moves else np.full(count, 1 / count)
+
+    def inputs(self, part: slice | Ints) -> Floats:
+        """The inputs of rows as they are."""
+        return self.encoding.expand(self.rows[part])
 
     def points(self, part: slice, count: int) -> Floats:
         """The inputs at the `count` points that `chances` describes, with shape (rows, count, inputs)."""

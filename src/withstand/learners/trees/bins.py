@@ -6,15 +6,14 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from withstand.arrays import Floats, Ints
+from withstand.arrays import Bools, Floats, Ints
 from withstand.kernels import kernel
-from withstand.learners.parts.threads import Threads
-from withstand.learners.parts.training_set import TrainingSet
 
 Bytes = NDArray[np.uint8]
 
 MISSING = 255  # the bin of a missing value
-_SAMPLE = 2**21  # values from which the edges are chosen
+# Stands for an edge at zero. LightGBM reads a value up to this as zero, and an export to it must not change a label.
+NEARLY_ZERO = float(np.float32(1e-35))
 
 
 class Bins(NamedTuple):
@@ -24,11 +23,19 @@ class Bins(NamedTuple):
     counts: Ints  # of each input's bins
 
     @classmethod
-    def of(cls, values: Floats, most: int) -> Self:
-        """Up to `most` bins for each column of `values`, with about as many values in each."""
+    def of(cls, values: Floats, most: int, origins: Floats | None = None) -> Self:
+        """Up to `most` bins for each column of `values`, with about as many values in each.
+
+        `origins` are the readings that the values were drawn around. No edge then parts two draws of one reading
+        that no other's lie between. Such a split could only fit the noise, and would break every row with that
+        reading, which in a column of counts is a large share.
+        """
         edges = np.full((values.shape[1], MISSING + 1), np.inf)
         for column, ordered in enumerate(np.sort(values.T, axis=1)):
-            found = _edges(ordered[~np.isnan(ordered)], most)
+            ordered, differ = ordered[~np.isnan(ordered)], None
+            if origins is not None:
+                differ = np.diff(origins[np.argsort(values[:, column])[: len(ordered)], column]) != 0
+            found = _edges(ordered, most, differ)
             edges[column, : len(found)] = found
         return cls(edges, np.isfinite(edges).sum(axis=1) + 1)
 
@@ -37,40 +44,21 @@ class Bins(NamedTuple):
         _fill(self.edges, np.require(values, np.float64, ["C", "W"]), out, start)
 
 
-def binned_points(data: TrainingSet, count: int, most: int, threads: Threads) -> tuple[Bins, Bytes]:
-    """The bins of `count` points of each row, with shape (inputs, rows × count)."""
-    rows = min(len(data), max(_SAMPLE // data.width, 2000))
-    sample = data.points(slice(rows), min(count, max(4000 // rows, 1)))
-    bins = Bins.of(sample.reshape(-1, data.width), most)
-    out = np.empty((data.width, len(data) * count), dtype=np.uint8)
+def _edges(ordered: Floats, most: int, differ: Bools | None) -> Floats:
+    """Midpoints of gaps between sorted values. A gap that rounding could close gets no edge.
 
-    def fill(part: slice) -> None:
-        bins.fill(data.points(part, count).reshape(-1, data.width), out, part.start * count)
-
-    threads.each(fill, data.parts(count))
-    return bins, out
-
-
-def binned_boxes(data: TrainingSet, most: int, threads: Threads) -> tuple[Bins, Bytes, Bytes]:
-    """The bins of each row's lower and upper ends, each with shape (inputs, rows)."""
-    bins = Bins.of(np.concatenate(data.boxes(slice(max(_SAMPLE // data.width // 2, 2000)))), most)
-    low, high = np.empty((2, data.width, len(data)), dtype=np.uint8)
-
-    def fill(part: slice) -> None:
-        for ends, out in zip(data.boxes(part), (low, high), strict=True):
-            bins.fill(ends, out, part.start)
-
-    threads.each(fill, data.parts(2))
-    return bins, low, high
-
-
-def _edges(ordered: Floats, most: int) -> Floats:
-    """Midpoints of gaps between sorted values. A gap that rounding could close gets no edge."""
-    gaps = np.flatnonzero(np.diff(ordered) > 1e-13 * np.abs(ordered[1:]))
+    Nor does one where the origins do not `differ`, unless it is beside a value that repeats, as a swap's do.
+    """
+    is_gap = np.diff(ordered) > 1e-13 * np.abs(ordered[1:])
+    if differ is not None:
+        repeats = np.pad(~is_gap, 1)
+        is_gap &= differ | repeats[:-2] | repeats[2:]
+    gaps = np.flatnonzero(is_gap)
     if len(gaps) >= most:
         wide = most // 8
         gaps = gaps[np.union1d(_even(gaps, len(ordered), most - wide), _widest(gaps, ordered, wide))]
-    return np.asarray(ordered[gaps] / 2 + ordered[gaps + 1] / 2)
+    middles = ordered[gaps] / 2 + ordered[gaps + 1] / 2
+    return np.where((middles == 0) & (ordered[gaps + 1] > NEARLY_ZERO), NEARLY_ZERO, middles)
 
 
 def _even(gaps: Ints, size: int, bins: int) -> Ints:

@@ -14,6 +14,7 @@ from scipy.special import softmax
 from withstand.arrays import Floats, Ints
 from withstand.kernels import kernel
 from withstand.learners.parts.training_set import TrainingSet
+from withstand.learners.trees.binning import binned_rows
 from withstand.learners.trees.bins import Bins, Bytes
 from withstand.learners.trees.boosting_plan import BoostingPlan, feature_share
 from withstand.learners.trees.growth import GrowthLimits, Items, Tree, grow, reached_leaves, worst_of
@@ -37,25 +38,33 @@ def boost_boxes(data: TrainingSet, bins: Bins, low: Bytes, high: Bytes, plan: Bo
     the rows, the more it must gain, up to what a handful of rows can still show.
     """
     random = np.random.default_rng(data.seed)
-    own = data.labels[:, None] == np.arange(data.classes)
-    leads = plan.base - plan.base[data.labels, None]
+    labels, box_weights, clean_weights = data.labels, data.weights, np.zeros(len(data))
+    if plan.clean_weight:  # each row joins as a box with no width, whose loss stays the logistic
+        low, high = (np.hstack([ends, binned_rows(data, bins)]) for ends in (low, high))
+        labels = np.tile(labels, 2)
+        box_weights = np.outer([1 - plan.clean_weight, 0], data.weights).ravel()
+        clean_weights = np.outer([0, plan.clean_weight], data.weights).ravel()
+    own = labels[:, None] == np.arange(data.classes)
+    leads = plan.base - plan.base[labels, None]
     rows = float(data.weights.sum())
     least_gain = min(15 / math.sqrt(rows), rows / 80)
     growth = GrowthLimits(plan.depth, min(6.0, rows / 20), least_gain, 1e-3, feature_share(data.width))
     for index in range(plan.rounds):
         probabilities = softmax(leads, axis=1)
         logistic = max(1 - index / plan.rounds / _WARM_UP, 0.0)
-        weights = (data.weights * (logistic + (1 - logistic) * 2 * probabilities[own]))[:, None]
+        weights = (box_weights * (logistic + (1 - logistic) * 2 * probabilities[own]) + clean_weights)[
+            :, None
+        ]
         residual = weights * (own - probabilities)[:, -plan.outputs :]
         curvature = weights * (probabilities * (1 - probabilities))[:, -plan.outputs :] + 1e-12
         items = Items(low, high, residual, curvature, True)
         key = int(random.integers(2**63))
-        fitted = _refitted(grow(items, bins, growth, key), items, growth)
+        fitted = _refitted(grow(items, bins, growth, key, plan.directions), items, growth)
         if len(fitted.tree.left) == 1 and index % _RETRY_EVERY == 0:
-            retry = _refitted(grow(_middles(items), bins, growth, key), items, growth)
+            retry = _refitted(grow(_middles(items), bins, growth, key, plan.directions), items, growth)
             fitted = max(fitted, retry, key=lambda each: each.score - least_gain * len(each.tree.left))
-        tree = plan.step(fitted.tree)
-        _add_leads(fitted.starts, fitted.leaves, plan.by_class(tree), data.labels, leads)
+        tree = plan.step(fitted.tree, bins)
+        _add_leads(fitted.starts, fitted.leaves, plan.by_class(tree), labels, leads)
         yield tree
 
 
@@ -83,6 +92,9 @@ def _refitted(tree: Tree, items: Items, growth: GrowthLimits) -> _Fitted:
     sums *= 0
     _sum_at_worst(items, starts, leaves, values, 1.0, sums)
     score = np.sum(2 * sums[0] * values - (sums[1] + growth.ridge) * values**2)
+    values = np.where(
+        tree.feature[:, None] < 0, values, tree.value
+    )  # a monotone tree is bounded by its splits' own
     return _Fitted(tree._replace(value=values), starts, leaves, float(score))
 
 

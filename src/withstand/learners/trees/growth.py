@@ -64,11 +64,14 @@ class Tree(NamedTuple):
         }
 
 
-def grow(items: Items, bins: Bins, growth: GrowthLimits, key: int = 0) -> Tree:
-    """A tree that lowers the items' loss, to second order."""
+def grow(
+    items: Items, bins: Bins, growth: GrowthLimits, key: int = 0, directions: Ints | None = None
+) -> Tree:
+    """A tree that lowers the items' loss, to second order. No split goes against its input's direction."""
+    directions = np.zeros_like(bins.counts) if directions is None else directions
     count, outputs = items.residual.shape
     tree = Tree.leaves(min(2 ** (growth.depth + 1), 4 * count + 1), outputs)
-    used = _grow(items, bins.counts, growth, np.uint64(key), tree)
+    used = _grow(items, bins.counts, directions, growth, np.uint64(key), tree)
     return Tree._make(array[:used].copy() for array in tree)
 
 
@@ -217,12 +220,11 @@ def _best_split(
 
 
 @allocating_kernel
-def _grow(items: Items, counts: Ints, growth: GrowthLimits, key: Any, tree: Tree) -> int:
+def _grow(items: Items, counts: Ints, directions: Ints, growth: GrowthLimits, key: Any, tree: Tree) -> int:
     size, width = len(items.residual), items.residual.shape[1] * (4 if items.boxes else 2)
     space = np.empty((size, width)), np.empty((2, MISSING + 1, width)), np.empty(width), np.empty((2, width))
-    node = NodeSums(
-        *space, np.empty((2, len(counts)), np.int64), items.boxes, growth.ridge, growth.least_curvature
-    )
+    span = np.empty((2, len(counts)), np.int64)
+    node = NodeSums(*space, span, directions, items.boxes, growth.ridge, growth.least_curvature)
     nodes, members = np.zeros(size, np.int64), np.empty(size, np.uint32)
     starts, stack = np.empty(len(tree.left) + 1, np.int64), np.empty(MAX_DEPTH + 1, np.int64)
     parents, first, used = np.zeros_like(tree.left), 0, 1

@@ -5,201 +5,88 @@ surrogate at its row, and grows a tree on a sample of the points, picked in prop
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import logit
 
-from withstand.arrays import Floats, Ints
-from withstand.kernels import inlined, kernel
+from withstand.arrays import Floats
 from withstand.learners.parts.surrogate import Surrogate
 from withstand.learners.parts.threads import Threads
 from withstand.learners.parts.training_set import TrainingSet
-from withstand.learners.trees.bins import MISSING, Bins, Bytes
+from withstand.learners.trees.binning import binned_rows
+from withstand.learners.trees.bins import Bins, Bytes
 from withstand.learners.trees.boosting_plan import BoostingPlan, feature_share
 from withstand.learners.trees.growth import GrowthLimits, Items, Tree, grow
+from withstand.learners.trees.points import Points, add_tree, sample_of
 
-Singles = NDArray[np.float32]
-
-# The logistic loss's share of the gradient. It starts at 1, since a loss that saturates would give up on hard
-# rows at once, and what remains of it keeps those rows' clean accuracy.
-_LOGISTIC_SHARE = 0.25
+# The surrogate's share of the points' gradient; the rest is the logistic loss's. It starts at 0, since a loss that
+# saturates would give up on hard rows at once, and what it leaves keeps those rows' clean accuracy.
+_SURROGATE_SHARE = 0.78
+_MOST_SHARE = 0.95  # where the rows as they are have a weight of their own, and do that job
+_CALM_SHARE = 0.3  # of the surrogate's share, where the errors hardly matter
+_FULL_UNREST = 0.03  # the part of the model's doubt that the errors must cause, to count in full
 _WARM_UP = 0.15  # of the rounds
 _WIDTHS = (2.5, 1.0)  # of the surrogate, in the first round and the last
+_BAG = 0.6  # the chance that a tree sees a row
 _POINTS_PER_ROW = 4  # that a tree is grown on
 _RIDGE = 10.0  # times the mean mass, up to 1: a fixed ridge would stall a model that is nearly always right
-
-
-class Points(NamedTuple):
-    """The state of a fit. Point k of row i is number i × points + k."""
-
-    bins: Bytes  # (inputs, rows × points)
-    chances: Singles  # (points,)
-    labels: Ints  # (rows,)
-    probabilities: Singles  # (classes, rows × points)
-    mass: Floats  # (rows,): the mean chance of a wrong class
-    spread: Floats  # (rows,): the mean of that chance times its complement
 
 
 def boost_points(
     data: TrainingSet, bins: Bins, binned: Bytes, chances: Floats, plan: BoostingPlan, threads: Threads
 ) -> Iterator[Tree]:
     """The trees, one by one."""
-    random = np.random.default_rng(data.seed)
-    probabilities = np.ones((data.classes, binned.shape[1]), dtype=np.float32)
-    mass, spread = np.empty((2, len(data)))
-    points = Points(binned, chances.astype(np.float32), data.labels, probabilities, mass, spread)
-    _add(points, Tree.leaves(1, 1), plan.base[None], threads)
+    random, unrest = np.random.default_rng(data.seed), 0.0
+    points, clean = Points.of(binned, chances, data.labels, plan.base, threads), None
+    if plan.clean_weight:
+        clean = Points.of(binned_rows(data, bins), np.ones(1), data.labels, plan.base, threads)
     size = min(max(_POINTS_PER_ROW * len(data), 1000), max(len(data) // 4, 100_000))
+    full_share = 0.0 if data.nothing_moves else min(_SURROGATE_SHARE + plan.clean_weight / 2, _MOST_SHARE)
+    sway = np.minimum(data.weights, np.sqrt(data.weights))  # a heavy row is bagged as if it were so many rows
     for index in range(plan.rounds):
         done = index / plan.rounds
         if index % 10 == 0:
             surrogate = Surrogate.of(data.loss, len(chances), _WIDTHS[0] + (_WIDTHS[1] - _WIDTHS[0]) * done)
-        share = 1.0 if data.nothing_moves else max(_LOGISTIC_SHARE, 1 - done / _WARM_UP)
-        steep = (1 - share) * _steepness(points, surrogate, data.weights)
-        items = _sample(points, share * data.weights, steep, size, plan.outputs, random.random())
-        ridge = float(np.clip(_RIDGE * mass.mean(), 0.01, 1.0))
+        if unrest < 1:
+            unrest = max(unrest, _unrest(points, data.weights))
+        share = min(full_share, done / _WARM_UP) * (_CALM_SHARE + (1 - _CALM_SHARE) * unrest)
+        bagged = _BAG * data.weights + sway * ((random.random(len(data)) < _BAG) - _BAG)
+        weights = (1 - plan.clean_weight) * bagged
+        steep = share * _steepness(points, surrogate, weights)
+        items = sample_of(points, (1 - share) * weights, steep, size, plan.outputs, random.random())
+        if clean is not None:
+            plain = plan.clean_weight * bagged
+            items = _joined(items, sample_of(clean, plain, 0 * plain, size, plan.outputs, random.random()))
+        ridge = min(max(_RIDGE * float(points.mass.mean()), 0.01), 1.0)
         growth = GrowthLimits(plan.depth, ridge, 0.0, 1e-3, feature_share(data.width))
-        tree = plan.step(grow(items, bins, growth, int(random.integers(2**63))))
-        _add(points, tree, plan.by_class(tree), threads)
+        tree = plan.step(
+            grow(items, bins, growth, int(random.integers(2**63)), plan.directions), bins, unrest
+        )
+        for each in (points,) if clean is None else (points, clean):
+            add_tree(each, tree, plan.by_class(tree), threads)
         yield tree
+
+
+def _unrest(points: Points, weights: Floats) -> float:
+    """How much the errors matter to the model so far, from 0 to 1.
+
+    The variance of being wrong has a part between a row's points, and a part within each. If the first is nearly
+    nothing, the surrogate mistakes every doubtful row for a broken one, and gives up on it for no gain.
+    """
+    whole = np.sum(weights * points.mass * (1 - points.mass))
+    between = whole - np.sum(weights * points.spread)
+    return min(float(between / max(whole, 1e-6 * weights.sum())) / _FULL_UNREST, 1.0)
 
 
 def _steepness(points: Points, surrogate: Surrogate, weights: Floats) -> Floats:
     """The surrogate's slope in each row's mass, scaled so that its gradients total the logistic loss's."""
     mass = np.clip(points.mass, 1e-12, 1 - 1e-7)
-    slopes = weights * surrogate.at(logit(mass))[1] / (mass * (1 - mass))
+    slopes = weights * surrogate.slope(logit(mass)) / (mass * (1 - mass))
     total = np.sum(np.abs(slopes) * points.spread)
     return np.asarray(slopes * (np.sum(weights * mass) / total if total > 1e-30 else 0.0))
 
 
-def _add(points: Points, tree: Tree, values: Floats, threads: Threads) -> None:
-    """Bring the probabilities and masses up to date with one more tree, whose values are by class."""
-    factors = np.exp(values.T).astype(np.float32, order="C")
-    count = len(points.chances)
-
-    def update(part: slice) -> None:
-        block = max(2048 // count, 1) * count
-        leaves, totals = np.empty(block, dtype=np.uint16), np.empty(block, dtype=np.float32)
-        _update(points, tree, factors, part.start, part.stop, leaves, totals)
-
-    threads.over(update, len(points.labels), count)
-
-
-class _Weights(NamedTuple):
-    """A point whose own class has probability P weighs `plain + steep·P`, by its row's entries."""
-
-    plain: Floats
-    steep: Floats
-    amounts: Floats  # the total size of the row's weighted gradients
-
-
-class _Sample(NamedTuple):
-    points: Ints
-    residual: Floats
-    curvature: Floats
-
-
-def _sample(points: Points, plain: Floats, steep: Floats, size: int, outputs: int, phase: float) -> Items:
-    """About `size` points, whose weighted gradients are unbiased for those of all."""
-    weights = _Weights(plain, steep, plain * points.mass + np.abs(steep) * points.spread)
-    room = min(size + 1, points.bins.shape[1])
-    sample = _Sample(np.empty(room, dtype=np.int64), np.empty((room, outputs)), np.empty((room, outputs)))
-    count = _pick(points, weights, max(weights.amounts.sum() / size, 1e-12), phase, sample)
-    bins = np.take(points.bins, sample.points[:count], axis=1)
-    return Items(bins, bins, sample.residual[:count], sample.curvature[:count], False)
-
-
-@kernel
-def _find_leaves(tree: Tree, bins: Bytes, start: int, leaves: Any) -> None:
-    """The leaf of each of a run of points. A pass for each node lets the compiler use vector instructions."""
-    for place in range(len(leaves)):
-        leaves[place] = 0
-    for node in range(len(tree.left)):
-        if tree.feature[node] >= 0:
-            values = bins[tree.feature[node], start : start + len(leaves)]
-            own, left, limit = np.uint16(node), np.uint16(tree.left[node]), np.uint8(tree.bin[node])
-            last = np.uint8(MISSING - tree.missing_left[node])
-            for place in range(len(leaves)):
-                child = np.uint16(left + ((values[place] > limit) & (values[place] <= last)))
-                leaves[place] = child if leaves[place] == own else leaves[place]
-
-
-@kernel
-def _rescale(probabilities: Singles, factors: Singles, start: int, leaves: Any, totals: Singles) -> None:
-    """Multiply a run of points' probabilities by their leaves' factors, and make them sum to 1 again."""
-    for place in range(len(leaves)):
-        totals[place] = 0
-    for label in range(len(probabilities)):
-        own, factor = probabilities[label, start : start + len(leaves)], factors[label]
-        if label > 0 or len(probabilities) > 2:  # of two classes, the first has a factor of 1
-            for place in range(len(leaves)):
-                own[place] *= factor[leaves[place]]
-        for place in range(len(leaves)):
-            totals[place] += own[place]
-    for label in range(len(probabilities)):
-        own = probabilities[label, start : start + len(leaves)]
-        for place in range(len(leaves)):
-            own[place] = max(own[place] / totals[place], np.float32(1e-20))
-
-
-@kernel
-def _sum_row(points: Points, row: int) -> None:
-    """The sums are in fixed point, since the compiler may not reorder those of floats to vectorise them."""
-    chances = points.chances
-    right = points.probabilities[points.labels[row], row * len(chances) :]
-    mass = spread = np.int64(0)
-    for point in range(len(chances)):
-        wrong = chances[point] * (np.float32(1) - right[point]) * np.float32(2**30)
-        mass += np.int32(wrong)
-        spread += np.int32(wrong * right[point])
-    points.mass[row], points.spread[row] = mass / 2**30, spread / 2**30
-
-
-@kernel
-def _update(
-    points: Points, tree: Tree, factors: Singles, first: int, end: int, leaves: Any, totals: Singles
-) -> None:
-    count = len(points.chances)
-    for block in range(first, end, len(leaves) // count):
-        rows = min(len(leaves) // count, end - block)
-        _find_leaves(tree, points.bins, block * count, leaves[: rows * count])
-        _rescale(points.probabilities, factors, block * count, leaves[: rows * count], totals)
-        for row in range(block, block + rows):
-            _sum_row(points, row)
-
-
-@inlined
-def _record(points: Points, row: int, point: int, weight: float, sample: _Sample, place: int) -> None:
-    sample.points[place] = point
-    skipped = len(points.probabilities) - sample.residual.shape[1]
-    for output in range(sample.residual.shape[1]):
-        probability = points.probabilities[skipped + output, point]
-        sample.residual[place, output] = weight * ((skipped + output == points.labels[row]) - probability)
-        sample.curvature[place, output] = abs(weight) * probability * (1 - probability) + 1e-12
-
-
-@kernel
-def _pick(points: Points, weights: _Weights, step: float, phase: float, sample: _Sample) -> int:
-    """Lay the points' amounts end to end, and take those that lie under a mark every `step`."""
-    count, chances, mark = 0, points.chances, step * phase
-    for row in range(len(weights.amounts)):
-        right = points.probabilities[points.labels[row], row * len(chances) :]
-        plain, steep = weights.plain[row], weights.steep[row]
-        whole, passed = weights.amounts[row], 0.0
-        if mark >= whole:  # no mark falls on this row
-            mark -= whole
-            continue
-        for point in range(len(chances)):
-            amount = chances[point] * (plain + abs(steep) * right[point]) * (1 - right[point])
-            passed += amount
-            if passed > mark and amount > 0 and count < len(sample.points):
-                weight = chances[point] * (plain + steep * right[point]) * max(step / amount, 1.0)
-                _record(points, row, row * len(chances) + point, weight, sample, count)
-                count += 1
-                mark += step * np.ceil((passed - mark) / step)
-                if mark >= whole:
-                    break
-        mark = max(mark - whole, 0.0)
-    return count
+def _joined(first: Items, second: Items) -> Items:
+    bins = np.hstack([first.low, second.low])
+    residual, curvature = (np.vstack(pair) for pair in zip(first[2:4], second[2:4], strict=True))
+    return Items(bins, bins, residual, curvature, False)

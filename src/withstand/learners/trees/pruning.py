@@ -80,11 +80,7 @@ class Labelling:
         return bool((classes == classes[0]).all())
 
     def _probabilities(self, node: int) -> Floats:
-        """The classes' shares of the node, moved towards its label as far as it takes for that to lead."""
-        label = self.classes[self.spans[node, 0]]
-        counts = self.counts[slice(*self.spans[node])].sum(axis=0)
-        counts[label] = max(counts[label], np.delete(counts, label).max(initial=0) * 1.02, 1e-300)
-        return np.asarray(counts / counts.sum())
+        return led_by(self.counts[slice(*self.spans[node])].sum(axis=0), self.classes[self.spans[node, 0]])
 
     def _move(self, node: int, price: float) -> bool:
         own = slice(*self.entries[node])
@@ -102,6 +98,13 @@ class Labelling:
         self.classes[slice(*self.spans[node])] = label
         self.wrong[rows] = np.where(labels == label, if_right, if_wrong)
         return True
+
+
+def led_by(counts: Floats, label: int) -> Floats:
+    """The classes' shares of some counts, moved towards a label as far as it takes for that to lead."""
+    counts = counts.copy()
+    counts[label] = max(counts[label], np.delete(counts, label).max(initial=0) * 1.02, 1e-300)
+    return np.asarray(counts / counts.sum())
 
 
 def _loss_of_mass(data: TrainingSet) -> Callable[[Floats], Floats]:

@@ -21,6 +21,7 @@ class NodeSums(NamedTuple):
     total: Floats  # (width,)
     sides: Floats  # (2, width): of the items that may go left, and of those that must
     span: Ints  # (2, inputs): the first and the last bin that the splits above let through
+    directions: Ints  # (inputs,): 1 where the score may only rise with the input, −1 where only fall, else 0
     boxes: bool
     ridge: float
     least_curvature: float
@@ -149,7 +150,9 @@ def better_split(node: NodeSums, feature: int, count: int, best: Split) -> Split
             run_start = -1
             score = 0.0
             for output in range(outputs(node)):
-                score += _two_leaves(node, output)[0]
+                gain, low, high = _two_leaves(node, output)
+                is_allowed = node.directions[feature] * (high - low) >= 0 or index == count - 1
+                score += gain if is_allowed else 0.0
             wins_ties = index == count - 1 and best.feature == feature
             if score > best.score * (1 - 1e-12 if wins_ties else 1 + 1e-12):
                 left = curvature_of(node.sides[0])
