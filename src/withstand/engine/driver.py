@@ -25,14 +25,24 @@ from withstand.engine.provers.family import EveryMap
 from withstand.engine.provers.forest.prover import ForestProver
 from withstand.engine.provers.forest.sampling import PrunedSampling
 from withstand.engine.provers.linear import LinearProver
+from withstand.engine.provers.splitting import AsForest, Splitting
 from withstand.models.black_box import BlackBox
+from withstand.models.cores.trees import Forest
 from withstand.perturbations.base import Measure
 from withstand.progress import uncounted
 from withstand.rounding import BEYOND_REACH
 from withstand.statistics.sequential import Schedule
 
 # The stronger come first. A case gets its first prover, and each estimator and attack in turn for the rows left.
-METHODS: list[Method] = [EveryMap(), SingleTree(), ForestProver(), LinearProver(), LinearMasses()]
+METHODS: list[Method] = [
+    EveryMap(),
+    Splitting(),
+    SingleTree(),
+    ForestProver(),
+    LinearProver(),
+    LinearMasses(),
+]
+METHODS += [AsForest(each) for each in METHODS if isinstance(each, Estimator) and each.takes is Forest]
 _LAST_RESORTS = [PrunedSampling(), Sampling(), EdgeSearch(), RandomDraws()]
 
 

@@ -25,7 +25,7 @@ class ModelSummary:
     """Which model a result is about, and how it was examined."""
 
     name: str
-    kind: str  # "forest", "halfspaces", "black box", "network" or "smoothed"
+    kind: str  # "forest", "halfspaces", "composite", "black box", "network" or "smoothed"
     method: str
     reason: str  # why a black box was not imported
 
@@ -35,7 +35,11 @@ class ModelSummary:
 
     def __str__(self) -> str:
         because = f", because {self.reason}" if self.reason else ""
-        kind = {"halfspaces": "halfspaces", "smoothed": "a smoothed model"}.get(self.kind, f"a {self.kind}")
+        kind = {
+            "halfspaces": "halfspaces",
+            "smoothed": "a smoothed model",
+            "composite": "a composite model",
+        }.get(self.kind, f"a {self.kind}")
         return f"{self.name}, examined as {kind}{because}"
 
 

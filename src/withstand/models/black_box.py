@@ -14,6 +14,7 @@ from withstand.data.schema import Schema
 from withstand.errors import InputError, check_count, first_line, listing
 from withstand.limits import MAX_CLASSES
 from withstand.models.geometry import Link
+from withstand.models.graph.graph import Graph
 from withstand.perturbations.base import Measure
 from withstand.progress import check_in
 
@@ -48,6 +49,9 @@ class BlackBox:
     caution: str = ""  # what was found to be amiss with it while it was examined
     is_steady: bool = True  # until it is seen to answer differently on the same rows
     tables: dict[int, Floats] = field(default_factory=dict)  # the values that it was imported for, by column
+    graphs: tuple[
+        Graph, ...
+    ] = ()  # if it is proved by splitting: in the user's floats, and in doubles if those differ
 
     @classmethod
     def of(cls, source: Any, signature: Signature, schema: Schema, name: str) -> Self:
@@ -89,7 +93,7 @@ class BlackBox:
     def as_black_box(self, reason: str) -> "BlackBox":
         """The model without what was imported of it."""
         kept = {each.name: getattr(self, each.name) for each in fields(BlackBox)}
-        return replace(BlackBox(**kept), reason=reason, tables={}, link=None)
+        return replace(BlackBox(**kept), reason=reason, tables={}, link=None, graphs=())
 
     def predict(self, rows: Floats) -> Labels:
         """What the model is asked for, for each row. Its probability meets a threshold in its own floats."""

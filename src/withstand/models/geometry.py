@@ -5,8 +5,9 @@ each class and the highest wins, so a binary model with one score gives class 0 
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from withstand.arrays import Bools, Floats, Ints
 from withstand.errors import InputError
 from withstand.kernels import kernel
 from withstand.references import by_reference
+from withstand.models.graph.operation import Operation
 
 
 class Opaque(Exception):
@@ -80,6 +82,39 @@ def join_trees(trees: Sequence[dict[str, Any]], first_class: Any) -> Trees:
     return as_trees(roots=roots, first_class=np.broadcast_to(first_class, len(trees)), **fields)
 
 
+def cuts_of(trees: Trees, width: int, more: Mapping[int, Floats]) -> tuple[Ints, Floats, Ints]:
+    """The distinct thresholds and `more` values of each feature in order: where each feature's start, all of them,
+    and the place of each node's."""
+    splits = np.flatnonzero(trees.feature >= 0)
+    columns = np.concatenate([trees.feature[splits], *(np.full(len(v), j) for j, v in more.items())])
+    values = np.concatenate([trees.threshold[splits], *more.values()])
+    order = np.lexsort((values, columns))
+    columns, values = columns[order], values[order]
+    new = np.ones(len(order), dtype=bool)
+    new[1:] = (columns[1:] != columns[:-1]) | (values[1:] != values[:-1])
+    position = np.empty(len(order), dtype=np.int32)
+    position[order] = np.cumsum(new) - 1
+    node_cut = np.zeros(len(trees.feature), dtype=np.int32)
+    node_cut[splits] = position[: len(splits)]
+    return np.searchsorted(columns[new], np.arange(width + 1)), values[new], node_cut
+
+
+def chained(trees: Sequence[Trees]) -> Trees:
+    """The trees of several ensembles as one. Leaves with fewer values than others get zeros."""
+    starts = np.cumsum([0, *(len(each.feature) for each in trees)])
+    width = max(each.value.shape[1] for each in trees)
+    moved = (
+        each._replace(
+            roots=each.roots + start,
+            left=np.where(each.left < 0, -1, each.left + start),
+            right=np.where(each.left < 0, -1, each.right + start),
+            value=np.pad(each.value, ((0, 0), (0, width - each.value.shape[1]))),
+        )
+        for each, start in zip(trees, starts, strict=False)
+    )
+    return as_trees(**dict(zip(Trees._fields, map(np.concatenate, zip(*moved, strict=True)), strict=True)))
+
+
 @dataclass(eq=False)
 class Ensemble:
     """A class's score is its `base` plus a leaf value from each of its trees."""
@@ -136,14 +171,49 @@ def winners(scores: Floats, ties_to_last: bool) -> Ints:
 
 
 class Feature(NamedTuple):
-    """How one input of the trees or halfspaces depends on one of the user's columns."""
+    """How one input of a core depends on the user's columns.
 
-    column: int
-    kind: Literal["affine", "increasing", "table"] = "affine"  # "table": any function of a category
+    | kind | it is | |
+    |---|---|---|
+    | affine | slope·x + offset, with a slope of at least 0 | |
+    | increasing | a function of the column that never falls, even in floats | |
+    | curved | another function of it | slope·s + offset, where s is an `output` of its `stage`, or else x |
+    | mixed | a function of several columns | likewise |
+    | stepped | constant between `edges`, which lie on input number `output` of its `stage` | |
+    | table | any function of the column, which must then take few values | |
+    | joint | any function of its `stage`'s columns, which must all take few values | |
+    """
+
+    column: int  # or the first of them
+    kind: Literal["affine", "increasing", "curved", "mixed", "stepped", "table", "joint"] = "affine"
     slope: float = 1.0
     offset: float = 0.0
     offset_size: float = 0.0  # the sum of the sizes of the offsets that went into it, for rounding errors
     marker: float | None = None  # a value of the column that an imputer replaces
+    stage: "Stage | None" = None
+    output: int = 0
+    edges: tuple[float, ...] = ()  # the greatest value before each step
+    cause: str = ""  # why it has no formula, if a step is run and not imported
+
+    @property
+    def columns(self) -> frozenset[int]:
+        """Those that it may depend on."""
+        if self.stage is not None and self.kind in ("mixed", "joint"):
+            return self.stage.columns
+        return frozenset([self.column])
+
+
+@dataclass(eq=False)
+class Stage:
+    """A step's `operation`, and its input: the `features` that `transform` makes of the model's own input."""
+
+    operation: Operation | None
+    features: Sequence[Feature]
+    transform: Callable[[Any], Any] | None = None
+
+    @cached_property
+    def columns(self) -> frozenset[int]:
+        return frozenset().union(*{feature.columns for feature in self.features})
 
 
 class Link(NamedTuple):
@@ -198,11 +268,31 @@ class Cut(NamedTuple):
     of_probability: bool = True
 
 
+class Member(NamedTuple):
+    """A model inside another, which asks it for something by class, or for a regressor's number."""
+
+    geometry: "Geometry"
+    gives: Literal["scores", "probabilities", "votes", "number"]
+    answer: Callable[[Any], Any]  # the source's own, to check the import against
+    then: Sequence[Operation] = ()  # what becomes of it, in turn
+
+
+@dataclass(eq=False)
+class Combination:
+    """A class's score is its `base` plus what the `operations` make, in turn, of all the members' results."""
+
+    members: Sequence[Member]
+    operations: Sequence[Operation]
+    base: Floats
+    ties_to_last: bool = False
+    epsilon: float = 2.0**-23  # members often answer in float32
+
+
 @dataclass(eq=False)
 class Geometry:
-    """A model's `core`, after a `transform` that turns the model's input into `features`, column by column."""
+    """A model's `core`, after a `transform` that turns the model's input into `features`."""
 
-    core: Ensemble | Linear
+    core: Ensemble | Linear | Combination
     # The source model's own raw scores of its input, to check the import against.
     scores: Callable[[Any], Any]
     features: Sequence[Feature] | None = None  # None if they are the columns themselves
@@ -215,6 +305,8 @@ class Geometry:
     reroute: Callable[[Trees, Any], Trees] | None = field(default=None, kw_only=True)
     integers_in_single: bool = False  # whether it reads an array of integers as float32
     link: Link | None = None
+    # With more than two classes, the probabilities are scores/divisor, or the softmax of that if this is logistic.
+    spread: Link = field(default=Link("logistic"), kw_only=True)
     is_regression: bool = False  # then its link stands in for `scores` in the import's check
     cut: Cut | None = None  # if the model's own decision is not its highest score
     error: float = 0.0  # how far from zero the gap between two scores may be when the decision turns

@@ -7,7 +7,7 @@ import numpy as np
 
 from withstand.arrays import Floats
 from withstand.models.black_box import Asked, as_class_scores
-from withstand.models.geometry import Cut, Ensemble, Geometry, Opaque
+from withstand.models.geometry import Cut, Ensemble, Geometry, Linear, Opaque
 from withstand.rounding import DOUBLE_EPSILON, GRID
 
 
@@ -24,14 +24,12 @@ def as_asked(geometry: Geometry, asked: Asked) -> Geometry:
     elif geometry.link is None:
         raise Opaque("its probability is no known function of its scores")
     link = geometry.link
-    counts_votes = link is not None and link.function == "identity" and not link.floor
+    counts_votes = isinstance(geometry.core, Ensemble) and link is not None and link.function == "identity" and not link.floor
     if counts_votes and not geometry.is_regression:
         _require_shares(geometry)
     if asked.number or cut is None:
         return geometry
-    if counts_votes:
-        return _votes_cut(geometry, cut)
-    return _gap_cut(geometry, cut)
+    return _votes_cut(geometry, cut) if counts_votes else _gap_cut(geometry, cut)
 
 
 def _require_shares(geometry: Geometry) -> None:
@@ -53,16 +51,16 @@ def _gap_cut(geometry: Geometry, cut: Cut) -> Geometry:
     if not np.isfinite(ends).all():
         raise Opaque(f"a threshold of {cut.threshold:g} is within rounding of the end of its probabilities")
     shift = np.array([0.0, ends.mean() if cut.positive else -ends.mean()])
-    if isinstance(core, Ensemble):
-        core = replace(core, base=core.base - shift, ties_to_last=bool(cut.positive))
-    else:
+    if isinstance(core, Linear):
         core = replace(core, bias=core.bias - shift, ties_to_last=bool(cut.positive))
+    else:
+        core = replace(core, base=core.base - shift, ties_to_last=bool(cut.positive))
     return replace(
         geometry,
         core=core,
         scores=lambda X: as_class_scores(geometry.scores(X)) - shift,
         link=link and link._replace(shift=link.shift + shift[1]),
-        error=float(np.ptp(ends) + 4 * DOUBLE_EPSILON * abs(shift[1])),
+        error=geometry.error + float(np.ptp(ends) + 4 * DOUBLE_EPSILON * abs(shift[1])),
     )
 
 

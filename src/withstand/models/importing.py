@@ -11,13 +11,16 @@ from withstand.arrays import Floats
 from withstand.data.schema import Schema
 from withstand.errors import InputError, first_line
 from withstand.models.black_box import Asked, BlackBox, View
-from withstand.models.checking import check_import
+from withstand.models.checking import check_graph, check_import
+from withstand.models.cores.composite import Composite
 from withstand.models.cores.linear import Halfspaces
 from withstand.models.cores.trees import Forest
-from withstand.models.geometry import Ensemble, Geometry, Opaque
+from withstand.models.geometry import Combination, Ensemble, Geometry, Opaque
+from withstand.models.graph.building import Builder
 from withstand.models.heads import as_asked
 from withstand.models.importers import as_classifier, describe, signature_of, unwrapped
 from withstand.models.steps.feature_map import FeatureMap
+from withstand.models.steps.folding import folded
 from withstand.perturbations.base import Measure
 
 
@@ -71,21 +74,39 @@ def black_box(source: Any, schema: Schema, name: str = "") -> BlackBox:
     return BlackBox.of(classifier, signature_of(classifier), schema, name or _name(source))
 
 
-def _imported(model: BlackBox, geometry: Geometry, measure: Measure, rows: Floats) -> Forest | Halfspaces:
-    imported = _checked(model, geometry, measure, rows)
-    if isinstance(imported, Forest) and measure.schema.single_precision:
-        twin = _checked(model.typed(measure.schema.in_doubles()), geometry, measure, rows)
+def _imported(model: BlackBox, geometry: Geometry, measure: Measure, rows: Floats) -> BlackBox:
+    """Trees on the columns or halfspaces if it is either, and else a graph. Those get one too if the sets need it."""
+    if model.schema.float_sizes.min() < 4:
+        raise Opaque("the data are in half precision, whose rounding is too coarse to allow for")
+    in_doubles = model.typed(measure.schema.in_doubles()) if measure.schema.single_precision else None
+    imported = _exact(model, folded(geometry), measure, rows)
+    if isinstance(imported, Forest) and in_doubles is not None:
+        twin = _exact(in_doubles, geometry, measure, rows)
         assert isinstance(twin, Forest)
         if not all(map(np.array_equal, imported.ensemble.trees, twin.ensemble.trees)):
             imported.twin = twin
-    return imported
+    if imported is not None and measure.fills_enclosure:
+        return imported
+    builders = [Builder(each, measure, rows) for each in (model, in_doubles) if each is not None]
+    try:
+        graphs = tuple(builder.graph(geometry) for builder in builders)
+        for builder, graph in zip(builders, graphs, strict=True):
+            check_graph(builder, graph, geometry)
+    except Opaque:
+        if imported is None:
+            raise
+        return imported
+    return replace(imported or Composite.build(model, geometry, builders[0], graphs[0]), graphs=graphs)
 
 
-def _checked(model: BlackBox, geometry: Geometry, measure: Measure, rows: Floats) -> Forest | Halfspaces:
-    if model.schema.float_sizes.min() < 4:
-        raise Opaque("the data are in half precision, whose rounding is too coarse to allow for")
+def _exact(model: BlackBox, geometry: Geometry, measure: Measure, rows: Floats) -> Forest | Halfspaces | None:
+    if isinstance(geometry.core, Combination):
+        return None
     mapping = FeatureMap.of(geometry, model, measure, rows)
-    imported = (Forest if isinstance(geometry.core, Ensemble) else Halfspaces).build(model, geometry, mapping)
+    is_forest = isinstance(geometry.core, Ensemble)
+    if not (mapping.is_exact if is_forest else mapping.are("affine", "table")).all():
+        return None
+    imported = (Forest if is_forest else Halfspaces).build(model, geometry, mapping)
     imported.link = geometry.link
     check_import(imported, geometry, mapping, rows)
     return imported

@@ -7,7 +7,7 @@ import numpy as np
 
 from withstand.arrays import Floats
 from withstand.models.black_box import BlackBox
-from withstand.models.geometry import Geometry, Linear, Opaque, rounding_to
+from withstand.models.geometry import Geometry, Linear, rounding_to
 from withstand.models.steps.feature_map import FeatureMap
 from withstand.rounding import SINGLE_EPSILON, linear_score_error
 
@@ -52,12 +52,6 @@ class Halfspaces(BlackBox):
         core, columns = geometry.core, mapping.columns
         assert isinstance(core, Linear)
         numbers = ~np.isin(columns, list(mapping.tables))
-        if any(
-            feature.kind != "affine"
-            for feature, number in zip(mapping.features, numbers, strict=True)
-            if number
-        ):
-            raise Opaque("one of its scalers clips, so it is not linear")
         slopes, offsets, offset_sizes = mapping.affine_parts * numbers
         sizes = np.abs(core.weights).max(axis=0) if core.sizes is None else core.sizes
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints
-from withstand.models.geometry import Feature, Trees, as_trees, at_most_in_single, rounding_to
+from withstand.models.geometry import Trees, as_trees, at_most_in_single, rounding_to
 from withstand.models.steps.feature_map import FeatureMap
 
 
@@ -66,13 +66,16 @@ def blank_as_missing(trees: Trees, low: float, high: float, where: Bools | None 
 
 
 def on_columns(trees: Trees, mapping: FeatureMap) -> Trees:
-    """The trees that make the same decisions straight from the user's columns."""
+    """The trees that make the same decisions straight from the user's columns, and from the features set `aside`."""
     splits = np.flatnonzero(trees.feature >= 0)
     if not len(splits):
         return trees
-    features, cuts = trees.feature[splits], trees.threshold[splits]
     columns, threshold, missing_left = trees.feature.copy(), trees.threshold.copy(), trees.missing_left.copy()
-    columns[splits] = mapping.columns[features]
+    places = mapping.columns
+    places[list(mapping.aside)] = list(mapping.aside.values())
+    columns[splits] = places[trees.feature[splits]]
+    splits = splits[~np.isin(trees.feature[splits], list(mapping.aside))]
+    features, cuts = trees.feature[splits], trees.threshold[splits]
     if mapping.model.schema.single_precision:
         narrow = splits[mapping.model.schema.float_sizes[columns[splits]] < 8]
         threshold[narrow] = at_most_in_single(threshold[narrow])
@@ -81,20 +84,26 @@ def on_columns(trees: Trees, mapping: FeatureMap) -> Trees:
 
     of_missing = mapping.of_missing()
     missing_left[splits] = _go_left(trees, of_missing[features], splits)
-    unchanged = np.array([each._replace(marker=None) == Feature(each.column) for each in mapping.features])
-    scaled = ~unchanged[features] & ~np.isin(columns[splits], list(mapping.tables))
+    scaled = mapping.is_scaled[features]
     if scaled.any():
         threshold[splits[scaled]] = mapping.pull_back(features[scaled], cuts[scaled])
     moved = trees._replace(feature=columns, threshold=threshold, missing_left=missing_left)
 
+    is_stepped = np.isin(trees.feature, np.flatnonzero(mapping.are("stepped")))
     jumps: dict[int, list[tuple[float, float, Bools]]] = {}
     for column, marker in mapping.markers:
         low, high = rounding_to(marker, mapping.model.schema.float_sizes[column] < 8)
-        imputed, nodes = mapping.of_values(column, np.array([marker]))[0], np.flatnonzero(columns == column)
+        imputed = mapping.of_values(column, np.array([marker]))[0]
+        nodes = np.flatnonzero((columns == column) & ~is_stepped)
         jumps.setdefault(column, []).append(
             (low, high, _go_left(trees, imputed[trees.feature[nodes]], nodes))
         )
-    chains = [_around(moved, np.flatnonzero(columns == column), ranges) for column, ranges in jumps.items()]
+    chains = [_around(moved, np.flatnonzero((columns == at) & ~is_stepped), own) for at, own in jumps.items()]
+    for column, (ends, table) in mapping.staircases.items():
+        nodes = np.flatnonzero((columns == column) & is_stepped)
+        go_left = _go_left(trees, table[:, trees.feature[nodes]], nodes)
+        targets = np.where(go_left, trees.left[nodes], trees.right[nodes]).T
+        chains.append(_merged(nodes, np.append(ends, np.inf), targets, _of_missing(moved, nodes)))
 
     # Splits in a row on one category become a single chain, or a chain on its codes would become a chain of chains.
     is_tabled = np.isin(columns, [column for column, values in mapping.tables.items() if len(values)])

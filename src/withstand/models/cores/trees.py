@@ -9,7 +9,7 @@ import numpy as np
 from withstand.arrays import Floats, Ints
 from withstand.models.black_box import BlackBox
 from withstand.models.cores.rerouting import blank_as_missing, on_columns
-from withstand.models.geometry import Ensemble, Geometry, Opaque, Trees, winners
+from withstand.models.geometry import Ensemble, Geometry, Opaque, Trees, cuts_of, winners
 from withstand.models.steps.feature_map import FeatureMap
 from withstand.references import by_reference
 from withstand.rounding import DOUBLE_EPSILON, EXACT_TOTAL, GRID, SINGLE_EPSILON, leaf_sum_error, on_grid
@@ -50,23 +50,8 @@ class Forest(BlackBox):
     @classmethod
     def build(cls, model: BlackBox, geometry: Geometry, mapping: FeatureMap) -> "Forest":
         """The forest on the user's columns."""
-        core = geometry.core
-        assert isinstance(core, Ensemble)
-        trees = core.trees
-        sizes = np.abs(trees.threshold[trees.feature >= 0])
-        if (
-            geometry.integers_in_single
-            and np.any((sizes >= 2**24) & (sizes < 2**64))
-            and mapping.may_give_integers()
-        ):
-            raise Opaque("it rounds an array of large integers to float32, so give it floats")
-        if geometry.thresholds_in is not None:
-            trees = trees._replace(threshold=geometry.thresholds_in(trees.threshold, mapping.form()))
-        if geometry.blank is not None:
-            trees = blank_as_missing(trees, *geometry.blank, geometry.blank_splits)
-        if geometry.sparse_zeros_missing and mapping.leaves_zeros_out():
-            trees = blank_as_missing(trees, 0.0, 0.0)
-        ensemble = replace(core, trees=(geometry.reroute or on_columns)(trees, mapping))
+        assert isinstance(geometry.core, Ensemble)
+        ensemble = replace(geometry.core, trees=rerouted(geometry, mapping))
         return cls(**vars(replace(model, tables=mapping.tables)), ensemble=ensemble, error=geometry.error)
 
     @cached_property
@@ -135,24 +120,29 @@ class Forest(BlackBox):
                 self.rounding_bound() + nudge,
                 np.zeros(len(rounded)),
             )
-        cut_start, cuts, node_cut = self._cuts(trees)
+        # A category is a cut too, so that a row's cells do not depend on the other rows' categories.
+        cut_start, cuts, node_cut = cuts_of(trees, self.schema.width, self.tables)
         children = (np.where(trees.feature[side] < 0, ~side, side) for side in (trees.left, trees.right))
         splits = np.column_stack([trees.feature, node_cut, *children]).astype(np.int32, copy=False)
         return trees, Layout(base, fixed, errors, float(errors.max(initial=0)), cut_start, cuts, splits)
 
-    def _cuts(self, trees: Trees) -> tuple[Ints, Floats, Ints]:
-        """A category is a cut too, so that a row's cells do not depend on the other rows' categories."""
-        splits = np.flatnonzero(trees.feature >= 0)
-        columns = np.concatenate(
-            [trees.feature[splits], *(np.full(len(v), j) for j, v in self.tables.items())]
-        )
-        values = np.concatenate([trees.threshold[splits], *self.tables.values()])
-        order = np.lexsort((values, columns))
-        columns, values = columns[order], values[order]
-        new = np.ones(len(order), dtype=bool)
-        new[1:] = (columns[1:] != columns[:-1]) | (values[1:] != values[:-1])
-        position = np.empty(len(order), dtype=np.int32)
-        position[order] = np.cumsum(new) - 1
-        node_cut = np.zeros(len(trees.feature), dtype=np.int32)
-        node_cut[splits] = position[: len(splits)]
-        return np.searchsorted(columns[new], np.arange(self.schema.width + 1)), values[new], node_cut
+
+def rerouted(geometry: Geometry, mapping: FeatureMap) -> Trees:
+    """A model's trees, as its library walks them, on the user's columns."""
+    core = geometry.core
+    assert isinstance(core, Ensemble)
+    trees = core.trees
+    sizes = np.abs(trees.threshold[trees.feature >= 0])
+    if (
+        geometry.integers_in_single
+        and np.any((sizes >= 2**24) & (sizes < 2**64))
+        and mapping.may_give_integers()
+    ):
+        raise Opaque("it rounds an array of large integers to float32, so give it floats")
+    if geometry.thresholds_in is not None:
+        trees = trees._replace(threshold=geometry.thresholds_in(trees.threshold, mapping.form()))
+    if geometry.blank is not None:
+        trees = blank_as_missing(trees, *geometry.blank, geometry.blank_splits)
+    if geometry.sparse_zeros_missing and mapping.leaves_zeros_out():
+        trees = blank_as_missing(trees, 0.0, 0.0)
+    return (geometry.reroute or on_columns)(trees, mapping)

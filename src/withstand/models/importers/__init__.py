@@ -2,6 +2,7 @@
 
 from withstand.models.importers import (
     catboost,
+    ensembles,
     histogram,
     lightgbm,
     onnx,
@@ -15,7 +16,7 @@ from withstand.models.importers.registry import IMPORTERS, Importer, as_classifi
 from withstand.models.importers.wrappers import unwrapped
 
 IMPORTERS.extend(
-    each.IMPORTER for each in (wrappers, catboost, xgboost, lightgbm, onnx, torch, own, histogram, sklearn)
+    each.IMPORTER for each in (wrappers, catboost, xgboost, lightgbm, onnx, torch, own, histogram, ensembles, sklearn)
 )
 IMPORTERS.insert(0, wrappers.THRESHOLDS)
 

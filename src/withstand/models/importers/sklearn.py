@@ -108,14 +108,20 @@ def _voting(model: Any) -> Geometry:
         raise Opaque("it has several targets")
     count, regresses = len(members), is_regressor(model)
     trees = join_trees([_nodes(tree, tree.value[:, 0]) for tree in members], int(regresses))
-    is_exact = on_grid(trees.value, EXACT_TOTAL).all()
-    # Two classes' votes add up to the number of trees, so the second's are (gap + count)/2.
-    link = Link("identity", count, 0) if regresses else Link("identity", 2 * count, count)
+    core = Ensemble(trees, np.zeros(2 if regresses else model.n_classes_))
     return Geometry(
-        Ensemble(trees, np.zeros(2 if regresses else model.n_classes_)),
+        core,
         lambda X: model.predict_proba(X) * count,
-        link=link._replace(spacing=is_exact * (1 if regresses else 2) / GRID),
+        link=votes_link(core, regresses),
+        spread=Link(divisor=count),
     )
+
+
+def votes_link(core: Ensemble, regresses: bool) -> Link:
+    """The mean over the trees. Two classes' votes add up to their number, so the second's are (gap + count)/2."""
+    count, is_exact = len(core.trees.roots), on_grid(core.trees.value, EXACT_TOTAL).all()
+    link = Link("identity", count, 0) if regresses else Link("identity", 2 * count, count)
+    return link._replace(spacing=is_exact * (1 if regresses else 2) / GRID)
 
 
 def _gradient_boosting(model: Any) -> Geometry:

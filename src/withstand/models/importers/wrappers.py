@@ -1,6 +1,7 @@
 """scikit-learn's wrappers around a model of any library: Pipelines, searches, thresholds and `FrozenEstimator`."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from sklearn.frozen import FrozenEstimator
@@ -10,10 +11,12 @@ from sklearn.pipeline import Pipeline
 
 from withstand.data.inputs import Signature
 from withstand.models.black_box import View
-from withstand.models.geometry import Cut, Feature, Geometry
+from withstand.models.geometry import Cut, Geometry, Opaque
 from withstand.models.importers import registry
 from withstand.models.importers.registry import Importer, plain_signature, signature_of
-from withstand.models.steps.features import compose, follow, is_skipped
+from withstand.models.steps.composing import behind
+from withstand.models.steps.feature_map import CURE
+from withstand.models.steps.features import follow, library_of_pipeline, run, steps_of
 from withstand.models.steps.signatures import signature_through
 from withstand.models.stock import alteration, require_stock
 
@@ -25,35 +28,25 @@ def unwrapped(model: Any) -> Any:
 
 
 def describe(model: Any) -> Geometry | View:
-    require_stock([model], "sklearn")
+    require_stock([model], library_of_pipeline(model))
     if not isinstance(model, Pipeline):
         return registry.describe(_inner(model))
-    steps = [step for _, step in model.steps[:-1] if not is_skipped(step)]
+    steps, last = steps_of(model, -1), model.steps[-1][1]
+    geometry = registry.geometry_of(last)
     if not steps:
-        return registry.geometry_of(model.steps[-1][1])
-    features = [Feature(column) for column in range(steps[0].n_features_in_)]
-    for step in steps:
-        features = follow(step, features)
-    last = registry.geometry_of(model.steps[-1][1])
-
-    def prepare(X: Any) -> Any:
-        for step in steps:
-            X = step.transform(X)
-        return X
-
-    return replace(
-        last,
-        scores=lambda X: last.scores(prepare(X)),
-        features=features if last.features is None else compose(last.features, features),
-        transform=lambda X: prepare(X) if last.transform is None else last.transform(prepare(X)),
-    )
+        return geometry
+    if not hasattr(steps[0], "n_features_in_"):
+        raise Opaque(f"its {type(steps[0]).__name__} step cannot be imported: {CURE}")
+    taken = signature_of(last).inputs
+    features = follow(steps, steps[0].n_features_in_, None if taken is None else len(taken))
+    return behind(geometry, features, partial(run, steps))
 
 
 def inputs(model: Any) -> Signature:
-    require_stock([model], "sklearn")
+    require_stock([model], library_of_pipeline(model))
     if not isinstance(model, Pipeline):
         return signature_of(_inner(model))
-    steps, last = [step for _, step in model.steps[:-1] if not is_skipped(step)], model.steps[-1][1]
+    steps, last = steps_of(model, -1), model.steps[-1][1]
     return (
         signature_through(plain_signature(steps[0]), steps, signature_of(last))
         if steps

@@ -3,8 +3,9 @@
 Evaluating the real transformers, not a formula for them, keeps their rounding in every threshold.
 """
 
+import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,16 +13,27 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from withstand.arrays import Bools, Floats, Ints
+from withstand.arrays import Bools, Floats, Ints, Labels
 from withstand.data.column_types import Numbers
 from withstand.limits import LARGEST_SCALE
 from withstand.models.black_box import BlackBox
-from withstand.models.geometry import Feature, Geometry, Opaque
+from withstand.models.doubles import last_where
+from withstand.models.geometry import Feature, Geometry, Opaque, Stage, rounding_to
 from withstand.perturbations.base import Measure
+from withstand.rounding import DOUBLE_EPSILON, SINGLE_EPSILON
 
 # Transformers are tried up to these sizes, which leave their arithmetic room in float32 and in doubles.
 _FAR_IN_SINGLE, _FAR_IN_DOUBLE = 1e37, 1e150
 _NEAR = 1e30  # and up to this size, unless a threshold is expected further out
+_MOST_COMBINATIONS = 200_000
+_TRIALS = (
+    2**12
+)  # about how many rows are worth a call of the transformers, whose overhead is far above a row's
+
+CURE = (
+    "for proofs, have a ColumnTransformer give that step only columns that are exact or take a few values, "
+    "or use steps that are imported"
+)
 
 
 @dataclass(eq=False)
@@ -37,9 +49,11 @@ class FeatureMap:
     with_missing: Ints  # the columns in which some row has a missing value, or may get one
     measure: Measure
     rows: Floats
+    # For features that no threshold is carried back through: their places after the columns, where a graph has them.
+    aside: dict[int, int] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, geometry: Geometry, model: BlackBox, measure: Measure, rows: Floats) -> "FeatureMap":
+    def of(cls, geometry: Geometry | Stage, model: BlackBox, measure: Measure, rows: Floats) -> "FeatureMap":
         """The map of a model's geometry, for the values that these rows can take."""
         schema = model.schema
         order = model.order or range(schema.width)
@@ -56,12 +70,15 @@ class FeatureMap:
             features, geometry.transform, in_floats, model, rows[0], {}, with_missing, measure, rows
         )
         listed = {*schema.categories, *schema.gaps}
+        causes = {each.column: each.cause for each in features if each.cause and each.kind == "table"}
         for column in {each.column for each in features if each.kind == "table" or each.column in listed}:
             if not mapping._tabulate_all(column):
-                mapping.tables[column] = values_in_reach(measure, rows, column)
+                mapping.tables[column] = values_in_reach(measure, rows, column, causes.get(column, ""))
         for column, marker in mapping.markers:
             if np.any(rows[:, column] == marker):  # another step reads it as a number, or a rule names it
                 mapping.tables[column] = values_in_reach(measure, rows, column)
+        for column, cause in causes.items():
+            mapping.require_row_wise(mapping.with_values(column, mapping.tables[column]), cause)
         return mapping
 
     def _tabulate_all(self, column: int) -> bool:
@@ -80,10 +97,123 @@ class FeatureMap:
         """The column of each feature."""
         return np.array([feature.column for feature in self.features], dtype=np.int64)
 
+    @cached_property
+    def kinds(self) -> Labels:
+        """The kind of each feature. Any function of one column that takes a few values is a table."""
+        return np.array(
+            [
+                "table" if each.column in self.tables and each.kind not in ("mixed", "joint") else each.kind
+                for each in self.features
+            ],
+            dtype=object,
+        )
+
+    def are(self, *kinds: str) -> Bools:
+        """A mask of the features of some kinds."""
+        return np.isin(self.kinds, kinds)
+
+    @cached_property
+    def is_scaled(self) -> Bools:
+        """A mask of the features that rise with a column of numbers, and are not that column as it stands."""
+        changed = np.array(
+            [each._replace(marker=None) != Feature(each.column) for each in self.features], bool
+        )
+        return self.are("affine", "increasing") & changed
+
+    @cached_property
+    def is_exact(self) -> Bools:
+        """Those whose thresholds can be carried back to the last bit.
+
+        That means trying values far out, which another step on the same column might refuse.
+        """
+        has_formula = self.are("curved", "mixed", "joint")
+        kinds = {each.columns: each for each in itertools.compress(self.features, has_formula)}
+        touched = [column for each in kinds.values() for column in self.sources(each)]
+        return ~has_formula & ~(self.is_scaled & np.isin(self.columns, touched))
+
+    def pieces(self, column: int, kind: str) -> tuple[Floats, Floats]:
+        """A staircase, or a table in that form."""
+        if kind == "stepped":
+            return self.staircases[column]
+        values = self.tables[column]
+        return values[:-1], self.of_values(column, values if len(values) else np.array([np.nan]))
+
+    def combinations(self, columns: list[int], cause: str) -> Floats:
+        """Every combination of values that some columns take in the rows' sets."""
+        keys = pd.DataFrame(self.rows[:, columns]).drop_duplicates()
+        for at, column in enumerate(columns):
+            if self.measure.moving[column]:
+                reach = {
+                    value: values_in_reach(self.measure, self.rows[positions], column, cause)
+                    for value, positions in pd.Series(self.rows[:, column])
+                    .groupby(self.rows[:, column])
+                    .indices.items()
+                }
+                keys[at] = keys[at].map(reach)
+                if sum(map(np.size, keys[at])) > max(_MOST_COMBINATIONS, len(self.rows)):
+                    raise Opaque(
+                        f"{cause}, and its columns take over {_MOST_COMBINATIONS:,} values together: {CURE}"
+                    )
+                keys = keys.explode(at).astype(np.float64).drop_duplicates()
+        return np.asarray(keys.to_numpy())
+
+    def sources(self, feature: Feature) -> list[int]:
+        """The columns that a feature may depend on."""
+        if feature.kind not in ("mixed", "joint"):
+            return [feature.column]
+        order = self.model.order or range(self.model.schema.width)
+        return sorted(order[column] for column in feature.columns)
+
+    @cached_property
+    def staircases(self) -> dict[int, tuple[Floats, Floats]]:
+        """For each column with stepped features: the ends of its pieces but the last, and the features on each."""
+        stepped = {each for each, kind in zip(self.features, self.kinds, strict=True) if kind == "stepped"}
+        ends: dict[int, list[float]] = {each.column: [] for each in stepped}
+        for stage in {each.stage for each in stepped if each.stage is not None}:
+            edges = [(each, edge) for each in stepped if each.stage is stage for edge in each.edges]
+            if edges:
+                inner = FeatureMap.of(stage, self.own_model, self.measure, self.rows)
+                pairs = np.array([(each.output, edge) for each, edge in edges])
+                limits = inner.pull_back(pairs[:, 0].astype(np.intp), pairs[:, 1])
+                for (each, _), limit in zip(edges, limits.tolist(), strict=True):
+                    ends[each.column].append(limit)
+        for column, marker in self.markers:
+            low, high = rounding_to(marker, self.model.schema.float_sizes[column] < 8)
+            ends.get(column, []).extend([np.nextafter(low, -np.inf), high])
+        return {column: self._on_pieces(column, np.unique(own)) for column, own in ends.items()}
+
+    def _on_pieces(self, column: int, ends: Floats) -> tuple[Floats, Floats]:
+        ends = ends[np.isfinite(ends)]
+        values = np.append(ends, np.nextafter(ends[-1], np.inf) if len(ends) else self.template[column])
+        whole = self.with_values(column, np.append(np.floor(ends), np.floor(ends) + 1))
+        if self.own_model.schema.has_small_integers and not self._are_alike(whole, self.are("stepped")):
+            raise Opaque(
+                "its bins round small integers otherwise than float32, so give it columns of one type"
+            )
+        return ends, self.of_values(column, values)
+
+    def require_row_wise(self, rows: Floats, cause: str) -> None:
+        """A step that is only run must answer alike whatever the other rows are, and whatever holds the numbers."""
+        run = np.array([bool(each.cause) for each in self.features])
+        together = self.evaluate(rows)[:, run]
+        apart = [slice(None, None, -1), slice(1), slice(-1, None), slice(len(rows) // 2, None)]
+        for part in apart if len(rows) else ():
+            if not np.allclose(self.evaluate(rows[part])[:, run], together[part], 0, 0, equal_nan=True):
+                raise Opaque(f"{cause}, and what it makes of a row depends on the other rows")
+        if not self._are_alike(rows, run):
+            raise Opaque(f"{cause}, and it tells integers from floats: give it floats, or categories")
+
+    def _are_alike(self, rows: Floats, features: Bools) -> bool:
+        rows = rows[self.own_model.schema.held(rows)]
+        return not len(rows) or np.array_equal(
+            self.evaluate(rows)[:, features], self.evaluate(rows, True)[:, features], equal_nan=True
+        )
+
     @property
     def markers(self) -> set[tuple[int, float]]:
         """Each column of numbers, with a value that noise may lead to and that an imputer then replaces."""
-        found = [(each.column, each.marker) for each in self.features if each.column not in self.tables]
+        by_itself = (each for each in self.features if each.kind not in ("mixed", "joint"))
+        found = [(each.column, each.marker) for each in by_itself if each.column not in self.tables]
         return {
             (column, self.model.schema.read(column, marker)) for column, marker in found if marker is not None
         }
@@ -125,6 +255,11 @@ class FeatureMap:
             )
         except ValueError:  # one of them is refused
             return {}
+    def is_in_single(self) -> bool:
+        """Whether the features come as float32, or in a type that NumPy turns into that."""
+        output = self._output(self.model, self.template[None])
+        types = list(output.dtypes) if isinstance(output, pd.DataFrame) else [getattr(output, "dtype", None)]
+        return any(isinstance(each, np.dtype) and each.kind in "fiu" and each.itemsize < 8 for each in types)
 
     def may_give_integers(self) -> bool:
         """Whether whole numbers in the user's own types can reach the core as an array of integers."""
@@ -135,10 +270,7 @@ class FeatureMap:
 
     def evaluate(self, rows: Floats, own_types: bool = False) -> Floats:
         """The features of some rows."""
-        output = self._output(self.own_model if own_types else self.model, rows)
-        if isinstance(output, pd.DataFrame):
-            output = output.to_numpy(dtype=np.float64, na_value=np.nan)
-        output = np.asarray(output.toarray() if sparse.issparse(output) else output, dtype=np.float64)
+        output = as_floats(self._output(self.own_model if own_types else self.model, rows))
         if output.shape[1] != len(self.features):
             raise Opaque("its transformers give another number of features than expected")
         return output
@@ -158,14 +290,18 @@ class FeatureMap:
 
     def of_values(self, column: int, values: Floats) -> Floats:
         """The features for each of some values of a column."""
-        rows = np.tile(self.template, (len(values), 1))
-        rows[:, column] = values
+        rows = self.with_values(column, values)
         return self.evaluate(rows) if len(rows) else np.zeros((0, len(self.features)))
+
+    def with_values(self, columns: int | list[int], values: Floats) -> Floats:
+        rows = np.tile(self.template, (len(values), 1))
+        rows[:, columns] = values
+        return rows
 
     def pull_back(self, features: Ints, thresholds: Floats) -> Floats:
         """The greatest value of each increasing feature's column that keeps it at most its threshold.
 
-        This bisects over the doubles in their order, for all thresholds at once.
+        This searches the doubles in their order, for all thresholds at once.
         """
         pairs, inverse = np.unique(np.column_stack([features, thresholds]), axis=0, return_inverse=True)
         features, thresholds = pairs[:, 0].astype(np.intp), pairs[:, 1]
@@ -173,26 +309,35 @@ class FeatureMap:
         slots = np.zeros(len(pairs), dtype=np.intp)  # thresholds on different columns share a probe row
         for column in np.unique(columns):
             slots[columns == column] = np.arange(np.count_nonzero(columns == column))
-        probes = np.tile(self.template, (slots.max() + 1, 1))
-
-        markers, schema = self.markers, self.model.schema
+        markers, schema, count = self.markers, self.model.schema, slots.max() + 1
 
         def goes_left(values: Floats, own_types: bool = False) -> Bools:
-            probes[slots, columns] = values
+            """`values` has a column for each threshold, and may have several rows."""
+            places = slots + count * np.arange(len(values))[:, None] if values.ndim == 2 else slots
+            probes = np.tile(self.template, (places.max() + 1, 1))
+            probes[places, columns] = values
             for column, marker in markers:  # the feature jumps there, so the next value stands in
                 floats = np.dtype(f"f{schema.float_sizes[column]}").type
                 at_marker = probes[:, column].astype(floats) == marker
                 probes[at_marker, column] = np.nextafter(floats(marker), floats(np.inf))
-            return np.asarray(self.evaluate(probes, own_types)[slots, features] <= thresholds)
+            return np.asarray(self.evaluate(probes, own_types)[places, features] <= thresholds)
 
         far = self._far(features, thresholds)
-        high = far.view(np.int64)
-        low = -high
-        while np.any(high - 1 > low):
-            middle = (low >> 1) + (high >> 1) + (low & high & 1)
-            left = goes_left(_from_rank(middle))
-            low, high = np.where(left, middle, low), np.where(left, high, middle)
-        limits = np.where(goes_left(far), np.inf, np.where(goes_left(-far), _from_rank(low), -np.inf))
+        slopes, offsets, sizes = self.affine_parts[:, features]
+        with np.errstate(all="ignore"):  # the formula tells where to look first
+            epsilon = SINGLE_EPSILON if schema.single_precision else DOUBLE_EPSILON
+            guess, error = (
+                (thresholds - offsets) / slopes,
+                8 * epsilon * (np.abs(thresholds) + sizes) / slopes,
+            )
+            near = np.clip(np.nan_to_num([guess - error, guess + error]), -far, far)
+        left_of_all, left_of_near, left_beyond, left_throughout = goes_left(np.vstack([-far, near, far]))
+        low, high = np.where(left_of_near, near[0], -far), np.where(left_beyond, far, near[1])
+        low = np.where(left_throughout | ~left_of_all, high, low)  # these need no search
+        last = last_where(
+            goes_left, low, high, max(1, min(_TRIALS // count, 2**20 // count // schema.width, 63))
+        )
+        limits = np.where(left_throughout, np.inf, np.where(left_of_all, last, -np.inf))
         if schema.single_precision and self.own_model.schema.has_small_integers:
             self._check_integers(columns, limits, goes_left)
         return np.asarray(limits[inverse.ravel()])
@@ -207,6 +352,11 @@ class FeatureMap:
         with np.errstate(all="ignore"):
             expected = np.where(slopes > 0, 4 * (np.abs(thresholds) + np.abs(offsets)) / slopes, 0.0)
             most = most / np.maximum(slopes, 1)
+        is_staged = np.array([each.stage is not None for each in self.features])[features]
+        expected, most = (
+            np.where(is_staged, np.inf, expected),
+            np.where(is_staged, np.minimum(most, _NEAR), most),
+        )
         beyond = np.isfinite(thresholds) & (expected > most)
         if beyond.any():
             enclosure = self.measure.enclosure(self.rows, LARGEST_SCALE)
@@ -235,18 +385,22 @@ class FeatureMap:
 
     def _output(self, model: BlackBox, rows: Floats) -> Any:
         given = model.present(rows.copy())
-        return given if self.transform is None else self.transform(given)
+        with np.errstate(all="ignore"):  # other features of a column may overflow where one is tried
+            return given if self.transform is None else self.transform(given)
 
 
-def values_in_reach(measure: Measure, rows: Floats, column: int) -> Floats:
+def as_floats(features: Any) -> Floats:
+    if isinstance(features, pd.DataFrame):
+        features = features.to_numpy(dtype=np.float64, na_value=np.nan)
+    return np.asarray(features.toarray() if sparse.issparse(features) else features, dtype=np.float64)
+
+
+def values_in_reach(measure: Measure, rows: Floats, column: int, cause: str = "") -> Floats:
     """The values of a column in the rows and in their sets, or `Opaque` if they are not few."""
     values = measure.values(rows, column)
     if values is None:
         name = measure.schema.columns[column]
+        if cause:
+            raise Opaque(f"{cause}, and column {name!r} takes too many values to try them all: {CURE}")
         raise Opaque(f"it encodes column {name!r} as categories, which the perturbation does not keep to")
     return np.union1d(values, rows[~np.isnan(rows[:, column]), column])
-
-
-def _from_rank(ranks: Ints) -> Floats:
-    """Doubles from their positions in order, with zero at 0."""
-    return np.asarray(np.copysign(np.abs(ranks).view(np.float64), ranks))

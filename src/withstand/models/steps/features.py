@@ -1,143 +1,102 @@
-"""Following scikit-learn's per-column transformers: which column each output comes from, and how."""
+"""Following a Pipeline's steps: which columns each feature comes from, and how."""
 
 from collections.abc import Callable, Sequence
-from numbers import Real
+from functools import partial
 from typing import Any
 
-import numpy as np
-import pandas as pd
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import (
-    FunctionTransformer,
-    MaxAbsScaler,
-    MinMaxScaler,
-    OneHotEncoder,
-    OrdinalEncoder,
-    RobustScaler,
-    StandardScaler,
-)
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils import _safe_indexing
 
-from withstand.arrays import Ints
 from withstand.models.geometry import Feature, Opaque
-from withstand.models.stock import require_stock
+from withstand.models.steps.composing import Features, as_they_are, compose, unknown
+from withstand.models.steps.transformers import TRANSFORMERS, scaled
+from withstand.models.stock import library_of, require_stock
 
-Features = list[Feature]
+
+def follow(steps: Sequence[Any], inputs: int, outputs: int | None) -> Features:
+    """The features that fitted steps make, in turn, of so many inputs. What comes next takes so many `outputs`."""
+    features = as_they_are(inputs)
+    for done, step in enumerate(steps):
+        count = outputs if done + 1 == len(steps) else getattr(steps[done + 1], "n_features_in_", None)
+        features = compose(_of_step(step, len(features), count), features, partial(run, steps[:done]))
+    return features
 
 
-def follow(step: Any, inputs: Features) -> Features:
-    """The features that a fitted transformer makes of `inputs`, or `Opaque`."""
-    if is_skipped(step):
-        return inputs
-    if isinstance(step, (SelectorMixin, *_STEPS)):
-        require_stock([step], "sklearn")
-    if isinstance(step, SelectorMixin):
-        return [inputs[index] for index in step.get_support(indices=True)]
-    if type(step) not in _STEPS:
-        raise Opaque(f"its {type(step).__name__} step is not a per-column scaler, imputer or encoder")
-    return _STEPS[type(step)](step, inputs)
+def run(steps: Sequence[Any], X: Any) -> Any:
+    for step in steps:
+        X = step.transform(X)
+    return X
 
 
 def is_skipped(step: Any) -> bool:
     return step is None or (isinstance(step, str) and step == "passthrough")
 
 
-def marker_of(imputer: Any) -> Any:
-    """The value that an imputer replaces, or None if that is a missing value of the ordinary kind."""
-    return None if pd.isna(imputer.missing_values) else imputer.missing_values
+def library_of_pipeline(model: Any) -> str:
+    """Whose class a Pipeline, or another of scikit-learn's objects, has to be."""
+    return "imblearn" if isinstance(model, Pipeline) and library_of(model) == "imblearn" else "sklearn"
 
 
-def imputed_columns(step: SimpleImputer) -> Ints:
-    """The columns that an imputer passes on. It drops those that had no value to learn from, but not for a None."""
-    return np.flatnonzero((step.statistics_ == step.statistics_) | step.keep_empty_features)
+def steps_of(pipeline: Pipeline, end: int | None = None) -> list[Any]:
+    """Those that run when it predicts, up to an `end`. imbalanced-learn's samplers act only in fitting."""
+    steps = [step for _, step in pipeline.steps[:end] if not is_skipped(step)]
+    leaves_out_samplers = library_of(pipeline) == "imblearn"
+    return [step for step in steps if not (leaves_out_samplers and hasattr(step, "fit_resample"))]
 
 
-def compose(outer: Sequence[Feature], inputs: Features) -> Features:
-    """Features of features, as features of the columns."""
-    composed = []
-    for second in outer:
-        first = inputs[second.column]
-        kind = max(first.kind, second.kind, key=("affine", "increasing", "table").index)
-        offset = first.offset * second.slope + second.offset
-        size = first.offset_size * second.slope + max(second.offset_size, abs(second.offset))
-        marker = first.marker
-        if second.marker is not None and kind != "table":
-            if first != Feature(first.column):
-                raise Opaque(
-                    f"its imputer treats {second.marker!r} as missing, after another step has changed it"
-                )
-            marker = second.marker
-        composed.append(Feature(first.column, kind, first.slope * second.slope, offset, size, marker))
-    return composed
+def _of_step(step: Any, inputs: int, outputs: int | None) -> Features:
+    """A step that cannot be imported may still be run, if it turns out to see only a few values."""
+    if is_skipped(step):
+        return as_they_are(inputs)
+    known = next((each for kind, each in _CONTAINERS.items() if isinstance(step, kind)), None)
+    try:
+        if known is None and not isinstance(step, tuple(TRANSFORMERS)):
+            raise Opaque(f"its {type(step).__name__} step cannot be imported")
+        require_stock([step], library_of_pipeline(step))
+        if known is not None:
+            return known(step, inputs, outputs)
+        if type(step) not in TRANSFORMERS:
+            raise Opaque(f"its {type(step).__name__} step cannot be imported")
+        return TRANSFORMERS[type(step)](step, inputs)
+    except Opaque as error:
+        if outputs is None:
+            raise
+        return unknown(as_they_are(inputs), outputs, str(error))
 
 
-def _affine(inputs: Features, slopes: Any, offsets: Any, clips: bool = False) -> Features:
-    slopes, offsets = (np.broadcast_to(vector, len(inputs)).tolist() for vector in (slopes, offsets))
-    if not all(slope > 0 for slope in slopes):
-        raise Opaque("one of its scalers has a scale that is not positive")
-    outer = [Feature(index, "affine", *pair) for index, pair in enumerate(zip(slopes, offsets, strict=True))]
-    return compose([feature._replace(kind="increasing") for feature in outer] if clips else outer, inputs)
+def _weighted(features: Features, weights: Any, name: str) -> Features:
+    weight = (weights or {}).get(name)
+    return features if weight is None else compose(scaled(len(features), weight, 0.0), features)
 
 
-def _standardised(inputs: Features, centre: Any, scale: Any) -> Features:
-    slopes = 1.0 if scale is None else 1 / scale.astype(np.float64)
-    return _affine(inputs, slopes, 0.0 if centre is None else -centre * slopes)
-
-
-def _imputed(step: SimpleImputer, inputs: Features) -> Features:
-    """A marker that is text is a category, or else is encoded as missing. No noise can lead to it."""
-    marker = float(step.missing_values) if isinstance(marker_of(step), Real) else None
-    flagged = step.indicator_.features_ if step.add_indicator else []
-    outer = [Feature(int(index), marker=marker) for index in imputed_columns(step)]
-    return compose(outer + [Feature(int(index), slope=0.0, marker=marker) for index in flagged], inputs)
-
-
-def _encoded(inputs: Features, counts: Sequence[int]) -> Features:
-    return compose(
-        [Feature(index, "table") for index, count in enumerate(counts) for _ in range(count)], inputs
-    )
-
-
-def _by_column(step: ColumnTransformer, inputs: Features) -> Features:
-    if step.transformer_weights:
-        raise Opaque("its ColumnTransformer has weights")
-    outputs = []
-    for name, transformer, _ in step.transformers_:
-        chosen = [inputs[index] for index in step._transformer_to_input_indices[name]]
+def _by_column(step: ColumnTransformer, inputs: int, outputs: int | None) -> Features:
+    features = []
+    for name, transformer, keys in step.transformers_:
+        chosen = [Feature(int(index)) for index in step._transformer_to_input_indices[name]]
         if chosen and not (isinstance(transformer, str) and transformer == "drop"):
-            outputs += follow(transformer, chosen)
-    return outputs
+            places = step.output_indices_[name]
+            made = _of_step(transformer, len(chosen), places.stop - places.start)
+            selected = compose(made, chosen, partial(_safe_indexing, indices=keys, axis=1))
+            features += _weighted(selected, step.transformer_weights, name)
+    return features
 
 
-def _in_turn(step: Pipeline, inputs: Features) -> Features:
-    for _, each in step.steps:
-        inputs = follow(each, inputs)
-    return inputs
+def _side_by_side(step: FeatureUnion, inputs: int, outputs: int | None) -> Features:
+    return [
+        feature
+        for name, each in step.transformer_list
+        if not (isinstance(each, str) and each == "drop")
+        for feature in _weighted(_of_step(each, inputs, None), step.transformer_weights, name)
+    ]
 
 
-def _function(step: FunctionTransformer, inputs: Features) -> Features:
-    if step.func is not None:
-        raise Opaque("one of its steps is a function, which may mix columns")
-    return inputs
-
-
-_STEPS: dict[type, Callable[[Any, Features], Features]] = {
-    StandardScaler: lambda step, inputs: _standardised(
-        inputs, step.mean_ if step.with_mean else None, step.scale_
-    ),
-    RobustScaler: lambda step, inputs: _standardised(inputs, step.center_, step.scale_),
-    MinMaxScaler: lambda step, inputs: _affine(inputs, step.scale_, step.min_, step.clip),
-    MaxAbsScaler: lambda step, inputs: _affine(
-        inputs, 1 / step.scale_.astype(float), 0.0, getattr(step, "clip", False)
-    ),
-    SimpleImputer: _imputed,
-    OneHotEncoder: lambda step, inputs: _encoded(inputs, step._n_features_outs),
-    OrdinalEncoder: lambda step, inputs: _encoded(inputs, [1] * len(inputs)),
+_CONTAINERS: dict[type, Callable[[Any, int, int | None], Features]] = {
     ColumnTransformer: _by_column,
-    Pipeline: _in_turn,
-    FunctionTransformer: _function,
-    FrozenEstimator: lambda step, inputs: follow(step.estimator, inputs),
+    FeatureUnion: _side_by_side,
+    Pipeline: lambda step, inputs, outputs: follow(steps_of(step), inputs, outputs),
+    FrozenEstimator: lambda step, inputs, outputs: _of_step(step.estimator, inputs, outputs),
+    SelectorMixin: lambda step, inputs, outputs: [Feature(int(at)) for at in step.get_support(indices=True)],
 }

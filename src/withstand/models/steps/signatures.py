@@ -18,7 +18,8 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, RobustScaler, StandardScaler
 
 from withstand.data.inputs import NUMBER, UNSTATED, Input, Kind, Signature, merged
-from withstand.models.steps.features import imputed_columns, is_skipped, marker_of
+from withstand.models.steps.features import is_skipped, library_of_pipeline, steps_of
+from withstand.models.steps.transformers import imputed_columns, marker_of
 from withstand.models.stock import alteration
 
 # scikit-learn's packages whose transformers, encoders and functions aside, take numbers only.
@@ -67,12 +68,12 @@ def _trace(step: Any, routes: _Routes, readings: _Readings) -> _Routes:
         return routes
     if isinstance(step, str):  # "drop"
         return {}
-    if alteration([step], "sklearn"):
+    if alteration([step], library_of_pipeline(step)):
         return _read(routes, UNSTATED, readings)
     if isinstance(step, FrozenEstimator):
         return _trace(step.estimator, routes, readings)
     if isinstance(step, Pipeline):
-        for _, each in step.steps:
+        for each in steps_of(step):
             routes = _trace(each, routes, readings)
         return routes
     if isinstance(step, FeatureUnion):
@@ -90,7 +91,8 @@ def _trace(step: Any, routes: _Routes, readings: _Readings) -> _Routes:
         }
         return _chosen(marked, imputed_columns(step))
     if isinstance(step, FunctionTransformer):
-        return routes if step.func is None else _read(routes, UNSTATED, readings)
+        is_numeric = isinstance(step.func, np.ufunc) or step.func is np.clip
+        return routes if step.func is None else _read(routes, NUMBER if is_numeric else UNSTATED, readings)
     if hasattr(step, "categories_"):
         known = (tuple(values[~pd.isna(values)].tolist()) for values in step.categories_)
         return _read(routes, [Input(Kind.CATEGORY, values) for values in known], readings)

@@ -1,0 +1,1 @@
+"""A model as a graph of operations, each of which can be bounded on a box."""
