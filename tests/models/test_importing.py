@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 import xgboost as xgb
 from sklearn.compose import make_column_transformer
-from sklearn.decomposition import PCA
+from sklearn.decomposition import KernelPCA
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import (
     AdaBoostClassifier,
@@ -17,6 +17,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.svm import SVC
@@ -79,12 +80,11 @@ class Contrary(RandomForestClassifier):
 @pytest.mark.parametrize(
     ("model", "reason"),
     [
-        (AdaBoostClassifier(n_estimators=3), "AdaBoostClassifier"),
+        (AdaBoostClassifier(GaussianNB(), n_estimators=3), "of its members, a GaussianNB"),
         (Contrary(3), "Contrary"),
         (GradientBoostingClassifier(init=LogisticRegression(), n_estimators=2), "another model"),
         (lgb.LGBMClassifier(linear_tree=True, n_estimators=2, verbose=-1), "linear models"),
-        (make_pipeline(PCA(), LogisticRegression()), "PCA"),
-        (make_pipeline(MinMaxScaler(clip=True), LogisticRegression()), "clips"),
+        (make_pipeline(KernelPCA(2), LogisticRegression()), "KernelPCA step"),
     ],
 )
 def test_other_models_are_black_boxes_that_say_why(model, reason):

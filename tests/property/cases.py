@@ -57,8 +57,7 @@ class Case:
     @property
     def has_geometry(self):
         """Whether withstand has to import the model, and settle its rows."""
-        entry = self.fitted.entry
-        return entry.imported and self.kind.geometric and (self.step.affine or entry.splits is not None)
+        return self.fitted.entry.imported and self.kind.geometric
 
     @property
     def arguments(self):
@@ -221,7 +220,7 @@ def cases(draw, rows, *pinned, kinds=PERTURBATIONS, events=EVENTS[:1]):
     with warnings.catch_warnings(action="ignore"):
         try:
             model = _fit(table, step, entry, training, _labels(generator, table, training, classes))
-            fitted = Fitted(entry, table, model, np.array(classes))
+            fitted = Fitted(entry, step, table, model, np.array(classes))
             event = event.settled(event, fitted, X, generator)
             y = event.targets(fitted, X, generator)
         except (ValueError, TypeError, CatBoostError) as error:  # the user's own library refuses this table

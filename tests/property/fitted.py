@@ -9,7 +9,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.pipeline import Pipeline
 
-from tests.property.models import Model
+from tests.property.models import Model, at_most
+from tests.property.steps import Step
 from tests.property.tables import Table
 
 _SIGN = np.uint64(1 << 63)
@@ -20,6 +21,7 @@ _REACH = 100  # in units of a column's grid: no set goes further beyond it
 @dataclass(repr=False)
 class Fitted:
     entry: Model
+    step: Step
     table: Table
     model: object  # as the user holds it
     classes: np.ndarray
@@ -36,7 +38,14 @@ class Fitted:
         if self.entry.parts:
             return self.entry.parts(self.model)
         model = getattr(self.model, "best_estimator_", self.model)
-        return (model[:-1], model[-1]) if isinstance(model, Pipeline) else (None, model)
+        if not isinstance(model, Pipeline):
+            return None, model
+        return Pipeline([each for each in model.steps[:-1] if hasattr(each[1], "transform")]), model[-1]
+
+    @property
+    def is_smooth(self):
+        """Whether its answer can change off its `cuts`, and is not linear either. A fine grid then stands in."""
+        return self.entry.smooth or self.step.smooth or not (self.step.affine or self.entry.splits)
 
     @cached_property
     def _origin(self):
@@ -50,12 +59,12 @@ class Fitted:
         cells[np.arange(len(values)), columns] = values
         return cells
 
-    def _features(self, cells, doubles):
-        """What reaches the model behind the transformers."""
-        if self._parts[0] is None:
+    def _features(self, transformers, cells, doubles):
+        """What comes out of some transformers."""
+        if transformers is None:
             own = self.table.having("number", "category", "flag")
             return (cells if doubles else self.table.stored(cells))[:, own]
-        features = self._parts[0].transform(self.table.own(self.table.build(cells, doubles)))
+        features = transformers.transform(self.table.own(self.table.build(cells, doubles)))
         return np.asarray(features.toarray() if sparse.issparse(features) else features, dtype=np.float64)
 
     @cached_property
@@ -63,7 +72,10 @@ class Fitted:
         """For each column, the sorted doubles c such that the model may tell c from the next double."""
         found = [[] for _ in self.table.columns]
         readings = [False, True] if any(column.type.single for column in self.table.columns) else [False]
-        if self.entry.splits:
+        for doubles in readings if self.step.edges else []:
+            for position, cut in self._carried_back(*self.step.edges(self._parts[0]), at_most, doubles):
+                found[position].append(cut)
+        if self.entry.splits and not (self.step.smooth or self.step.edges):
             splits = sorted(
                 {(int(f), float(t)) for f, t in self.entry.splits(self._parts[1]) if np.isfinite(t)}
             )
@@ -72,9 +84,13 @@ class Fitted:
                 beside = [marker, *np.nextafter(marker, np.float32([-np.inf, np.inf]))]
                 splits += [(f, float(t)) for f in sorted({f for f, _ in splits}) for t in beside]
             for doubles in readings if splits else []:
-                for position, cut in self._carried_back(splits, doubles):
+                for position, cut in self._carried_back(
+                    self._parts[0], splits, self.entry.goes_left, doubles
+                ):
                     found[position].append(cut)
         for cuts, column in zip(found, self.table.columns, strict=True):
+            if self.is_smooth and column.role == "number":
+                cuts += list(np.arange(-3.3, 28, 0.7) * float(column.unit) + column.levels[0])
             # An encoder knows its levels, and a sparse matrix leaves out a zero.
             for value in column.levels if column.role == "category" else [0.0, column.marker]:
                 cuts += [] if np.isnan(value) else [np.nextafter(value, -np.inf), value]
@@ -82,7 +98,7 @@ class Fitted:
                 cuts += list(np.nextafter(np.float32(column.marker), np.float32([-np.inf, np.inf])))
         return [np.unique(np.array(cuts, dtype=np.float64)) for cuts in found]
 
-    def _carried_back(self, splits, doubles):
+    def _carried_back(self, transformers, splits, goes_left, doubles):
         """Search the doubles of each column for the last that goes left at each split, through the transformers."""
         numbers = self.table.having("number")
         margins = [_REACH * float(self.table.columns[position].unit) for position in numbers]
@@ -91,8 +107,10 @@ class Fitted:
             for position, margin in zip(numbers, margins, strict=True)
         ]
         features, thresholds = (np.array(each) for each in zip(*splits, strict=True))
-        at_ends = self._features(self._along(np.repeat(numbers, 2), np.ravel(ends)), doubles)[:, features]
-        left = self.entry.goes_left(at_ends, thresholds)
+        at_ends = self._features(transformers, self._along(np.repeat(numbers, 2), np.ravel(ends)), doubles)[
+            :, features
+        ]
+        left = goes_left(at_ends, thresholds)
         which, split = np.nonzero(left[::2] & ~left[1::2])
         if not len(which):
             return []
@@ -109,9 +127,11 @@ class Fitted:
                 values = np.where(
                     np.float32(values) == markers, np.nextafter(markers, np.float32(np.inf)), values
                 )
-            reached = self._features(self._along(np.repeat(columns, _PROBES + 1), values.ravel()), doubles)
+            reached = self._features(
+                transformers, self._along(np.repeat(columns, _PROBES + 1), values.ravel()), doubles
+            )
             reached = reached.reshape(*probes.shape, -1)[each, :, features[split]]
-            last = np.clip(self.entry.goes_left(reached, thresholds[split, None]).sum(axis=1), 1, _PROBES) - 1
+            last = np.clip(goes_left(reached, thresholds[split, None]).sum(axis=1), 1, _PROBES) - 1
             low, high = probes[each, last], probes[each, last + 1]
         return zip(columns, _doubles(low), strict=True)
 

@@ -10,7 +10,7 @@ import xgboost as xgb
 from sklearn import discriminant_analysis, ensemble, linear_model, svm, tree
 
 import withstand as ws
-from tests.property import catboosts, exports
+from tests.property import catboosts, composites, exports
 from tests.property.steps import CONVERTED, NUMERIC
 
 
@@ -126,6 +126,7 @@ class Model:
     )
     in_single: bool = False  # whether it is linear, and computes in float32 whatever it is given
     has_chances: bool = True  # False if its `predict_proba` gives something else
+    smooth: bool = False  # whether its answer can change between its splits
 
 
 def trees(name, make, **fields):
@@ -233,6 +234,7 @@ MODELS = [
     ),
     *catboosts.entries(Model),
     *exports.entries(Model),
+    *composites.models(Model, single_at_most),
     learner("robust-tree", lambda: ws.RobustTreeClassifier(pruning=0.05), learner_splits),
     learner(
         "robust-boosting", lambda: ws.RobustBoostingClassifier(n_estimators=4, max_depth=3), learner_splits

@@ -297,6 +297,6 @@ PERTURBATIONS = [
     Perturbation("default", default_rule),
     Perturbation("finite", finite, geometric=False, exhaustive=True, smoothable=False),
     Perturbation("warp", warp, geometric=False, smoothable=False),
-    Perturbation("hamming", hamming, needs_codes=True, geometric=False),
+    Perturbation("hamming", hamming, needs_codes=True),
     Perturbation("metric-ball", metric_ball, geometric=False, smoothable=False, most_rows=4),
 ]

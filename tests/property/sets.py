@@ -71,7 +71,7 @@ class Product:
 
     def weighed(self, rows, fitted):
         """Points whose masses add up to the exact error mass, or None if the model's cuts do not give that."""
-        if fitted.entry.splits is None and any(law.continuous for law in self.laws):
+        if (fitted.entry.splits is None or fitted.is_smooth) and any(law.continuous for law in self.laws):
             return None
 
         def axis(position, x, scale):

@@ -18,6 +18,8 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
+from tests.property import composites
+
 NUMERIC = frozenset({"plain", "nullable", "arrow", "object", "polars"})
 CONVERTED = NUMERIC | {"spelled", "numerals", "category"}  # whatever scikit-learn can turn into floats
 
@@ -31,7 +33,9 @@ class Step:
     imputes: bool = False
     takes_missing: bool = True
     marker: float = np.nan
-    affine: bool = True  # else a linear model behind it is not linear, and is a black box
+    affine: bool = True  # else a linear model behind it is not linear
+    smooth: bool = False  # whether thresholds behind it are not each one threshold on a column
+    edges: Callable | None = None  # transformers -> those ahead of its bins, and its splits on what they make
     keeps_values: bool = False  # whether numbers reach the model as they are
     wrap: Callable = lambda model: model
 
@@ -109,4 +113,5 @@ STEPS = [
     Step("sparse-one-hot", by_role(MaxAbsScaler, one_hot, sparse_threshold=1), encodes=True),
     Step("ordinal-and-remainder", by_role(None, ordinal), NUMERIC, encodes=True, keeps_values=True),
     Step("imputed-one-hot", by_role(imputed_scaler, imputed_one_hot), encodes=True, imputes=True),
+    *composites.steps(Step, in_turn, by_role),
 ]
