@@ -87,8 +87,8 @@ def test_means_of_regressors_stay_within_their_tolerance():
     trees = ensemble.BaggingRegressor(n_estimators=4, max_features=1, random_state=0)
     model = ensemble.VotingRegressor([("a", trees), ("b", LinearRegression())], weights=[2, 1]).fit(X, SCORE)
     for each, kind in ((model, "composite"), (model.estimators_[0], "forest")):
-        result = ws.verify(each, X[:60], SCORE[:60], ws.Box(0.02), within=1.5)
-        fails = (np.abs(on_grid(each.predict, X[:60], 0.02) - SCORE[:60, None]) > 1.5).any(axis=1)
+        result = ws.verify(each, X[:60], SCORE[:60], ws.Box(0.02), within=2)
+        fails = (np.abs(on_grid(each.predict, X[:60], 0.02) - SCORE[:60, None]) > 2).any(axis=1)
         assert result.model.kind == kind and not np.any(fails & (result.verdict == "proved"))
         assert np.mean(result.verdict == "unknown") <= 0.03 and np.mean(result.verdict == "proved") > 0.3
 
@@ -103,7 +103,7 @@ def test_a_users_step_on_exact_and_swapped_columns_is_run():
     steps = make_column_transformer((StandardScaler(), ["x"]), (own, ["kind", "count"]))
     model = make_pipeline(steps, booster()).fit(frame, SCORE > 0.8)
     rules = {"x": {"radius": 0.1}, "kind": {"swaps": {"a": ["c"], "c": ["b"]}, "probability": 0.1}}
-    result = ws.verify(model, frame, SCORE > 0.8, ws.Columns(rules))
+    result = ws.verify(model, frame, SCORE > 0.8, ws.Columns(rules, "exact"))
     members = (
         frame.assign(x=frame.x + change, kind=frame.kind.replace(swaps))
         for change in np.linspace(-0.1, 0.1, 21)

@@ -163,7 +163,7 @@ def test_a_step_is_run_only_if_each_row_alone_decides(step, reason):
     X, y = table()
     X = pd.DataFrame(X.round().astype(np.int64), columns=list("abc"))
     model = make_pipeline(FunctionTransformer(step), LogisticRegression(max_iter=20)).fit(X, y)
-    assert reason in ws.verify(model, X, y, ws.Columns({"a": {"radius": 1, "step": 1}})).model.reason
+    assert reason in ws.verify(model, X, y, ws.Columns({"a": {"radius": 1, "step": 1}}, "exact")).model.reason
 
 
 def test_a_linear_model_behind_pca_has_its_closed_forms():

@@ -98,13 +98,16 @@ class BoxCox(Curve):
         return _power(np.log(values), self.lambdas, side, epsilon)
 
 
+@dataclass(eq=False)
 class YeoJohnson(BoxCox):
+    mirrored: Floats  # 2 − λ, for values below 0, in the floats that λ is kept in
+
     def at(self, values: Floats, side: int, epsilon: float) -> Floats:
         """The two halves meet at 0, each with its own error, which a bound on the other half must allow for."""
         logs, zeros = np.log1p(np.abs(values)), np.zeros(values.shape)
         above, below = (
             _power(np.where(values >= 0, logs, zeros), self.lambdas, side, epsilon),
-            -_power(np.where(values < 0, logs, zeros), 2 - self.lambdas, -side, epsilon),
+            -_power(np.where(values < 0, logs, zeros), self.mirrored, -side, epsilon),
         )
         if side < 0:
             found = np.where(values >= 0, above, np.minimum(below, above))

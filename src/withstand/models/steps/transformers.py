@@ -148,8 +148,9 @@ def _binarised(step: Any, count: int) -> Features:
 
 
 def _power(step: Any, count: int) -> Features:
-    curve = curves.BoxCox if step.method == "box-cox" else curves.YeoJohnson
-    features = _each_through(curve(step.lambdas_.astype(np.float64)), count)
+    lambdas, mirrored = np.array([step.lambdas_, 2 - step.lambdas_], dtype=np.float64)
+    curve = curves.BoxCox(lambdas) if step.method == "box-cox" else curves.YeoJohnson(lambdas, mirrored)
+    features = _each_through(curve, count)
     if not step.standardize:
         return features
     require_stock([step._scaler], "sklearn")
