@@ -103,6 +103,8 @@ def is_rightly_refused(case, reason):
             and (case.step.keeps_values or "imputer" in case.step.name)
             and large
         )
+    if "too large to carry" in reason:  # through a clip, in float32
+        return case.fitted.in_single and any(abs(column.levels[0]) > 1e30 for column in columns)
     if "turns a missing value" in reason:  # as np.asarray does with a frame of these and other integers
         return any(c.type.name == "pandas-category-integers" and repr(c.key) in reason for c in columns)
     return False
@@ -118,7 +120,8 @@ def rows_are_settled(case, verdicts):
     require(~plain, case, rows, "a row that fails as it is was left unknown")
     # Where float32 is too coarse or too short for a column, a linear model's margins are all within rounding error.
     coarse = case.fitted.in_single and any(column.is_blurred for column in case.table.columns)
-    blurred = case.fitted.entry.splits is None and (coarse or case.fitted.may_overflow)
+    has_sums = case.fitted.entry.splits is None or case.fitted.is_smooth or not case.step.affine
+    blurred = has_sums and (coarse or case.fitted.may_overflow)
     blurred |= coarse and bool(
         case.event.keywords
     )  # a number also tells the two readings apart in more places

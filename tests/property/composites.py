@@ -1,5 +1,7 @@
 """Steps that bend, bin or mix the columns, and models that are made of others."""
 
+from functools import partial
+
 import numpy as np
 import xgboost as xgb
 from imblearn.pipeline import make_pipeline as with_sampler
@@ -122,29 +124,32 @@ def sampled(pipeline):
     return with_sampler(*transformers, RandomUnderSampler(random_state=0), model)
 
 
-def member_splits(model):
+def member_splits(xgboost_splits, model):
     """Those of all the trees inside. XGBoost goes left below its threshold, which is up to the float32 before."""
     if hasattr(model, "tree_"):
         inner = model.tree_.feature >= 0
         return list(zip(model.tree_.feature[inner], model.tree_.threshold[inner], strict=True))
     if isinstance(model, xgb.XGBModel):
-        frame = model.get_booster().trees_to_dataframe().query("Feature != 'Leaf'")
-        names = model.get_booster().feature_names or [f"f{at}" for at in range(model.n_features_in_)]
-        cuts = np.nextafter(frame["Split"].to_numpy(np.float32), np.float32(-np.inf))
-        return list(zip(map(names.index, frame["Feature"]), cuts, strict=True))
+        return [(at, np.nextafter(np.float32(cut), np.float32(-np.inf))) for at, cut in xgboost_splits(model)]
     members = [each.estimator for each in getattr(model, "calibrated_classifiers_", [])]
     members = members or np.ravel(np.array([*getattr(model, "estimators_", []), None], dtype=object)[:-1])
     subsets = getattr(model, "estimators_features_", [None] * len(members))
     return [
         (at if subset is None else subset[at], cut)
         for member, subset in zip(members, subsets, strict=True)
-        for at, cut in member_splits(member)
+        for at, cut in member_splits(xgboost_splits, member)
     ]
 
 
-def models(Model, single_at_most):
+def models(Model, single_at_most, xgboost_splits):
     def made_of(name, make, **fields):
-        return Model(name, make, member_splits, single_at_most, **{"takes_missing": False} | fields)
+        return Model(
+            name,
+            make,
+            partial(member_splits, xgboost_splits),
+            single_at_most,
+            **{"takes_missing": False} | fields,
+        )
 
     def with_logistic(name, make, **fields):
         return made_of(name, make, smooth=True, **fields)

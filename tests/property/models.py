@@ -234,7 +234,7 @@ MODELS = [
     ),
     *catboosts.entries(Model),
     *exports.entries(Model),
-    *composites.models(Model, single_at_most),
+    *composites.models(Model, single_at_most, xgboost_splits),
     learner("robust-tree", lambda: ws.RobustTreeClassifier(pruning=0.05), learner_splits),
     learner(
         "robust-boosting", lambda: ws.RobustBoostingClassifier(n_estimators=4, max_depth=3), learner_splits

@@ -75,7 +75,7 @@ def _mean(model: Any, members: list[Member], shares: Floats) -> Geometry:
 def _calibrated(model: CalibratedClassifierCV) -> Geometry:
     folds, classes = model.calibrated_classifiers_, model.classes_
     require_stock([*folds, *(each for fold in folds for each in fold.calibrators)], "sklearn")
-    if not all(np.array_equal(fold.estimator.classes_, classes) for fold in folds):
+    if not all(len(fold.estimator.classes_) == len(classes) for fold in folds):
         raise Opaque("one of its folds lacks a class, so use folds that are stratified")
     members = []
     for fold in folds:

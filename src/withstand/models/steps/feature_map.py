@@ -353,10 +353,8 @@ class FeatureMap:
             expected = np.where(slopes > 0, 4 * (np.abs(thresholds) + np.abs(offsets)) / slopes, 0.0)
             most = most / np.maximum(slopes, 1)
         is_staged = np.array([each.stage is not None for each in self.features])[features]
-        expected, most = (
-            np.where(is_staged, np.inf, expected),
-            np.where(is_staged, np.minimum(most, _NEAR), most),
-        )
+        expected[is_staged] = np.inf  # the formula is only of what follows the clipping
+        most[is_staged] = _NEAR if schema.single_precision else _NEAR**3
         beyond = np.isfinite(thresholds) & (expected > most)
         if beyond.any():
             enclosure = self.measure.enclosure(self.rows, LARGEST_SCALE)
