@@ -24,7 +24,12 @@ def as_asked(geometry: Geometry, asked: Asked) -> Geometry:
     elif geometry.link is None:
         raise Opaque("its probability is no known function of its scores")
     link = geometry.link
-    counts_votes = isinstance(geometry.core, Ensemble) and link is not None and link.function == "identity" and not link.floor
+    counts_votes = (
+        isinstance(geometry.core, Ensemble)
+        and link is not None
+        and link.function == "identity"
+        and not link.floor
+    )
     if counts_votes and not geometry.is_regression:
         _require_shares(geometry)
     if asked.number or cut is None:

@@ -16,7 +16,8 @@ from withstand.models.importers.registry import IMPORTERS, Importer, as_classifi
 from withstand.models.importers.wrappers import unwrapped
 
 IMPORTERS.extend(
-    each.IMPORTER for each in (wrappers, catboost, xgboost, lightgbm, onnx, torch, own, histogram, ensembles, sklearn)
+    each.IMPORTER
+    for each in (wrappers, catboost, xgboost, lightgbm, onnx, torch, own, histogram, ensembles, sklearn)
 )
 IMPORTERS.insert(0, wrappers.THRESHOLDS)
 
