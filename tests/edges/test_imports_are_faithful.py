@@ -16,7 +16,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import withstand as ws
@@ -195,3 +195,12 @@ def test_lightgbm_beside_zero_in_each_form(form, zero_as_missing):
     holds = model.predict(form(np.array([[-tiny], [1.0]]))) == y
     assert not np.any((result.verdict == "proved") & ~holds)
     assert np.all(result.verdict[holds] == "proved")
+
+
+def test_a_cell_that_a_sparse_matrix_leaves_out_stays_missing_behind_a_scaler():
+    generator = np.random.default_rng(0)
+    rows = np.column_stack([generator.integers(-3, 4, 200), generator.integers(1, 5, 200)]).astype(float)
+    X, y = sparse.csr_matrix(rows), (rows[:, 0] == 0).astype(int)
+    model = make_pipeline(MaxAbsScaler(), xgb.XGBClassifier(n_estimators=4, max_depth=3)).fit(X, y)
+    result = ws.verify(model, X, y, ws.Box(0.1))
+    assert result.model.kind == "forest" and np.all(result.verdict == "proved")

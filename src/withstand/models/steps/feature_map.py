@@ -230,14 +230,19 @@ class FeatureMap:
 
     def leaves_zeros_out(self) -> bool:
         """Whether the features come as a sparse matrix that does not store a zero."""
-        schema = self.model.schema
-        if self.transform is None or (schema.container == "sparse" and schema.signature.absent_is_missing):
-            return False
-        return bool(sparse.issparse(self._output(self.model, self.template[None])))
+        return self.transform is not None and not self._absent_is_missing and sparse.issparse(self._sample)
+
+    @property
+    def _absent_is_missing(self) -> bool:
+        return self.model.schema.container == "sparse" and self.model.schema.signature.absent_is_missing
+
+    @cached_property
+    def _sample(self) -> Any:
+        return self._output(self.model, self.template[None])
 
     def form(self) -> type:
         """The class of the array, matrix or frame that holds the features."""
-        return type(self._output(self.model, self.template[None]))
+        return type(self._sample)
 
     @cached_property
     def _of_categories(self) -> dict[int, Floats]:
@@ -257,7 +262,7 @@ class FeatureMap:
             return {}
     def is_in_single(self) -> bool:
         """Whether the features come as float32, or in a type that NumPy turns into that."""
-        output = self._output(self.model, self.template[None])
+        output = self._sample
         types = list(output.dtypes) if isinstance(output, pd.DataFrame) else [getattr(output, "dtype", None)]
         return any(isinstance(each, np.dtype) and each.kind in "fiu" and each.itemsize < 8 for each in types)
 
@@ -270,7 +275,11 @@ class FeatureMap:
 
     def evaluate(self, rows: Floats, own_types: bool = False) -> Floats:
         """The features of some rows."""
-        output = as_floats(self._output(self.own_model if own_types else self.model, rows))
+        given = self._output(self.own_model if own_types else self.model, rows)
+        output = as_floats(given)
+        if self._absent_is_missing and sparse.issparse(given):
+            cells, output = given.tocoo(), np.full(given.shape, np.nan)
+            output[cells.row, cells.col] = cells.data
         if output.shape[1] != len(self.features):
             raise Opaque("its transformers give another number of features than expected")
         return output
