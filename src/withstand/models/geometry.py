@@ -16,8 +16,8 @@ from scipy.special import expit, logit
 from withstand.arrays import Bools, Floats, Ints
 from withstand.errors import InputError
 from withstand.kernels import kernel
-from withstand.references import by_reference
 from withstand.models.graph.operation import Operation
+from withstand.references import by_reference
 
 
 class Opaque(Exception):

@@ -15,6 +15,7 @@ from withstand.engine.scales import largest_scales, scale_limit
 from withstand.models.cores.composite import Composite
 from withstand.models.graph.graph import Graph, Values
 from withstand.models.graph.operation import Span
+from withstand.progress import check_in, uncounted
 from withstand.randomness import Stream, subkeys
 from withstand.statistics.sequential import Schedule
 
@@ -42,7 +43,8 @@ class Splitting(Prover):
         count, budget = len(batch.rows), goal.budget or 0.0
         safe, room, suspects = np.zeros(count, dtype=bool), np.zeros(count), []
         if (exact := _exact(case, batch.rows)) is not None and len(exact.rows):
-            claims = exact.prover.prove(exact.case, batch.take(exact.rows), Goal(budget))
+            with uncounted():
+                claims = exact.prover.prove(exact.case, batch.take(exact.rows), Goal(budget))
             safe[exact.rows], room[exact.rows] = claims.safe, claims.room
             suspects = [each._replace(which=exact.rows[each.which]) for each in claims.suspects]
         rest = np.flatnonzero(~safe)
@@ -214,6 +216,7 @@ class Search:
 
     def _bound(self, boxes: Boxes, rounds: int) -> _Open:
         """The boxes that stay open. A corner of each, or in turn a point further in, is tried as a suspect."""
+        check_in()
         graph, rows, which = self.graph, self.row[boxes.owners], self.margin[boxes.owners]
         values, classes = graph.values(boxes.span), np.eye(len(graph.scores))
         bounds = self._least(values, rows[:, None], which[:, None])[:, 0]

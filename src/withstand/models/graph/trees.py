@@ -11,10 +11,12 @@ from withstand.arrays import Bools, Floats, Ints
 from withstand.kernels import kernel, subroutine
 from withstand.models.geometry import Trees, cuts_of
 from withstand.models.graph.operation import Hints, Operation, Span, per_unit
+from withstand.references import by_reference
 
 _LOPSIDED = 0.05  # the weight of a gain that only one half of a split has
 
 
+@by_reference
 class Cuts(NamedTuple):
     """As in `cuts_of`, and the next double above each node's threshold."""
 
@@ -24,6 +26,7 @@ class Cuts(NamedTuple):
     above: Floats
 
 
+@by_reference
 class Walk(NamedTuple):
     """Working memory for one tree at a time. A path holds only the splits that cross the box."""
 
