@@ -160,7 +160,7 @@ def audits(path, only):
     for name, make in configurations(numbers, categories).items():
         if any(text in name for text in only):
             model, start = make().fit(X_fit, y_fit), time.process_time()
-            audit = ws.audit(model, X_test[:1000], y_test[:1000], ws.Columns(rules))
+            audit = ws.audit(model, X_test[:1000], y_test[:1000], ws.Columns(rules, "exact"))
             unknown = np.mean(audit.rows.verdict == "unknown")
             yield name, audit.model, unknown, time.process_time() - start
 

@@ -260,6 +260,7 @@ class FeatureMap:
             )
         except ValueError:  # one of them is refused
             return {}
+
     def is_in_single(self) -> bool:
         """Whether the features come as float32, or in a type that NumPy turns into that."""
         output = self._sample
