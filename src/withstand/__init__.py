@@ -27,9 +27,11 @@ if TYPE_CHECKING:
     from withstand.learners.scoring import robust_scorer as robust_scorer
     from withstand.learners.tree import RobustTreeClassifier as RobustTreeClassifier
     from withstand.perturbations.ball import Ball as Ball
+    from withstand.perturbations.base import Perturbation as Perturbation
     from withstand.perturbations.box import Box as Box
     from withstand.perturbations.box import Gaussian as Gaussian
     from withstand.perturbations.columns import Columns as Columns
+    from withstand.perturbations.empirical import Empirical as Empirical
     from withstand.perturbations.finite import Finite as Finite
     from withstand.perturbations.hamming import Hamming as Hamming
     from withstand.perturbations.metric import MetricBall as MetricBall
@@ -50,12 +52,14 @@ _HOMES = {
     "Box": "perturbations.box",
     "Columns": "perturbations.columns",
     "CompressionClassifier": "learners.compression",
+    "Empirical": "perturbations.empirical",
     "Finite": "perturbations.finite",
     "Gaussian": "perturbations.box",
     "Hamming": "perturbations.hamming",
     "InputError": "errors",
     "MetricBall": "perturbations.metric",
     "PerturbAndSmoothClassifier": "learners.perturb_and_smooth",
+    "Perturbation": "perturbations.base",
     "RobustBoostingClassifier": "learners.boosting",
     "RobustLinearClassifier": "learners.linear",
     "RobustTreeClassifier": "learners.tree",

@@ -36,4 +36,5 @@ def same(first: Any, second: Any) -> bool:
         return first.keys() == second.keys() and all(same(first[key], second[key]) for key in first)
     if isinstance(first, list | tuple) and isinstance(second, list | tuple):
         return len(first) == len(second) and all(map(same, first, second))
-    return bool(np.array_equal(first, second))
+    names = [list(getattr(each, "columns", ())) for each in (first, second)]
+    return names[0] == names[1] and bool(np.array_equal(first, second))

@@ -127,7 +127,6 @@ def test_a_radius_for_each_channel_of_an_image():
         (lambda: ws.Columns({"haet": "exact", "site": "exact"}), "did you mean 'heat'"),
         (lambda: ws.Columns({"heat": "exact"}), "no rule for column 'site'"),
         (lambda: ws.Columns({"heat": {"raduis": 1}}), "did you mean 'radius'"),
-        (lambda: ws.Columns({"heat": {"radius": 1, "sigma": 1}}), "cannot be combined"),
         (lambda: ws.Columns({"site": {"radius": 1}}, "exact"), "holds categories"),
         (lambda: ws.Columns({"site": {"swaps": {"A": ["B"]}}}), "go together"),
         (

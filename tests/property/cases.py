@@ -226,5 +226,8 @@ def cases(draw, rows, *pinned, kinds=PERTURBATIONS, events=EVENTS[:1]):
         except (ValueError, TypeError, CatBoostError) as error:  # the user's own library refuses this table
             note_event(f"refused by {entry.name} after {step.name}: {str(error)[:80]}")
             reject()
-        perturbation, members = kind.draw(choose, table, fitted)
+        perturbation, members = kind.draw(choose, table, fitted, *[cells] * kind.sees_rows)
+        if kind.sees_rows:
+            X = table.build(cells).set_axis(X.index) if table.container == "pandas" else table.build(cells)
+            y = event.targets(fitted, X, generator)
     return Case(step, fitted, kind, members, event, cells, model, X, y, perturbation)

@@ -282,6 +282,7 @@ class Perturbation:
     exhaustive: bool = False  # whether any model's rows are settled
     smoothable: bool = True
     most_rows: float = math.inf
+    sees_rows: bool = False  # whether `draw` also takes the cells, which it may change in place
 
 
 PERTURBATIONS = [

@@ -9,6 +9,7 @@ from tests.property.cases import cases
 from tests.property.claims import TooCautious, check_all, check_audit, check_smoothed, check_verify
 from tests.property.events import EVENTS
 from tests.property.perturbations import PERTURBATIONS
+from tests.property.real_errors import REAL_ERRORS
 from tests.property.running import run
 
 SMOOTHABLE = [kind for kind in PERTURBATIONS if kind.smoothable]
@@ -20,6 +21,7 @@ ROUND = [
     (check_verify, cases(2000, events=EVENTS[1:]), 8),
     (check_all, cases(100, events=EVENTS[1:]), 2),
     (check_all, cases(100), 4),
+    (check_all, cases(100, kinds=REAL_ERRORS, events=EVENTS), 7),
     (check_smoothed, cases(20, kinds=SMOOTHABLE), 1),
 ]
 

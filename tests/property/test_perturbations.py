@@ -5,12 +5,13 @@ import pytest
 from tests.property.cases import cases
 from tests.property.claims import check_all, check_smoothed
 from tests.property.perturbations import PERTURBATIONS
+from tests.property.real_errors import REAL_ERRORS
 from tests.property.running import names, run
 
 SMOOTHABLE = [kind for kind in PERTURBATIONS if kind.smoothable and kind.geometric]
 
 
-@pytest.mark.parametrize("kind", PERTURBATIONS, ids=names(PERTURBATIONS))
+@pytest.mark.parametrize("kind", PERTURBATIONS + REAL_ERRORS, ids=names(PERTURBATIONS + REAL_ERRORS))
 def test_claims_hold_under_perturbation(kind):
     counts = run(check_all, cases(60, kinds=[kind]), 2, kind.name)
     assert counts["predictions"]

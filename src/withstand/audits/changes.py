@@ -33,6 +33,8 @@ def trimmed(problem: Problem, points: Floats) -> Floats:
         columns, trials = untried[which].argmax(axis=1), fewest[which]
         trials[np.arange(len(which)), columns] = problem.rows[which, columns]
         untried[which, columns] = False
+        if not problem.measure.fills_enclosure:  # the columns that go with it follow
+            trials = problem.measure.project(problem.rows[which], trials)
         fails = event.happened(problem.model, trials, problem.labels[which])
         fewest[which[fails]] = trials[fails]
     findings = Findings.none(

@@ -71,6 +71,7 @@ def _scaling(
     if column is None:
         return lambda scale: perturbation.scaled(scale)._measure(schema)
     measure, position = variants.by_column(record), schema.position(column)
-    if not measure.moving[position]:
-        raise InputError(f"column {column!r} has no error to scale")
+    if not measure.sized[position]:
+        own = " of its own" * bool(measure.moving[position])
+        raise InputError(f"column {column!r} has no error{own} to scale")
     return lambda scale: variants.scaled(measure, np.where(np.arange(schema.width) == position, scale, 1.0))

@@ -19,7 +19,7 @@ from withstand.engine.methods import Goal
 from withstand.engine.problem import Problem
 from withstand.errors import InputError
 from withstand.perturbations.ball import NormBall
-from withstand.perturbations.base import Measure, Perturbation, Region, check_size
+from withstand.perturbations.base import Measure, Perturbation, check_size
 from withstand.perturbations.independent import Independent
 from withstand.statistics.sequential import fixed_schedule
 
@@ -48,7 +48,7 @@ def sweep(record: Record, perturbation: Perturbation, scales: Any, rows: Any) ->
 def features(record: Record, rows: Any) -> pd.DataFrame:
     """For each column, the accuracy gained if it were exact or twice as precise. The most to gain comes first."""
     measure = by_column(record)
-    moving = measure.moving
+    moving = measure.sized
     held = record.sample(rows, _affordable(record, len(_CHANGES) * max(1, int(moving.sum()))))
     before = _side(record, record.outcomes.take(record.places(held)), record.driver)
     table = []
@@ -65,12 +65,12 @@ def features(record: Record, rows: Any) -> pd.DataFrame:
     return frame.sort_values([key for key in order if key in frame], ascending=False, kind="stable")
 
 
-def by_column(record: Record) -> Region:
+def by_column(record: Record) -> Measure:
     """The audit's measure, if each column's error can be scaled on its own."""
     measure = record.problem.measure
     if len(measure.schema.shape) > 1:
         raise InputError(f"the inputs have shape {measure.schema.shape}, so they have no columns to blame")
-    if not isinstance(measure, Region):
+    if not measure.scales_by_column:
         raise InputError(
             "this perturbation has no size for each column, so no column can be made more precise"
         )
@@ -104,7 +104,7 @@ def _proofs(record: Record) -> str | None:
     return "certified" if driver.certifies else "worst_case" if driver.proves else None
 
 
-def scaled(measure: Region, factors: Any) -> Measure:
+def scaled(measure: Measure, factors: Any) -> Measure:
     """The measure with each column's size times its factor."""
     region = measure.scaled(factors)
     if isinstance(region, NormBall) and region.moving.sum() <= 1:  # an interval, which has exact masses

@@ -1,6 +1,6 @@
 """What a model takes. Python and the commands both go by this statement, and the data fill in what it leaves open."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -45,8 +45,13 @@ class Signature:
     absent_is_missing: bool = False  # what a cell that a sparse matrix leaves out means; otherwise it is 0
     named: Named = ()  # by the noise that a smoothed model adds to its inputs
 
-    def positions(self, names: tuple[Hashable, ...] | None, shape: tuple[int, ...]) -> list[int] | None:
-        """Where each input stands among the data's columns, or None if the model does not list its inputs."""
+    def positions(
+        self, names: tuple[Hashable, ...] | None, shape: tuple[int, ...], spare: Collection[int] = ()
+    ) -> list[int] | None:
+        """Where each input stands among the data's columns, or None if the model does not list its inputs.
+
+        A model that goes by position is not given the `spare` columns, if it takes just the others.
+        """
         if self.names is not None and names is not None and all(isinstance(name, str) for name in names):
             joined = tuple(str(name).replace(" ", "_") for name in names)  # as LightGBM stores them
             spellings = (names, joined, tuple(map(as_identifier, names)))
@@ -55,6 +60,8 @@ class Signature:
             )
         if self.inputs is None or len(shape) > 1:
             return None
+        if names is not None and len(self.inputs) == shape[0] - len(spare):
+            return [position for position in range(shape[0]) if position not in spare]
         if len(self.inputs) != shape[0]:
             raise InputError(
                 f"the columns do not match the model's: it takes {len(self.inputs)}, and the data have {shape[0]}"

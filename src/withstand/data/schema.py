@@ -5,7 +5,7 @@ value is NaN, a category that is no number is its position among the column's so
 """
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -41,6 +41,8 @@ class Schema:
     gaps: tuple[int, ...] = ()  # the columns that a swap can make missing
     native: Any = None  # the class of a sparse matrix, or the types of a polars frame
     kept: Bools | None = None  # which of the user's columns these are, if the ignored ones were left out
+    # Further columns of `rows`, after the user's, which hold a perturbation's sizes: (name, largest value).
+    carried: tuple[tuple[str, float], ...] = ()
 
     @classmethod
     def of(
@@ -49,11 +51,12 @@ class Schema:
         signature: Signature | None = None,
         named: Named = (),
         earlier: "Schema | None" = None,
+        spare: Sequence[str] = (),
     ) -> Self:
         """Read the layout of `X`.
 
         `named` are the values that a perturbation names. `earlier` is the schema of the table's
-        previous chunk, whose kinds are kept.
+        previous chunk, whose kinds are kept. `spare` are columns that may be there for the perturbation alone.
         """
         (container, data), signature = unpack(X), signature or Signature()
         if (
@@ -72,7 +75,10 @@ class Schema:
         if earlier and (container, shape, names) != (earlier.container, earlier.shape, earlier.names):
             earlier = None
         native = X.dtypes if container == "polars" else type(X) if container == "sparse" else None
-        schema, taken = cls(shape, container, names, native=native), signature.positions(names, shape)
+        schema = cls(shape, container, names, native=native)
+        taken = signature.positions(
+            names, shape, {at for at, name in enumerate(names or ()) if str(name) in spare}
+        )
         values: dict[int, list[Any]] = {}
         for column, value in (*named, *signature.named):
             values.setdefault(schema.position(column), []).append(value)
@@ -94,12 +100,12 @@ class Schema:
     @property
     def width(self) -> int:
         """The number of columns in `rows`."""
-        return math.prod(self.shape)
+        return math.prod(self.shape) + len(self.carried)
 
     @property
     def columns(self) -> tuple[Hashable, ...]:
         """The columns' names, or their positions if they have none."""
-        return self.names or tuple(range(self.width))
+        return (*(self.names or range(math.prod(self.shape))), *dict(self.carried))
 
     @cached_property
     def categories(self) -> dict[int, Labels]:
@@ -162,6 +168,13 @@ class Schema:
     def read(self, position: int, written: Any) -> float:
         """The encoded form of a value that the perturbation names."""
         return self.type(position).read(written, self.columns[position])
+
+    def carrying(self, columns: Mapping[str, float]) -> Self:
+        """The schema of rows that have these further columns, which `decode` leaves out."""
+        own = range(self.width)
+        inputs = (*map(self.input, own), *[Input(Kind.IGNORED)] * len(columns))
+        types = (*map(self.type, own), *[Numbers()] * len(columns))
+        return replace(self, inputs=inputs, types=types, carried=tuple(columns.items()))
 
     def in_doubles(self) -> Self:
         """The schema of the same rows once the user has added noise to them in double precision."""
@@ -228,6 +241,8 @@ class Schema:
 
         Each column has the user's own type if that holds its values, and floats that do otherwise.
         """
+        if self.carried:
+            return self._without_carried.decode(rows[:, : self.shape[0]], columns)
         if self.container in ("array", "sparse"):
             return self._decode_array(rows)
         frame = self.frame(rows, columns)
@@ -280,6 +295,11 @@ class Schema:
         return [
             each for at, each in enumerate(self.types) if isinstance(each, Numbers) and not self.ignored[at]
         ]
+
+    @cached_property
+    def _without_carried(self) -> Self:
+        own = slice(self.shape[0])
+        return replace(self, inputs=self.inputs[own], types=self.types[own], carried=())
 
     @cached_property
     def _positions(self) -> dict[str, int]:

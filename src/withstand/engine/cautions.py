@@ -24,6 +24,7 @@ class Census:
 
     empty: Bools  # the columns that have no value
     strays: Ints  # for each column, the rows that lie outside of the perturbation's bounds as they are
+    misfits: Ints  # and those in which a derived column is far from its formula
     unknown_labels: Counter[Any]
     new_categories: Counter[tuple[int, Any]]  # the rows with each (column, value) that the model never saw
     named_values: set[tuple[Hashable, str]]  # those that the perturbation names, and that some row has
@@ -47,6 +48,7 @@ class Census:
         return cls(
             empty,
             measure.strays(rows),
+            measure.misfits(rows),
             Counter(unknown.tolist()),
             Counter(dict(_new_categories(schema, rows))),
             {(column, str(value)) for at, column, value in named if schema.read(at, value) in rows[:, at]},
@@ -57,6 +59,7 @@ class Census:
         return type(self)(
             self.empty & other.empty,
             self.strays + other.strays,
+            self.misfits + other.misfits,
             self.unknown_labels + other.unknown_labels,
             self.new_categories + other.new_categories,
             self.named_values | other.named_values,
@@ -84,13 +87,18 @@ def _about_the_set(perturbation: Perturbation, measure: Measure, census: Census)
             f"The data lie outside of the perturbation's bounds for {census.strays.sum():,} of their values{where}. "
             "Clipping moves those sets away from their rows, so even a row that fails as it is may count as robust."
         )
+    for position in np.flatnonzero(census.misfits):
+        yield (
+            f"Column {schema.columns[position]!r} is far from what its formula gives in "
+            f"{_rows(census.misfits[position])}, and jumps to that as soon as a source is off: check its units."
+        )
     yield from measure.cautions()
     for column, origin in perturbation._origins():
         if (column, str(origin)) not in census.named_values:
             yield f"No row has {origin!r} in column {column!r}, so the swaps from it change nothing."
     for column, value in dict.fromkeys(perturbation._named()):
         known = schema.input(schema.position(column)).known
-        if known and not is_blank(value) and Vocabulary(known).get(value) is None:
+        if known and not (is_blank(value) or value in known) and Vocabulary(known).get(value) is None:
             yield (
                 f"The swaps name {value!r}, which the model never saw in column {column!r}; "
                 f"{suggestion(value, known)}"

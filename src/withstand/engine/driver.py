@@ -25,6 +25,7 @@ from withstand.engine.provers.family import EveryMap
 from withstand.engine.provers.forest.prover import ForestProver
 from withstand.engine.provers.forest.sampling import PrunedSampling
 from withstand.engine.provers.linear import LinearProver
+from withstand.engine.provers.patterns import pattern_methods
 from withstand.engine.provers.splitting import AsForest, Splitting
 from withstand.models.black_box import BlackBox
 from withstand.models.cores.trees import Forest
@@ -70,7 +71,8 @@ class Driver:
     def __init__(self, case: Case) -> None:
         self.case, self.model, self.measure = case, case.model, case.measure
         for_networks = import_module("withstand.engine.network").METHODS if "torch" in sys.modules else []
-        offered = [*case.model.own_methods(), *METHODS, *for_networks, *_LAST_RESORTS]
+        by_pattern = pattern_methods(case, Driver)
+        offered = [*case.model.own_methods(), *METHODS, *by_pattern, *for_networks, *_LAST_RESORTS]
         lacking = {each: each.lacks(case) for each in offered if isinstance(case.model, each.takes)}
         methods = [each for each, cause in lacking.items() if cause is None]
         self.prover = next((each for each in methods if isinstance(each, Prover)), None)

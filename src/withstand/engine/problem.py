@@ -70,7 +70,11 @@ class Problem:
         if type(X).__module__.startswith("torch.utils.data"):
             X, y = import_module("withstand.data.loaders").read_loader(X, y)
         measure, rows = bind(
-            perturbation, X, signature_of(model), earlier.measure.schema if earlier else None
+            perturbation,
+            X,
+            signature_of(model),
+            earlier.measure.schema if earlier else None,
+            carries=not earlier,
         )
         event, seed = event or event_for(y is not None, threshold, within), seed_from(random_state)
         labels = None if y is None else event.targets(label_array(y, len(rows)))

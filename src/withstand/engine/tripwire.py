@@ -150,6 +150,11 @@ def _corners(measure: Measure, batch: Batch, harm: Floats | None, scales: Floats
     owners = np.repeat(np.arange(len(batch.rows)), directions.shape[1])
     rows = batch.rows[owners]
     points = measure.furthest(rows, directions.reshape(rows.shape), scales[owners])
+    if not (measure.fills_enclosure or np.all(scales == 1)):  # a corner need not be a member
+        for owner, scale in enumerate(scales.tolist()):
+            own, scaled = owners == owner, measure.scaled(scale)
+            points[own] = scaled.rounded_inwards(rows[own], scaled.project(rows[own], points[own]))
+        return owners, points
     return owners, measure.rounded_inwards(
         rows, measure.project(rows, points) if np.all(scales == 1) else points
     )

@@ -64,12 +64,14 @@ class BlackBox:
         model = cls(source, schema, name, None if classes is None else np.asarray(classes))
         if model.classes is not None:
             check_count("the number of classes", len(model.classes), most=MAX_CLASSES)
-        order = signature.positions(schema.names, schema.shape)
+        order = signature.positions(schema.names, schema.shape, np.flatnonzero(schema.ignored).tolist())
         model.order = None if order == list(range(schema.shape[0])) else order
         if schema.names is not None and all(isinstance(column, str) for column in schema.names):
             model.wants_array = signature.names is None and order is not None and not schema.categories
         elif schema.container != "sparse":
             model.names = signature.names
+        if schema.carried and model.order is None:
+            model.order = list(range(schema.shape[0]))
         return model
 
     def present(self, rows: Floats) -> Any:

@@ -99,7 +99,7 @@ def check_encoding(model: BlackBox, X: Any, rows: Floats) -> None:
     """Refuse data whose rows get other labels once they have been encoded and decoded."""
     chosen = _typical(rows, np.flatnonzero(np.isnan(rows).any(axis=0)))
     own = _safe_indexing(X.tocsr() if sparse.issparse(X) else X, chosen)
-    if model.order is not None:
+    if model.order is not None and model.schema.names is not None:
         own = own[[model.schema.columns[position] for position in model.order]]
     try:
         labels = np.ravel(getattr(model.source, "predict", model.source)(model.arrange(own)))

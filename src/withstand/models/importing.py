@@ -37,6 +37,8 @@ def as_model(source: Any, measure: Measure, rows: Floats, asked: Asked | None = 
     except Exception as error:
         found = error
     if callable(found):
+        if measure.schema.carried:
+            raise InputError(f"a {_name(source)} cannot be examined with sizes for each row")
         return found(measure, rows, asked)
     model = black_box(classifier, measure.schema, _name(source)).asking(asked)
     try:
@@ -78,6 +80,7 @@ def _imported(model: BlackBox, geometry: Geometry, measure: Measure, rows: Float
     """Trees on the columns or halfspaces if it is either, and else a graph. Those get one too if the sets need it."""
     if model.schema.float_sizes.min() < 4:
         raise Opaque("the data are in half precision, whose rounding is too coarse to allow for")
+    measure, rows = measure.to_import(rows)
     in_doubles = model.typed(measure.schema.in_doubles()) if measure.schema.single_precision else None
     imported = _exact(model, folded(geometry), measure, rows)
     if isinstance(imported, Forest) and in_doubles is not None:

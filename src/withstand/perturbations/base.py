@@ -4,8 +4,9 @@ A `Perturbation` is the user's description. Given the data's columns it becomes 
 encoded rows (see `withstand.schema`) and is what the engine and the learners use.
 """
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ class Measure(ABC):
     schema: Schema
     bounded: bool = True  # whether it has a worst case
     projects = False  # whether `project` gives a member
+    scales_by_column = False  # whether `scaled` takes a factor for each column
     fills_enclosure = True  # false if columns move together, so that parts of the enclosure hold no member
     name = "this perturbation"
 
@@ -83,15 +85,41 @@ class Measure(ABC):
         """A mask of the columns that may change."""
         return ~self.schema.ignored
 
+    @property
+    def sized(self) -> Bools:
+        """A mask of the columns that have an error of their own, and do not just follow others."""
+        return self.moving
+
+    @property
+    def idle(self) -> Bools:
+        """A mask of the columns whose changes never reach the model."""
+        return self.moving & self.schema.ignored
+
+    def check(self, rows: Floats) -> None:  # noqa: B027
+        """Refuse rows that have no set."""
+
+    def to_import(self, rows: Floats) -> tuple["Measure", Floats]:
+        """A measure and rows whose sets hold every kind of input that these rows can become."""
+        return self, rows
+
+    def misfits(self, rows: Floats) -> Ints:
+        """For each column, in how many rows it is far from what its formula gives."""
+        return np.zeros(rows.shape[1], dtype=np.int64)
+
     def strays(self, rows: Floats) -> Ints:
         """For each column, how many rows lie outside of its bounds."""
         return np.zeros(rows.shape[1], dtype=np.int64)
 
     def cautions(self) -> Iterator[str]:
         """A sentence on each rule that has no effect."""
-        if np.any(idle := self.moving & self.schema.ignored):
+        if np.any(idle := self.idle):
             names = listing(self.schema.columns[position] for position in np.flatnonzero(idle))
             yield f"The model does not take column {names}, so the rule for it changes nothing."
+        yield from self._void_rules()
+
+    def _void_rules(self) -> Iterator[str]:
+        """A sentence on each rule that changes nothing, whatever the model."""
+        return iter(())
 
     def contains(self, rows: Floats, points: Floats) -> Bools:
         """Where a point is known to be in its row's set."""
@@ -110,13 +138,14 @@ class Measure(ABC):
 
 
 class Region(Measure):
-    """A measure whose sets have a known shape, with a size for each column: a box, or a ball."""
+    """A measure whose sets have a known shape, such as a box or a ball, with a size for each column."""
 
     projects = True
+    scales_by_column = True
 
     @abstractmethod
     def hull(self, rows: Floats, scale: float | Floats = 1.0) -> tuple[Floats, Floats]:
-        """The least box around each row's set. `scale` may have an entry per row."""
+        """A box around each row's set, the least if it `fills_enclosure`. `scale` may have an entry per row."""
 
     @abstractmethod
     def scaled(self, factor: float | Floats) -> "Region": ...
@@ -155,7 +184,17 @@ class Parametrised(NamedTuple):
 
 
 class Perturbation(Parameters, ABC):
-    """The base of all perturbations."""
+    """The base of all perturbations, for type annotations and `isinstance`.
+
+    Each is a set of changes to a row, with a probability measure on it. For errors that none of the library's own
+    describes, use a `Warp`, a `Finite` family or an `Empirical` table.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> isinstance(ws.Box(0.1), ws.Perturbation)
+    True
+    """
 
     @abstractmethod
     def scaled(self, factor: float) -> "Perturbation":
@@ -163,7 +202,7 @@ class Perturbation(Parameters, ABC):
 
     def sample(self, X: Any, random_state: Any = 0) -> Any:
         """One perturbed copy of each row of `X`, in the same form."""
-        measure, rows = bind(self, X)
+        measure, rows = bind(self, X, carries=True)
         keys = row_keys(seed_from(random_state), np.arange(len(rows)))
         return with_index(measure.schema.decode(measure.draw(rows, keys, 0, 1)[:, 0]), index_of(X))
 
@@ -175,19 +214,43 @@ class Perturbation(Parameters, ABC):
         """The values that it turns a column from, or into."""
         return ()
 
+    def _reads(self) -> Sequence[Hashable]:
+        """The columns that its rules for others depend on, whether or not the model takes them."""
+        return ()
+
+    def _size_columns(self) -> Sequence[str]:
+        """Those of them that give sizes."""
+        return ()
+
+    def _carried(self, schema: Schema, count: int) -> dict[str, Floats]:
+        """Its own values for each of `count` rows, by the names of the columns that are to carry them."""
+        return {}
+
     def _origins(self) -> Named:
         """Those from which it expects some row to start."""
         return ()
 
 
 def bind(
-    perturbation: Perturbation, X: Any, signature: Signature | None = None, earlier: Schema | None = None
+    perturbation: Perturbation,
+    X: Any,
+    signature: Signature | None = None,
+    earlier: Schema | None = None,
+    carries: bool = False,
 ) -> tuple[Measure, Floats]:
-    """The perturbation's measure on the columns of `X`, and `X` as encoded rows. See `Schema.of`."""
+    """The perturbation's measure on the columns of `X`, and `X` as encoded rows. See `Schema.of`.
+
+    If the caller `carries` columns that are not the user's, the perturbation may have sizes for each row.
+    """
     check_perturbation(perturbation)
-    schema = Schema.of(X, signature, perturbation._named(), earlier)
+    schema = Schema.of(X, signature, perturbation._named(), earlier, perturbation._size_columns())
     rows = schema.encode(X)
-    return perturbation._measure(schema), rows
+    if carries and (carried := perturbation._carried(schema, len(rows))):
+        schema = schema.carrying({name: float(values.max()) for name, values in carried.items()})
+        rows = np.column_stack([rows, *carried.values()])
+    measure = perturbation._measure(schema)
+    measure.check(rows)
+    return measure, rows
 
 
 def check_perturbation(perturbation: Any) -> None:
@@ -230,12 +293,18 @@ def per_column(name: str, size: PerColumn, schema: Schema, default: float = 0.0)
         vector[schema.numeric] = size
     elif np.shape(size) == (schema.width,):
         vector[:] = size
+    elif schema.carried and np.shape(size) == schema.shape:
+        vector[: schema.shape[0]] = size
     elif schema.kept is not None and np.shape(size) == schema.kept.shape:
         vector[:] = np.asarray(size)[schema.kept]
     elif len(schema.shape) > 1 and _broadcasts(np.shape(size), schema.shape):
         vector[:] = np.broadcast_to(size, schema.shape).ravel()
     else:
-        raise InputError(f"{name} has shape {np.shape(size)}, but each row has shape {schema.shape}")
+        advice = ": here, sizes for each row must be a column of the data that Columns names"
+        raise InputError(
+            f"{name} has shape {np.shape(size)}, but each row has shape {schema.shape}"
+            + advice * (np.ndim(size) == 2 and len(schema.shape) == 1)
+        )
     for position in schema.coded:
         if vector[position] != default:
             raise InputError(
@@ -243,6 +312,18 @@ def per_column(name: str, size: PerColumn, schema: Schema, default: float = 0.0)
                 "give it swaps with Columns"
             )
     return vector
+
+
+def positions_of(subject: str, columns: Sequence[Hashable] | int, schema: Schema) -> list[int]:
+    """Where the columns of a frame stand in the data. An array, given by its width, must have them all."""
+    if isinstance(columns, int):
+        if columns != (width := math.prod(schema.shape)):
+            raise InputError(f"there are {columns:,} columns in {subject}, and {width:,} in the data")
+        return list(range(columns))
+    try:
+        return [schema.position(name) for name in columns]
+    except InputError as error:
+        raise InputError(f"{subject} must name columns of the data: {error}") from None
 
 
 def _broadcasts(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:

@@ -1,16 +1,28 @@
-"""The two plain perturbations with independent columns: a uniform box and Gaussian noise."""
+"""The two plain perturbations: a uniform box and Gaussian noise."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from withstand.arrays import Floats
 from withstand.data.schema import Schema
 from withstand.errors import InputError
-from withstand.perturbations.base import PerColumn, Perturbation, check_size, per_column, times
+from withstand.perturbations.base import (
+    PerColumn,
+    Perturbation,
+    Region,
+    check_size,
+    per_column,
+    positions_of,
+    times,
+)
+from withstand.perturbations.correlations import Correlations, check_possible, split_covariance
 from withstand.perturbations.independent import Independent
+from withstand.perturbations.readings import Readings
+from withstand.perturbations.row_sizes import carried_columns, measure_of
 
 
 @dataclass(repr=False, eq=False)
@@ -18,8 +30,9 @@ class Box(Perturbation):
     """Each value is off by up to `radius + relative·|x|`, uniformly and independently. The box is closed.
 
     `radius` and `relative` are each a number, an array or {column: number}. A number goes to every numeric
-    column, and a column that a mapping leaves out is exact. `bounds` clips after drawing: it is
-    `(lower, upper)`, with each side in one of those forms or None, or {column: (lower, upper)}.
+    column, and a column that a mapping leaves out is exact. To examine a model, each may also be a table with
+    a row for each row of the data. `bounds` clips after drawing: it is `(lower, upper)`, with each side in one of
+    the first three forms or None, or {column: (lower, upper)}.
 
     >>> Box(0.5, bounds=(0, None)).scaled(2)
     Box(bounds=(0, None), radius=1.0)
@@ -39,14 +52,14 @@ class Box(Perturbation):
     def scaled(self, factor: float) -> "Box":
         return Box(times(self.radius, factor), times(self.relative, factor), self.bounds)
 
-    def _measure(self, schema: Schema) -> Independent:
-        radius = per_column("radius", self.radius, schema)
+    def _carried(self, schema: Schema, count: int) -> dict[str, Floats]:
+        return carried_columns({"radius": self.radius, "relative": self.relative}, schema, count)
+
+    def _measure(self, schema: Schema) -> Region:
         lower, upper = self._sides()
-        return Independent.of(
+        return measure_of(
             schema,
-            below=radius,
-            above=radius,
-            relative=per_column("relative radius", self.relative, schema),
+            {"radius": self.radius, "relative": self.relative},
             minimum=_bound(lower, schema, -np.inf),
             maximum=_bound(upper, schema, np.inf),
         )
@@ -66,21 +79,65 @@ class Box(Perturbation):
 
 @dataclass(repr=False, eq=False)
 class Gaussian(Perturbation):
-    """Independent normal noise. It is unbounded, so it has no worst case.
+    """Normal noise. It is unbounded, so it has no worst case.
 
-    `sigma` is a number, an array or {column: number}, as the radius of a `Box` is.
+    Parameters
+    ----------
+    sigma : number, array or {column: number}
+        The standard deviations of independent noise, given as the radius of a `Box` is.
+    cov : array or DataFrame
+        In place of `sigma`, the covariance matrix of correlated noise, which may be singular. A frame goes by its
+        columns' names, and a column that it leaves out is exact.
+
+    Examples
+    --------
+    >>> same_in_both = Gaussian(cov=[[1.0, 1.0], [1.0, 1.0]])
+    >>> first, second = same_in_both.sample([[0.0, 0.0]])[0]
+    >>> bool(first == second != 0)
+    True
     """
 
-    sigma: PerColumn
+    sigma: PerColumn = None
+    cov: Any = None
 
     def __post_init__(self) -> None:
-        check_size("sigma", self.sigma)
+        if (self.sigma is None) == (self.cov is None):
+            raise InputError("Gaussian takes either sigma or cov")
+        if self.cov is None:
+            check_size("sigma", self.sigma)
+        else:
+            correlations = split_covariance(self._matrix())[1]
+            check_possible("cov", correlations, getattr(self.cov, "columns", range(len(correlations))))
 
     def scaled(self, factor: float) -> "Gaussian":
-        return Gaussian(times(self.sigma, factor))
+        if self.cov is None:
+            return Gaussian(times(self.sigma, factor))
+        check_size("the scale", factor)
+        cov = self.cov if hasattr(self.cov, "columns") else np.asarray(self.cov)
+        return Gaussian(cov=cov * float(factor) ** 2)
 
-    def _measure(self, schema: Schema) -> Independent:
-        return Independent.of(schema, sigma=per_column("sigma", self.sigma, schema))
+    def _matrix(self) -> Any:
+        """`cov`, with its rows in the order of its columns if they have the same names."""
+        cov = self.cov
+        if not isinstance(cov, pd.DataFrame) or cov.shape[0] != cov.shape[1]:
+            return cov
+        if cov.columns.is_unique and set(cov.index) == set(cov.columns):
+            return cov.loc[cov.columns]
+        if cov.columns.is_unique and cov.index.equals(pd.RangeIndex(len(cov))):
+            return cov
+        raise InputError("the rows and the columns of cov must have the same names, each once")
+
+    def _carried(self, schema: Schema, count: int) -> dict[str, Floats]:
+        return carried_columns({"sigma": self.sigma}, schema, count)
+
+    def _measure(self, schema: Schema) -> Region:
+        if self.cov is None:
+            return measure_of(schema, {"sigma": self.sigma})
+        (given, correlations), sigmas = split_covariance(self._matrix()), np.zeros(schema.width)
+        positions = positions_of("cov", getattr(self.cov, "columns", len(given)), schema)
+        sigmas[positions] = given
+        plain = Independent.of(schema, sigma=per_column("variance", sigmas, schema))
+        return Readings.of(plain, correlations=Correlations.of(positions, correlations))
 
 
 def _bound(side: PerColumn, schema: Schema, unbounded: float) -> Floats:

@@ -1,6 +1,6 @@
 """A finite family of maps."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -65,6 +65,11 @@ class Family(Measure):
     def images(self, index: int, rows: Floats) -> "Images":
         return call_map(self.functions[index], self.schema, rows)
 
+    def blocks(self, rows: Floats, values: int) -> Iterator[tuple[slice, "Images"]]:
+        """Runs of the maps with their images, a map after a map. A run of several holds at most so many `values`."""
+        for index in range(len(self.functions)):
+            yield slice(index, index + 1), self.images(index, rows)
+
     def describe(self) -> Description:
         names = some(list(dict.fromkeys(map(name_of, self.functions))))
         evenly = "evenly" if np.ptp(self.weights) == 0 else "by weight"
@@ -102,7 +107,7 @@ class Images(NamedTuple):
     """What a user's map returned."""
 
     rows: Floats
-    returned: Any
+    returned: Any  # None if they are in the rows' own types
 
 
 def call_map(function: Callable[..., Any], schema: Schema, rows: Floats, *arguments: Any) -> Images:

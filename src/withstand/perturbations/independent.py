@@ -12,7 +12,7 @@ from withstand.perturbations import laws
 from withstand.perturbations.base import Region
 from withstand.perturbations.enclosure import Enclosure
 from withstand.perturbations.product import Product
-from withstand.perturbations.wording import EXACT, UNCHANGED, Description, rule_texts, some
+from withstand.perturbations.wording import UNCHANGED, Description, rule_texts, some, table_summary
 
 
 @dataclass(eq=False)
@@ -34,8 +34,7 @@ class Independent(Product, Region):
             return super().strays(rows)
         return np.asarray(((rows < self.rules.minimum) | (rows > self.rules.maximum)).sum(axis=0))
 
-    def cautions(self) -> Iterator[str]:
-        yield from super().cautions()
+    def _void_rules(self) -> Iterator[str]:
         rules = self.rules
         reach = np.maximum(rules.below, rules.above) * (1 + 1e-9)
         if np.any(short := (reach > 0) & (reach < rules.step) & (rules.relative == 0)):
@@ -43,7 +42,7 @@ class Independent(Product, Region):
             yield f"The step of column {names} is larger than its radius, so that column never changes."
 
     def describe(self) -> Description:
-        moving, width = int(self.moving.sum()), self.schema.width
+        moving = int(self.moving.sum())
         if len(self.schema.shape) > 1:
             summary, texts = (
                 f"Each value changes independently: {some(rule_texts(self.rules, distinct=True))}.",
@@ -51,11 +50,7 @@ class Independent(Product, Region):
             )
         else:
             texts = [self.swap_texts.get(column, text) for column, text in enumerate(rule_texts(self.rules))]
-            own = [text for text in dict.fromkeys(texts) if text != EXACT]
-            which = "The columns change" if moving == width else f"{moving:,} of {width:,} columns change"
-            summary = f"{which} independently" + (
-                f": {own[0]}." if len(own) == 1 else ", each by its own rule."
-            )
+            summary = table_summary(texts, moving, "independently")
         return Description(summary if moving else UNCHANGED, texts, independent=True)
 
     def as_parameters(self, names: Sequence[str] = ()) -> str:

@@ -91,7 +91,9 @@ class Warp(Perturbation):
 
     def _parameters(self) -> Region:
         sizes = self.over.get_params()
-        parameters = self.over._measure(Schema((np.size(sizes.get("radius", sizes.get("sigma"))),)))
+        cov = sizes.get("cov")
+        count = np.size(sizes.get("radius", sizes.get("sigma"))) if cov is None else len(cov)
+        parameters = self.over._measure(Schema((count,), names=tuple(getattr(cov, "columns", ())) or None))
         assert isinstance(parameters, Region)
         return parameters
 

@@ -10,6 +10,8 @@ import numpy as np
 
 from withstand.perturbations.laws import Rules
 
+Size = float | str  # a number, or the words for one that each row gives
+
 EXACT = "exact"
 UNCHANGED = "Nothing changes: every column is exact."
 
@@ -25,6 +27,10 @@ class Description(NamedTuple):
 def number(value: float) -> str:
     """A size or a reading, to six figures."""
     return f"{value:.6g}"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.10g}%"
 
 
 def some(texts: Sequence[str], most: int = 4, separator: str = "; ") -> str:
@@ -57,20 +63,32 @@ def rule_texts(rules: Rules, distinct: bool = False) -> list[str]:
     table = np.column_stack(
         [rules.below, rules.above, rules.relative, rules.sigma, rules.step, rules.minimum, rules.maximum]
     )
-    return [_rule(*sizes) for sizes in (np.unique(table, axis=0) if distinct else table).tolist()]
+    return [rule_text(*sizes) for sizes in (np.unique(table, axis=0) if distinct else table).tolist()]
 
 
-def _rule(
-    below: float, above: float, relative: float, sigma: float, step: float, least: float, most: float
+def table_summary(texts: Sequence[str], moving: int, manner: str) -> str:
+    """One sentence on the rules of a table's columns, of which so many are `moving`."""
+    if not moving:
+        return UNCHANGED
+    own = [text for text in dict.fromkeys(texts) if text != EXACT]
+    which = "The columns change" if moving == len(texts) else f"{moving:,} of {len(texts):,} columns change"
+    return f"{which} {manner}".rstrip() + (f": {own[0]}." if len(own) == 1 else ", each by its own rule.")
+
+
+def rule_text(
+    below: Size, above: Size, relative: Size, sigma: Size, step: float, least: float, most: float
 ) -> str:
+    """One column's rule, but for its swaps."""
+    sides = [f"{_spelt(size)} {side}" for size, side in ((below, "lower"), (above, "higher")) if size]
+    absolute = f"up to ±{_spelt(above)}" if below == above else f"up to {' or '.join(sides)}"
+    sizes = [absolute] if sides else []
+    if relative:
+        share = f"{relative} times" if isinstance(relative, str) else f"{number(100 * relative)}% of"
+        sizes.append(f"up to ±{share} the reading")
+    parts = [" plus ".join(sizes) + ", uniformly"] if sizes else []
     if sigma:
-        parts = [f"Gaussian noise with standard deviation {number(sigma)}"]
-    else:
-        sides = [f"{number(size)} {side}" for size, side in ((below, "lower"), (above, "higher")) if size]
-        absolute = f"up to {' or '.join(sides)}"
-        sizes = [f"up to ±{number(above)}" if below == above else absolute] if below or above else []
-        sizes += [f"up to ±{number(100 * relative)}% of the reading"] if relative else []
-        parts = [" plus ".join(sizes) + ", uniformly"] if sizes else []
+        noise = f"Gaussian noise with standard deviation {_spelt(sigma)}"
+        parts = [f"a bias of {parts[0]}, plus {noise}" if parts else noise]
     if step and parts:
         parts.append(f"in steps of {number(step)}")
     if math.isfinite(least) and math.isfinite(most):
@@ -80,3 +98,7 @@ def _rule(
             f"never below {number(least)}" if math.isfinite(least) else f"never above {number(most)}"
         )
     return ", ".join(parts) or EXACT
+
+
+def _spelt(size: Size) -> str:
+    return size if isinstance(size, str) else number(size)

@@ -137,7 +137,7 @@ class _Failure:
             return {}, 0
         places = record.places(held)
         before, gains = self._possible(record.outcomes.take(places), record.driver), {}
-        for column in np.flatnonzero(measure.moving):
+        for column in np.flatnonzero(measure.sized):
             finer = variants.scaled(measure, np.where(np.arange(len(measure.moving)) == column, 0.0, 1.0))
             after = self._possible(*variants.examined_under(record, held, finer, shrunk=True))
             gain = np.average(np.subtract(after, before, dtype=np.float64), weights=self.weights[places])

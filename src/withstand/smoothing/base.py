@@ -20,7 +20,7 @@ from withstand.engine import tripwire
 from withstand.engine.driver import Driver
 from withstand.engine.evidence import Batch, joined
 from withstand.engine.problem import Problem, Progress
-from withstand.errors import InputError, check_count, check_jobs, check_share
+from withstand.errors import InputError, check_count, check_jobs, check_share, listing
 from withstand.limits import MAX_DRAWS
 from withstand.models.black_box import BlackBox, View
 from withstand.models.classifier import TableClassifier
@@ -29,6 +29,7 @@ from withstand.models.geometry import winners
 from withstand.models.importers import signature_of
 from withstand.models.importing import as_model, own_view
 from withstand.perturbations.base import Measure, Perturbation, Region, check_perturbation
+from withstand.perturbations.compound import Compound
 from withstand.perturbations.independent import Independent
 from withstand.perturbations.metric import check_radius
 from withstand.randomness import Stream
@@ -40,6 +41,10 @@ from withstand.smoothing.pairing import round_ball, sigmas
 from withstand.smoothing.view import Smoothed
 from withstand.smoothing.vote import has_exact_masses, is_its_own_smoothing, value_keys, vote
 
+_NOT_NESTED = (
+    "smoothing cannot take {}, since its certificates need the same independent noise around every point of a set: "
+    "train a robust learner and verify that, or smooth over a Box that holds these errors"
+)
 _TRIPWIRE_ROWS = 8  # fewer than for other models, since each probe costs a vote
 
 
@@ -167,6 +172,8 @@ class Smoothing(TableClassifier):
         if not isinstance(self.noise, Perturbation | None):
             raise InputError(f"the noise must be one such as Gaussian(0.25), not {self.noise!r}")
         check_perturbation(perturbation)
+        if read := [*perturbation._reads(), *(self.noise._reads() if self.noise else ())]:
+            raise InputError(_NOT_NESTED.format(f"errors that depend on column {listing(read)}"))
         return perturbation
 
     def _noise(self) -> Perturbation:
@@ -176,6 +183,8 @@ class Smoothing(TableClassifier):
     def _noise_on(self, schema: Schema) -> Measure:
         """Swaps do not nest, so the noise leaves them out and certificates try each."""
         noise = _without_swaps(self._noise()._measure(schema))
+        if isinstance(noise, Compound):
+            raise InputError(_NOT_NESTED.format(noise.name))
         for position, each in enumerate(schema.types):
             is_named = isinstance(each, Numbers) and each.marker != schema.input(position).marker
             if is_named and isinstance(noise, Region) and noise.moving[position]:

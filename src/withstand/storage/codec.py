@@ -23,7 +23,7 @@ from withstand.storage import foreign
 from withstand.storage.foreign import UnknownPart as UnknownPart
 
 _MODULES = {
-    "withstand": "Ball Box Columns Finite Gaussian Hamming Warp CompressionClassifier SmoothedClassifier "
+    "withstand": "Ball Box Columns Empirical Finite Gaussian Hamming Warp CompressionClassifier SmoothedClassifier "
     "PerturbAndSmoothClassifier RobustBoostingClassifier RobustLinearClassifier RobustTreeClassifier",
     "withstand.losses": "Average Exponential Hinge Ramp Squared Threshold WorstCase",
     "withstand.learners.parts.encoding": "Encoding",
@@ -72,6 +72,8 @@ class Encoder:
             return "array", self._member("npy", buffer.getvalue())
         if isinstance(value, pd.Series):
             return "series", self.encode([value.tolist(), value.index.tolist()])
+        if isinstance(value, pd.DataFrame):
+            return "frame", self.encode([value.to_numpy(), value.index.tolist(), value.columns.tolist()])
         if isinstance(value, pd.CategoricalDtype):
             return "categorical", self.encode([value.categories.tolist(), value.ordered])
         if isinstance(value, np.dtype | pd.api.extensions.ExtensionDtype):
@@ -119,6 +121,7 @@ class Decoder:
             "objects": lambda parts: np.fromiter(decode(parts[1]), dtype=object).reshape(parts[0]),
             "array": lambda name: np.load(io.BytesIO(member(name)), allow_pickle=False),
             "series": lambda parts: pd.Series(*decode(parts)),
+            "frame": lambda parts: pd.DataFrame(*decode(parts)),
             "categorical": lambda parts: pd.CategoricalDtype(*decode(parts)),
             "dtype": pd.api.types.pandas_dtype,
             "blank": _BLANKS.__getitem__,

@@ -12,6 +12,7 @@ from withstand.data.containers import label_array
 from withstand.errors import InputError, listing
 from withstand.losses import Average, Exponential, Hinge, Loss, Ramp, Squared, Threshold, WorstCase
 from withstand.perturbations.base import Measure, Perturbation, bind
+from withstand.perturbations.compound import Compound
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,10 @@ class LearningTask:
     @classmethod
     def of(cls, X: Any, y: Any, perturbation: Perturbation, loss: Loss) -> Self:
         measure, rows = bind(perturbation, X)
+        if isinstance(measure, Compound):
+            raise InputError(
+                f"the exact learners need sets of a plain shape, so they cannot take {measure.name}"
+            )
         if isinstance(check_loss(loss), WorstCase) and not measure.bounded:
             raise InputError("Gaussian noise is unbounded, so it has no worst case")
         return cls(X, label_array(y, len(rows)), perturbation, loss, measure, rows)

@@ -133,7 +133,9 @@ def audit_models(
     if not auditor.question.unlabelled:
         target = target or next((contents.target for _, contents in models if contents.target), None)
     tables = [
-        ModelTable.for_audit(contents, table, target, auditor.options.by, auditor.question.unlabelled)
+        ModelTable.for_audit(
+            contents, table, target, auditor.options.by, auditor.question.unlabelled, request
+        )
         for _, contents in models
     ]
     auditor.check_classes(classes_of(models[0][1].model))

@@ -65,7 +65,7 @@ def _label(
     earlier: Driver | None = None,
 ) -> tuple[list[str], list[str]]:
     """The findings come after the columns to `keep`."""
-    inputs = ModelTable(contents, table, None, keep)
+    inputs = ModelTable(contents, table, None, [*keep, *(request.size_columns(table) if request else ())])
     kept, perturbation = dict.fromkeys(map(inputs.table.find, keep)), inputs.perturbation(request)
     verdicts: Counter[str] = Counter()
     census = None

@@ -33,6 +33,7 @@ class ModelTable:
         self.table = table = table.for_model(self.signature)
         self.target = None if target is None else table.find(target)
         self.warnings: list[str] = []
+        self._beside: list[str] = []  # the columns that the perturbation reads, and the model does not take
         self.sources = self._sources([table.find(name) for name in aside])  # the file's names for the inputs
         if self.target in self.sources:
             raise InputError(
@@ -54,10 +55,16 @@ class ModelTable:
 
     @classmethod
     def for_audit(
-        cls, contents: Contents, table: Table, target: str | None, by: str | None, unlabelled: bool
+        cls,
+        contents: Contents,
+        table: Table,
+        target: str | None,
+        by: str | None,
+        unlabelled: bool,
+        request: Request | None = None,
     ) -> Self:
         """The target may be the one that the model remembers. With no labels, a `target` is only left aside."""
-        aside = [] if by is None else [by]
+        aside = ([] if by is None else [by]) + (request.size_columns(table) if request else [])
         if unlabelled:
             return cls(contents, table, None, aside if target is None else [*aside, target])
         if (target := target or contents.target) is None:
@@ -72,13 +79,23 @@ class ModelTable:
             return self.contents.perturbation
         unused = [name for name in self.table.names if name not in self.sources]
         inputs = dict(zip(self.names, self._stated.values(), strict=True))
-        return request.perturbation(inputs, unused, self._spans, self.warnings)
+        perturbation = request.perturbation(inputs, unused, self._spans, self.warnings)
+        self._beside = [str(name) for name in perturbation._reads() if name in unused and name not in inputs]
+        if self.target in self._beside:
+            raise InputError(
+                f"the perturbation depends on column {self.target!r}, so it cannot be the --target"
+            )
+        return perturbation
 
     def blocks(self, meter: Meter | None = None) -> Iterator[tuple[Block, pd.DataFrame]]:
         """Each block and its frame. The meter, which counts rows, learns about how many there are."""
         readers: dict[str, Any] = {
             name: column_reader(name, each, guessed=self._stated[name].kind != Kind.NUMBER)
             for name, each in self._read_as.items()
+        }
+        readers |= {
+            name: column_reader(name, each, guessed=False)
+            for name, each in zip(self._beside, self.table.kinds(self._beside), strict=True)
         }
         if (target := self.target) is not None:
             classes = classes_of(self.contents.model)
@@ -88,7 +105,8 @@ class ModelTable:
             count += len(block)
             if meter is not None:
                 meter.total = count / max(block.share, 1e-9)
-            yield block, pd.DataFrame(dict(zip(self.names, map(columns.get, self.sources), strict=True)))
+            values = map(columns.get, [*self.sources, *self._beside])
+            yield block, pd.DataFrame(dict(zip([*self.names, *self._beside], values, strict=True)))
 
     def targets(self, block: Block, frame: pd.DataFrame, question: Question) -> Labels | None:
         """What the question holds each row against. Under a threshold, a function's classes are 0 and 1."""
@@ -124,6 +142,7 @@ class ModelTable:
         return np.asarray(labels.infer_objects())
 
     def predictions(self, frame: pd.DataFrame) -> Labels:
+        frame = frame[self.names]
         schema = Schema.of(frame, signature_of(self.contents.model))
         return black_box(self.contents.model, schema).predict(schema.encode(frame))
 

@@ -3,11 +3,12 @@
 import math
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 from withstand.data.inputs import Input, Kind
+from withstand.data.tables.table import Table
 from withstand.data.vocabulary import Vocabulary, as_identifier, fold
 from withstand.errors import InputError, listing
 from withstand.perturbations.base import Perturbation
@@ -40,6 +41,10 @@ class Request:
             raise InputError(f"--radius must not be negative, but is {radius}")
         return cls(float(parts[1]), parts[2])
 
+    def size_columns(self, table: Table) -> list[str]:
+        """The table's columns that the rules read sizes from."""
+        return [*filter(None, map(table.lookup, self.rules._size_columns() if self.rules else ()))]
+
     def perturbation(
         self,
         inputs: Mapping[Any, Input],
@@ -66,22 +71,34 @@ def _respelt(
     columns = {fold(name): name for name in (*unused, *inputs)} | {
         str(name): name for name in (*unused, *inputs)
     }
+
+    def respelt(written: Hashable) -> Hashable:
+        spellings = (str(written), fold(written), as_identifier(written))
+        return next((columns[each] for each in spellings if each in columns), written)
+
+    spec = spec._renamed(respelt)
     rules: dict[Hashable, Rule] = {}
     idle = []
-    for written, rule in spec.rules.items():
-        name = columns.get(str(written), columns.get(fold(written), columns.get(as_identifier(written))))
-        if name is None:
-            rules[written] = rule  # for `Columns` to refuse, with a suggestion
-        elif name in rules:
-            raise InputError(f"the perturbation file has two rules for column {name!r}")
+    needed = {str(name) for name in spec._reads()}
+    for name, rule in spec.rules.items():
+        if name not in inputs and name not in unused:
+            rules[name] = rule  # for `Columns` to refuse, with a suggestion
         elif name in inputs and inputs[name].kind != Kind.IGNORED:
             rules[name] = _with_known_swaps(rule, inputs[name])
+        elif str(name) in needed:
+            rules[name] = rule
         else:
             rules |= {name: "exact"} if name in inputs else {}
             idle += [] if isinstance(rule, str) else [name]  # "exact" asks for nothing
+    gone = set(unused) - rules.keys()
+    correlations = {
+        first: {second: value for second, value in others.items() if second not in gone}
+        for first, others in (spec.correlations or {}).items()
+        if first not in gone
+    }
     if idle:
         warnings.append(f"The model does not use column {listing(idle)}, so the rule for it changes nothing.")
-    return Columns(rules, spec.default)
+    return replace(spec, rules=rules, correlations=correlations or None)
 
 
 def _with_known_swaps(rule: Rule, taken_as: Input) -> Rule:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from withstand.engine.evidence import Batch, Tally
-from withstand.engine.methods import Case, Claims, Estimator, Goal, Masses, Prover, Suspects
+from withstand.engine.methods import VALUES_AT_ONCE, Case, Claims, Estimator, Goal, Masses, Prover, Suspects
 from withstand.perturbations.finite import Family
 from withstand.rounding import tidied
 from withstand.statistics.sequential import Schedule
@@ -32,13 +32,14 @@ class EveryMap(Prover, Estimator):
         assert isinstance(family, Family)
         family.check_steady(batch.rows)
         mass, safe, suspects = np.zeros(len(batch.rows)), np.ones(len(batch.rows), dtype=bool), []
-        for index, weight in enumerate(family.weights):
-            images, returned = family.images(index, batch.rows)
-            schema = case.model.schema.typed_as(returned)
-            failed = case.fails(images, batch.labels, schema)
-            if len(first_seen := np.flatnonzero(failed & safe)):
-                suspects.append(Suspects(first_seen, images[first_seen], True, schema))
-            mass, safe = mass + weight * failed, safe & ~failed
+        for maps, (images, returned) in family.blocks(batch.rows, VALUES_AT_ONCE):
+            weights, schema = family.weights[maps], case.model.schema
+            schema = schema if returned is None else schema.typed_as(returned)
+            failed = case.fails(images, np.tile(batch.labels, len(weights)), schema).reshape(len(weights), -1)
+            if len(first_seen := np.flatnonzero(failed.any(axis=0) & safe)):
+                places = failed.argmax(axis=0)[first_seen] * len(safe) + first_seen
+                suspects.append(Suspects(first_seen, images[places], True, schema))
+            mass, safe = mass + (weights[:, None] * failed).sum(axis=0), safe & ~failed.any(axis=0)
         return Claims(safe, suspects, tally=Tally.known(tidied(mass).clip(max=1)))
 
     def estimate(self, case: Case, batch: Batch, schedule: Schedule) -> Masses:

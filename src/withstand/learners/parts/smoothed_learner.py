@@ -63,7 +63,9 @@ class SmoothedLearner(Smoothing):
         return signature
 
     def _training_schema(self, X: Any) -> Schema:
-        return Schema.of(X, named=self._named()).in_doubles()
+        schema = Schema.of(X, named=self._named()).in_doubles()
+        self._noise_on(schema)  # which refuses noise that it could not predict with
+        return schema
 
     def _remember_columns(self, schema: Schema) -> None:
         remember_columns(self, schema)

@@ -12,6 +12,7 @@ from withstand.learners.parts.encoding import Encoding
 from withstand.learners.parts.surrogate import draws_multiple
 from withstand.losses import Loss, WorstCase
 from withstand.perturbations.base import Measure, Region
+from withstand.perturbations.dropouts import Dropouts
 from withstand.perturbations.finite import Family
 from withstand.perturbations.independent import Independent
 from withstand.randomness import Stream, content_keys, subkeys
@@ -47,6 +48,8 @@ class TrainingSet:
 
     @classmethod
     def of(cls, measure: Measure, loss: Loss, rows: Floats, labels: Ints, weights: Floats, seed: int) -> Self:
+        if isinstance(loss, WorstCase) and isinstance(measure, Dropouts):  # its draws must show every pattern
+            measure = measure.evened()
         kept = np.flatnonzero(weights > 0)
         keys = subkeys(content_keys(seed, rows, Stream.TRAINING), labels)[kept]
         keys, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
@@ -142,16 +145,16 @@ class TrainingSet:
             )
         assert enclosure is not None
         lower, upper = map(self.encoding.expand, enclosure[:2])
-        if isinstance(self.measure, Independent):
-            for column in self.encoding.categories:
-                own, swaps = np.flatnonzero(self.encoding.columns == column), self.measure.swaps(column)
-                for code in {origin for origin, _ in swaps}:
-                    targets = [target for origin, target in swaps if origin == code]
-                    members = np.zeros((len(targets) + 1, schema.width))
-                    members[:, column] = [code, *targets]
-                    reached = self.encoding.expand(schema.resolved(members))[:, own].max(axis=0)
-                    cells = np.ix_(rows[:, column] == code, own)
-                    lower[cells], upper[cells] = 0.0, reached
+        for column in self.encoding.categories:
+            own, swaps = np.flatnonzero(self.encoding.columns == column), enclosure.product.swaps(column)
+            moves = enclosure.lower[:, column] < enclosure.upper[:, column]
+            for code in {origin for origin, _ in swaps}:
+                targets = [target for origin, target in swaps if origin == code]
+                members = np.zeros((len(targets) + 1, schema.width))
+                members[:, column] = [code, *targets]
+                reached = self.encoding.expand(schema.resolved(members))[:, own].max(axis=0)
+                cells = np.ix_((rows[:, column] == code) & moves, own)
+                lower[cells], upper[cells] = 0.0, reached
         return lower, upper
 
     def parts(self, points: int) -> Iterator[slice]:
