@@ -167,6 +167,9 @@ def pipeline(last, scaler=preprocessing.StandardScaler, encoder=preprocessing.On
 @pytest.mark.parametrize(
     "model",
     [
+        pipeline([linear_model.LogisticRegression()]),
+        pipeline([linear_model.LogisticRegression(C=30)], lambda: preprocessing.MinMaxScaler(clip=True)),
+        pipeline([linear_model.LogisticRegression()], lambda: preprocessing.Binarizer(threshold=1.5)),
         pipeline(
             [SelectKBest(k=6), ensemble.GradientBoostingClassifier(n_estimators=20)],
             preprocessing.RobustScaler,

@@ -6,14 +6,16 @@ A tensor stands as an array of `Cell`s for one row, so that NumPy can gather, jo
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from withstand.arrays import Labels
-from withstand.models.geometry import Feature, Opaque
+from withstand.arrays import Floats, Labels
+from withstand.models.geometry import Feature, Opaque, Stage
+from withstand.models.graph import curves
 from withstand.models.importers.onnx.graph import Graph, Node
-from withstand.models.importers.onnx.running import Port
+from withstand.models.importers.onnx.running import OnnxModel, Port
 
 ENCODERS = ("OneHotEncoder", "LabelEncoder", "CategoryMapper")
 REARRANGING = (
@@ -26,7 +28,7 @@ REARRANGING = (
     "Squeeze",
     "Unsqueeze",
 )
-_INCREASING = ("Binarizer", "Ceil", "Clip", "Floor", "Max", "Min", "Relu", "Round")
+_INCREASING = ("Ceil", "Floor", "Max", "Min", "Relu", "Round")
 _VALUE_BY_VALUE = (
     "Abs Add And CategoryMapper Div Equal Exp Greater GreaterOrEqual IsInf IsNaN LabelEncoder Less LessOrEqual Log Mod "
     "Mul Neg Not Or Pow Reciprocal Sigmoid Sign Sqrt Sub Sum Tanh Where"
@@ -52,14 +54,18 @@ class Cell:
         return replace(self, feature=feature, is_computed=True)
 
     def increasing(self) -> "Cell":
-        is_affine = self.feature.kind == "affine"
-        return replace(self, feature=self.feature._replace(kind="increasing")) if is_affine else self
+        """After a function that never falls. That is all that trees need to know, so there is no formula for it."""
+        own = self.feature
+        if own.kind == "table":
+            return self
+        return replace(self, feature=own._replace(kind="increasing", stage=None, output=0, edges=()))
 
     def tabled(self, node: Node) -> "Cell":
         """Any function of its column."""
         if self.feature.kind == "table":
             return self
-        return replace(self, feature=Feature(self.feature.column, "table"))
+        cause = "" if node.kind in ENCODERS else f"{node} has no formula that is imported"
+        return replace(self, feature=Feature(self.feature.column, "table", cause=cause))
 
     def cast(self, dtype: np.dtype[Any], node: Node) -> "Cell":
         if dtype == self.dtype:
@@ -72,16 +78,17 @@ class Cell:
 class Columns:
     """The cells of a graph's tensors."""
 
-    def __init__(self, graph: Graph, inputs: list[Port]) -> None:
-        self.graph = graph
+    def __init__(self, model: OnnxModel) -> None:
+        assert model.graph is not None
+        self.model, self.graph = model, model.graph
         self._known: dict[str, Labels] = {}
-        first = 0
-        for port in inputs:
+        first, rounded = 0, _rounding(model)
+        for port in model.inputs:
             if port.row_shape is None or port.width is None:
                 raise Opaque(f"its input {port.name!r} has no fixed width: export it with one")
-            cells = [_entering(first + column, port) for column in range(port.width)]
+            columns = range(first, first := first + port.width)
+            cells = [_entering(column, port, rounded.get(column)) for column in columns]
             self._known[port.name] = np.array(cells, dtype=object).reshape(1, *port.row_shape)
-            first += port.width
 
     def of(self, name: str) -> Labels:
         """An array of cells, or `Opaque`. Its first axis is that of the rows, and has length 1."""
@@ -120,11 +127,35 @@ class Columns:
                 node.get("replaced_value_float", 0.0)
             )
             return _each(lambda cell: cell if replaces_nan else cell.tabled(node), self.of(node.inputs[0]))
+        if node.kind in ("Clip", "Binarizer"):
+            return self._staged(node)
         if node.kind in (*_INCREASING, *_VALUE_BY_VALUE.split()):
             return self._value_by_value(node)
         if node.kind in ("MatMul", "Gemm", "Conv", "Normalizer"):
             raise node.refusal("mixes columns ahead of its last step")
         raise node.refusal()
+
+    def _staged(self, node: Node) -> Labels:
+        """A Clip or a Binarizer, with the formula that a linear model needs."""
+        cells = self.of(node.inputs[0])
+        stage = Stage(None, [cell.feature for cell in cells.flat], self.model.transformer(node.inputs[0]))
+        made = Feature(0, "stepped", stage=stage, edges=(node.get("threshold", 0.0),))
+        if node.kind == "Clip":
+            low, high = (
+                _setting(self.graph, node, 1, "min", -np.inf),
+                _setting(self.graph, node, 2, "max", np.inf),
+            )
+            stage.operation = curves.Clip(np.float64(low).item(), np.float64(high).item())
+            made = Feature(0, "increasing", stage=stage)
+
+        def follow(cell: Cell, place: int) -> Cell:
+            if cell.feature.kind in ("table", "stepped"):
+                return replace(cell, is_computed=True)
+            return replace(
+                cell, feature=made._replace(column=cell.feature.column, output=place), is_computed=True
+            )
+
+        return _each(follow, cells, np.arange(cells.size).reshape(cells.shape))
 
     def _value_by_value(self, node: Node) -> Labels:
         constants = [self.graph.constant(name) for name in node.inputs if name]
@@ -145,7 +176,7 @@ class Columns:
                 raise node.refusal("mixes columns")
             if imputes:
                 return cell
-            if len(varying) == 1 and node.kind in _INCREASING and (varying == [0] or node.kind != "Clip"):
+            if len(varying) == 1 and node.kind in _INCREASING:
                 return replace(cell.increasing(), is_computed=True)
             if len(varying) == 1 and (line := affine_form(node, varying[0], values[-1 - varying[0]])):
                 return cell.scaled(float(line[0]), float(line[1]), node)
@@ -170,15 +201,7 @@ def affine_form(node: Node, position: int, constant: Any) -> tuple[Any, Any] | N
 
 def rearranged(graph: Graph, node: Node, row: Labels) -> Labels:
     """What a node that only moves values makes of one row."""
-
-    def setting(position: int, name: str, default: Any = None) -> Any:
-        """Older operators have as attributes what newer ones have as inputs."""
-        if position >= len(node.inputs) or not node.inputs[position]:
-            return node.get(name, default)
-        if (value := graph.constant(node.inputs[position])) is None:
-            raise node.refusal("moves values to places that depend on the input")
-        return value
-
+    setting = partial(_setting, graph, node)
     if node.kind == "ArrayFeatureExtractor" and row.ndim > 1:
         return row[..., setting(1, "").ravel()]
     if node.kind == "Gather":
@@ -204,19 +227,55 @@ def rearranged(graph: Graph, node: Node, row: Labels) -> Labels:
     raise node.refusal("mixes rows")
 
 
+def _setting(graph: Graph, node: Node, position: int, name: str, default: Any = None) -> Any:
+    """Older operators have as attributes what newer ones have as inputs."""
+    if position >= len(node.inputs) or not node.inputs[position]:
+        return node.get(name, default)
+    if (value := graph.constant(node.inputs[position])) is None:
+        raise node.refusal("has settings that depend on the input")
+    return value
+
+
 def _axis(node: Node, axis: int, row: Labels) -> int:
     if axis % row.ndim == 0:
         raise node.refusal("mixes rows")
     return int(axis % row.ndim)
 
 
-def _entering(column: int, port: Port) -> Cell:
-    """A number for an input of integers is rounded, which makes a staircase of it."""
-    assert port.dtype is not None
-    cell = Cell(
-        Feature(column, "affine" if port.is_of("fiu") else "table"), port.dtype, port.dtype.itemsize < 8
+class _Nearest(curves.Curve):
+    """The nearest whole number."""
+
+    def at(self, values: Floats, side: int, epsilon: float) -> Floats:
+        return np.where(
+            np.abs(values) < 2.0**31 - 1, np.rint(values), side * np.inf
+        )  # an input's type may clip it
+
+
+def _rounding(model: OnnxModel) -> dict[int, Feature]:
+    """By column, what the inputs of integers are given: the nearest to a number."""
+    in_doubles = [
+        port._replace(dtype=np.dtype(np.float64)) if port.is_of("iu") else port for port in model.inputs
+    ]
+    are_whole = np.repeat(
+        [port.is_of("iu") for port in model.inputs], [port.width or 0 for port in model.inputs]
     )
-    return cell.increasing() if port.is_of("iu") or port.dtype == np.float16 else cell
+
+    def unrounded(X: Any) -> Floats:
+        feeds = model.feeds(X, in_doubles)
+        return np.hstack(
+            [feeds[port.name].reshape(-1, port.width or 0) for port in model.inputs if port.is_of("iu")]
+        )
+
+    columns = np.flatnonzero(are_whole).tolist()
+    stage = Stage(_Nearest(), [Feature(column) for column in columns], unrounded)
+    return {at: Feature(at, "increasing", stage=stage, output=place) for place, at in enumerate(columns)}
+
+
+def _entering(column: int, port: Port, rounded: Feature | None) -> Cell:
+    assert port.dtype is not None
+    feature = rounded or Feature(column, "affine" if port.is_of("f") else "table")
+    cell = Cell(feature, port.dtype, port.dtype.itemsize < 8)
+    return cell.increasing() if port.dtype.itemsize < 4 else cell
 
 
 def _each(change: Callable[..., Cell], *operands: Any) -> Labels:

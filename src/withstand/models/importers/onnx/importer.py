@@ -12,9 +12,9 @@ import numpy as np
 from withstand.arrays import Floats
 from withstand.data.inputs import NUMBER, Input, Kind, Signature, merged
 from withstand.errors import InputError, failure_named
-from withstand.models.geometry import Ensemble, Feature, Geometry, Linear, Link, Opaque, Trees, as_trees
+from withstand.models.geometry import Ensemble, Feature, Geometry, Linear, Link, Opaque, chained
 from withstand.models.importers.onnx import trees
-from withstand.models.importers.onnx.columns import ENCODERS, Columns
+from withstand.models.importers.onnx.columns import ENCODERS, Cell, Columns
 from withstand.models.importers.onnx.graph import Graph, library, start_session
 from withstand.models.importers.onnx.running import OnnxModel, from_bytes
 from withstand.models.importers.onnx.scores import CORES, Head, Scores
@@ -47,7 +47,7 @@ def inputs(model: OnnxModel) -> Signature:
 
 
 def _readings(graph: Graph, model: OnnxModel) -> list[tuple[int, Input]]:
-    columns, found = Columns(graph, model.inputs), []
+    columns, found = Columns(model), []
     markers: dict[int, float] = {}
     for node in (each for each in graph.nodes if each.kind in (*ENCODERS, *CORES, "Imputer")):
         with suppress(Opaque, InputError, RecursionError, ValueError):  # what can be followed still tells
@@ -88,7 +88,7 @@ def describe(model: OnnxModel) -> Geometry:
         )
     if (provider := model.session.get_providers()[0]) != "CPUExecutionProvider":
         raise Opaque(f"it runs on {provider}, whose rounding is not known: use CPUExecutionProvider")
-    head = Head(Columns(graph, model.inputs))
+    head = Head(Columns(model))
     try:
         scores, link = _scores_and_link(model, head)
         return _geometry(model, graph, scores, link)
@@ -145,21 +145,13 @@ def _geometry(model: OnnxModel, graph: Graph, scores: Scores, link: Link | None)
     epsilon = SINGLE_EPSILON if scores.was_single else DOUBLE_EPSILON
     core: Ensemble | Linear
     if first.trees is None:
-        core, features = (
-            Linear(scores.values.T.copy(), scores.base, epsilon=epsilon),
-            [c.feature for c in first.cells],
-        )
+        core = Linear(scores.values.T.copy(), scores.base, epsilon=epsilon)
+        features = [cell.feature for cell in first.cells]
         steepest = np.abs(core.weights).max(axis=0) @ [max(feature.slope, 1) for feature in features]
         terms, error = len(features), _UNDERFLOW * (1 + steepest) * scores.was_single
     else:
         core = _ensemble(scores, epsilon)
-        # Its thresholds allow for one cast to its own type. Any other rounding is found by running the graph.
-        features = [
-            (
-                cell.increasing() if cell.is_computed or (cell.was_single and first.takes_doubles) else cell
-            ).feature
-            for cell in first.cells
-        ]
+        features = [_for_trees(cell, first.takes_doubles) for cell in first.cells]
         terms, error = len(core.trees.roots), 0.0
     if not scores.is_untouched:
         error += leaf_sum_error(terms, 2 * float(scores.sizes.max()), 2 * epsilon)
@@ -178,21 +170,13 @@ def _geometry(model: OnnxModel, graph: Graph, scores: Scores, link: Link | None)
         and features == [Feature(at) for at in range(len(features))]
     ):
         return geometry
-    runner = graph.runner(first.node.inputs[:1])
-    return replace(geometry, features=features, transform=lambda X: model.through(runner, X)[0])
+    return replace(geometry, features=features, transform=model.transformer(first.node.inputs[0]))
 
 
-def chained(parts: list[Trees]) -> Trees:
-    starts = np.cumsum([0, *(len(each.feature) for each in parts)])
-    moved = (
-        each._replace(
-            roots=each.roots + start,
-            left=np.where(each.left < 0, -1, each.left + start),
-            right=np.where(each.left < 0, -1, each.right + start),
-        )
-        for each, start in zip(parts, starts, strict=False)
-    )
-    return as_trees(**dict(zip(Trees._fields, map(np.concatenate, zip(*moved, strict=True)), strict=True)))
+def _for_trees(cell: Cell, takes_doubles: bool) -> Feature:
+    """Their thresholds allow for one cast to their own type. Any other rounding is found by running the graph."""
+    is_rounded = cell.is_computed or cell.feature.stage is not None or (cell.was_single and takes_doubles)
+    return (cell.increasing() if is_rounded else cell).feature
 
 
 def _ensemble(scores: Scores, epsilon: float) -> Ensemble:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -164,22 +164,22 @@ class OnnxModel:
         node, classes = self._followed(self.graph, self.label.name)
         return node, classes if classes is not None and len(set(classes.tolist())) == len(classes) else None
 
-    def feeds(self, X: Any) -> Feeds:
-        """Rows of any kind as the graph's inputs."""
+    def feeds(self, X: Any, inputs: Sequence[Port] | None = None) -> Feeds:
+        """Rows of any kind as the graph's inputs, or as others of the same shapes."""
+        inputs = inputs or self.inputs
         container, data = unpack(X)
         data = data.toarray() if container == "sparse" else data
         order = self.signature.positions(
             tuple(data.columns) if hasattr(X, "columns") else None, data.shape[1:]
         )
-        texts = self.graph.texts if self.graph and any(each.is_of("O") for each in self.inputs) else ()
-        if len(self.inputs) == 1:
-            return {self.inputs[0].name: self.inputs[0].filled(data, texts)}
+        texts = self.graph.texts if self.graph and any(each.is_of("O") for each in inputs) else ()
+        if len(inputs) == 1:
+            return {inputs[0].name: inputs[0].filled(data, texts)}
         cells = data.iloc if isinstance(data, pd.DataFrame) else data
-        ends = np.cumsum([each.width or 0 for each in self.inputs])
+        ends = np.cumsum([each.width or 0 for each in inputs])
         parts = np.split(np.array(order or range(ends[-1])), ends[:-1])
         return {
-            each.name: each.filled(cells[:, part], texts)
-            for each, part in zip(self.inputs, parts, strict=True)
+            each.name: each.filled(cells[:, part], texts) for each, part in zip(inputs, parts, strict=True)
         }
 
     def through(self, runner: Callable[[Feeds], Sequence[Any]], X: Any) -> list[Labels]:
@@ -196,6 +196,12 @@ class OnnxModel:
             np.concatenate([np.reshape(each, (size, -1)) for each in tensor])[:count]
             for tensor in zip(*results, strict=True)
         ]
+
+    def transformer(self, name: str) -> Callable[[Any], Labels]:
+        """What turns rows into one of the graph's tensors. Its session starts when it is first needed."""
+        assert self.graph is not None
+        runner = cache(partial(self.graph.runner, [name]))
+        return lambda X: self.through(runner(), X)[0]
 
     def predict(self, X: Any) -> Labels:
         if self.label is not None:
