@@ -332,6 +332,9 @@ def test_files(tmp_path, monkeypatch):
     assert np.array_equal(
         ws.load(tmp_path / "model").predict(X), start(proto).run(None, {"X": X.astype("f")})[0]
     )
+    for model in (proto, start(proto), ws.load(tmp_path / "model")):
+        with pytest.raises(ws.InputError, match="has a file of its own"):
+            ws.save(model, tmp_path / "model.withstand")
     for content in (proto.SerializeToString()[:-30], b"", b"a,b\n1,2\n"):
         (tmp_path / "cut.onnx").write_bytes(content)
         with pytest.raises(ws.InputError, match=r"cannot load .* as an ONNX model"):

@@ -8,6 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from withstand.errors import InputError
+from withstand.models.importers import onnx
 from withstand.perturbations.base import Perturbation, check_perturbation
 from withstand.storage import archive
 from withstand.storage.contents import Contents
@@ -27,6 +28,8 @@ def save(model: Any, path: str | PathLike[str], perturbation: Perturbation | Non
         check_perturbation(perturbation)
     if isinstance(model, str | PathLike):
         raise InputError("save takes the model first, and then the path")
+    if onnx.IMPORTER.matches(model):  # copying a session's state would end the process
+        raise InputError("an ONNX model has a file of its own, which load opens: write it with onnx.save")
     if hasattr(model, "fit"):
         try:
             check_is_fitted(model)
