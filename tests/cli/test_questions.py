@@ -67,3 +67,15 @@ def test_a_regressor_without_a_tolerance_is_told_of_the_flag(files, capsys):
         == 2
     )
     assert "--within" in capsys.readouterr().err
+
+
+def test_the_commands_take_a_tiny_rho(files):
+    model, noise = classifier("xgboost"), ws.Box(1.0)
+    common = ["--radius", "1", "--rho", "1e-9", "--brief", "--out"]
+    given = [str(files / "classifier.json"), str(files / "bare.csv")]
+    assert main(["audit", *given, "--unlabelled", *common, str(files / "out")]) == 0
+    report = json.loads((files / "out/report.json").read_text())
+    assert report["probabilistic"]["value"] == ws.audit(model, X, None, noise, rho=1e-9).probabilistic.value
+    assert main(["predict", *given, *common, str(files / "out.csv")]) == 0
+    table = pd.read_csv(files / "out.csv")
+    assert np.all(table.error_mass_upper <= 3 * np.maximum(table.error_mass_lower, 1e-9))

@@ -181,6 +181,16 @@ def check_error_mass(case):
         return Counter(rows=len(case.y)) + masses_hold(case, mass.lower, mass.upper, mass.exact)
 
 
+def check_rare_mass(case):
+    """A black box has no limits here but those of `check_error_mass`."""
+    if not case.has_geometry:
+        return Counter()
+    with no_withdrawal():
+        mass = ws.error_mass(*case.arguments, draws=DRAWS, alpha=ALPHA, rho=1e-6, **case.event.keywords)
+        counts = Counter({"rows": len(case.y), "counted masses": int(np.sum(mass.draws > DRAWS))})
+        return counts + masses_hold(as_examined(case, mass.model), mass.lower, mass.upper, mass.exact)
+
+
 def check_audit(case):
     with no_withdrawal():
         audit = ws.audit(*case.arguments, rho=0.25, draws=DRAWS, alpha=ALPHA, **case.event.keywords)

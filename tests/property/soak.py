@@ -6,7 +6,14 @@ import time
 from collections import Counter
 
 from tests.property.cases import cases
-from tests.property.claims import TooCautious, check_all, check_audit, check_smoothed, check_verify
+from tests.property.claims import (
+    TooCautious,
+    check_all,
+    check_audit,
+    check_rare_mass,
+    check_smoothed,
+    check_verify,
+)
 from tests.property.events import EVENTS
 from tests.property.perturbations import PERTURBATIONS
 from tests.property.real_errors import REAL_ERRORS
@@ -22,6 +29,7 @@ ROUND = [
     (check_all, cases(100, events=EVENTS[1:]), 2),
     (check_all, cases(100), 4),
     (check_all, cases(100, kinds=REAL_ERRORS, events=EVENTS), 7),
+    (check_rare_mass, cases(50, events=EVENTS), 2),
     (check_smoothed, cases(20, kinds=SMOOTHABLE), 1),
 ]
 

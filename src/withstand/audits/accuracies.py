@@ -54,7 +54,9 @@ def table_row(outcomes: Outcomes, record: Record, driver: Driver) -> dict[str, A
     row: dict[str, Any] = {"rows": len(outcomes.correct)}
     for name, figure in accuracies(outcomes, record.settings, driver, record.driver.measure.bounded).items():
         row |= {name: figure.value, f"{name}_lower": figure.lower, f"{name}_upper": figure.upper}
-        if name in ("worst_case", "certified") or (name == "probabilistic" and record.settings.rho == 0):
+        if name in ("worst_case", "certified") or (
+            name == "probabilistic" and not record.settings.trusts_shares
+        ):
             row[f"{name}_at_most"] = figure.extent[1] if figure.extent else figure.value
     return row
 

@@ -9,6 +9,7 @@ import numpy as np
 from withstand.audits import wording
 from withstand.audits.accuracies import accuracy
 from withstand.audits.figures import evidence
+from withstand.audits.outcomes import unreached
 from withstand.audits.record import Record
 from withstand.audits.requirements import Finding, Requirement
 from withstand.errors import InputError
@@ -45,6 +46,11 @@ def to_pass(requirement: Requirement, finding: Finding, record: Record) -> Plan:
         remedy = (
             "A larger budget may settle them." if record.driver.prover else "Sampling cannot settle them."
         )
+        if requirement.figure == "probabilistic" and record.settings.is_rare:
+            is_short = (
+                unreached(record.outcomes, record.settings).sum() * 2 >= record.outcomes.undecided.sum()
+            )
+            remedy = "The warnings say why." if is_short else "More draws may settle them."
         return Plan(None, f"Too many rows are unknown to show it. {remedy}{weakest}")
     if figure.value < least:
         return Plan(None, f"These rows fall short.{weakest}")

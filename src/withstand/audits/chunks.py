@@ -15,7 +15,7 @@ from withstand.arrays import Floats, Ints, Labels
 from withstand.audits.accuracies import group_series
 from withstand.audits.changes import Spool, change_table
 from withstand.audits.fragile import MOST_FRAGILE, fragility, most_fragile
-from withstand.audits.outcomes import Outcomes, Settings, examine
+from withstand.audits.outcomes import Outcomes, Settings, examine_and_estimate
 from withstand.audits.overlap import Overlap
 from withstand.audits.record import Record, Streamed, absorb, lowest_keys, masses_in, sample_limit
 from withstand.engine.cautions import Census
@@ -53,7 +53,7 @@ def examine_chunks(
                 f"in the chunk that starts at row position {collector.next_row:,}: {error}"
             ) from error
         overlap.add(chunk[0])
-        collector.add(problem, *examine(problem, settings, progress), chunk[0], *chunk[2:])
+        collector.add(problem, *examine_and_estimate(problem, settings, progress), chunk[0], *chunk[2:])
     if collector.held is None:
         raise InputError("the data have no rows")
     outcomes, index, streamed = collector.finish()

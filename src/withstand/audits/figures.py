@@ -103,13 +103,13 @@ def average_accuracy(outcomes: Outcomes, masses: Floats, settings: Settings) -> 
 
 
 def probabilistic_accuracy(outcomes: Outcomes, masses: Floats, settings: Settings, driver: Driver) -> Figure:
-    """The share of rows with an error mass of at most ρ. An undecided row enters the value by its estimate."""
-    rows, undecided = len(masses), ~outcomes.below & ~outcomes.above
+    """The share of rows with an error mass of at most ρ. An undecided row may enter the value by its draws."""
+    rows, undecided = len(masses), outcomes.undecided
     shown, possible = int(outcomes.below.sum()), rows - int(outcomes.above.sum())
     alpha = settings.alpha if driver.samples else 0.0
     lower, upper = share_limits(shown, possible, rows, 1 - settings.confidence, alpha)
-    likely = shown + int((undecided & (masses <= settings.rho)).sum()) * (settings.rho > 0)
-    extent = (shown / rows, possible / rows) if settings.rho == 0 and possible > shown else None
+    likely = shown + int((undecided & (masses <= settings.rho)).sum()) * settings.trusts_shares
+    extent = (shown / rows, possible / rows) if possible > shown and not settings.trusts_shares else None
     basis = "at least" if extent else _basis(outcomes.draws)
     return Figure(likely / rows, lower, upper, settings.confidence, basis, possible - shown, extent)
 

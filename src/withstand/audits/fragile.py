@@ -82,9 +82,11 @@ def row_table(record: Record, which: Ints | slice) -> pd.DataFrame:
         "error_mass_upper": masses.upper,
         "exact": masses.exact,
         "draws": outcomes.draws,
-        "robust": pd.arrays.BooleanArray(outcomes.below, ~outcomes.below & ~outcomes.above, copy=True),
+        "robust": pd.arrays.BooleanArray(outcomes.below, outcomes.undecided, copy=True),
         "verdict": verdict_names(np.arange(len(Verdict))).astype(object)[outcomes.verdicts]
         if bounded
         else None,
     }
+    if record.settings.is_rare:
+        columns["heuristic_estimate"] = outcomes.estimate
     return pd.DataFrame(columns, index=record.index[which])

@@ -13,12 +13,13 @@ import pandas as pd
 from withstand.arrays import Floats, Ints
 from withstand.audits import figures
 from withstand.audits.figures import Figure
+from withstand.audits.outcomes import USUAL_DRAWS
 from withstand.audits.record import KERNEL_DRAWS, Record
-from withstand.engine.api import masses_of
+from withstand.engine.api import masses_goal, masses_of
 from withstand.engine.evidence import put
 from withstand.engine.results import ErrorMass
 from withstand.errors import InputError, check_count, check_share
-from withstand.limits import MAX_DRAWS
+from withstand.limits import MAX_COUNTED_DRAWS, MAX_DRAWS
 from withstand.losses import Loss, Threshold
 from withstand.statistics.binomial import share_band, share_limits
 from withstand.statistics.sequential import least_draws
@@ -28,15 +29,20 @@ def fixed_masses(record: Record, held: Ints, draws: int) -> ErrorMass:
     """The masses of some held rows, from `draws` draws each where the audit has no exact one."""
     tally, alpha = record.outcomes.take(record.places(held)).tally, record.masses.alpha
     sampled = np.flatnonzero(tally.draws > 0)
+    settings, goal = record.settings, masses_goal(draws)
+    if settings.is_rare:
+        made = min(draws, USUAL_DRAWS if record.driver.for_rare else settings.made_draws)
+        goal = masses_goal(made, settings.rho, draws, settings.budget)
     if len(sampled):
-        put(tally, sampled, masses_of(record.problem.take(held[sampled]), draws, alpha)._tally)
-    return ErrorMass(tally, alpha, record.masses.model)
+        put(tally, sampled, masses_of(record.problem.take(held[sampled]), goal, alpha)._tally)
+    return ErrorMass(tally, alpha, record.masses.model, is_rare=settings.is_rare)
 
 
 def curve(record: Record, levels: Any, rows: Any, draws: Any) -> pd.DataFrame:
     """The share of rows with a mass of at most ρ, and a band that holds at every ρ at once."""
     settings, rhos = record.settings, _levels(levels, record.settings.rho)
-    draws = _curve_draws(record) if draws is None else check_count("draws", draws, most=MAX_DRAWS)
+    most = MAX_COUNTED_DRAWS if settings.is_rare else MAX_DRAWS
+    draws = _curve_draws(record) if draws is None else check_count("draws", draws, most=most)
     if rows is None and record.masses.exact.all():
         masses = record.masses
     else:
@@ -44,7 +50,10 @@ def curve(record: Record, levels: Any, rows: Any, draws: Any) -> pd.DataFrame:
         masses = fixed_masses(record, record.sample(rows, default), draws)
     alpha = settings.alpha * record.driver.samples
     lower, upper = share_band(masses.lower, masses.upper, rhos, 1 - settings.confidence, alpha)
-    value = np.searchsorted(np.sort(masses.value), rhos, side="right") / len(masses)
+    seen = masses.value
+    if settings.is_rare:  # no error in N draws says nothing of the levels below 1/N
+        seen = np.maximum(seen, (masses.draws > 0) / np.maximum(masses.draws, 1))
+    value = np.searchsorted(np.sort(seen), rhos, side="right") / len(masses)
     return pd.DataFrame(
         {"value": value, "lower": lower, "upper": upper, "rows": len(masses), "draws": masses.draws.max()},
         index=pd.Index(rhos, name="rho"),

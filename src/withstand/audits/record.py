@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from withstand.arrays import Floats, Ints, Labels
-from withstand.audits.outcomes import Outcomes, Settings, examine
+from withstand.audits.outcomes import USUAL_DRAWS, Outcomes, Settings, examine_and_estimate
 from withstand.engine.cautions import Census
 from withstand.engine.driver import Driver
 from withstand.engine.problem import Problem, Progress
@@ -65,7 +65,10 @@ class Record:
         cls, problem: Problem, settings: Settings, progress: Progress = None, seen: Sequence[str] = ()
     ) -> Self:
         """Examine a problem's rows."""
-        (outcomes, points), first = examine(problem, settings, progress), int(problem.positions[0])
+        (outcomes, points), first = (
+            examine_and_estimate(problem, settings, progress),
+            int(problem.positions[0]),
+        )
         index = pd.RangeIndex(first, first + len(points)) if problem.index is None else problem.index
         return cls(settings, outcomes, index, problem, points, None, seen)
 
@@ -103,6 +106,8 @@ class Record:
         driver = self.driver
         if driver.certifies or (len(driver.measure.schema.shape) > 1 and not driver.proves):
             return COSTLY_DRAWS
+        if self.settings.is_rare and self.outcomes.draws.any():
+            return MODEL_DRAWS if driver.for_rare or self.settings.made_draws <= USUAL_DRAWS else COSTLY_DRAWS
         calls_the_model = isinstance(driver.model, Forest) and not isinstance(driver.measure, Independent)
         return MODEL_DRAWS if not driver.proves or (calls_the_model and driver.samples) else KERNEL_DRAWS
 
@@ -139,7 +144,10 @@ class Record:
 
 def masses_in(outcomes: Outcomes, settings: Settings, driver: Driver) -> ErrorMass:
     """The error masses of an audit. Each side of a row's limits is at the level of its test."""
-    return ErrorMass(outcomes.tally, 2 * settings.alpha, ModelSummary.of(driver), stopped_early=True)
+    model, estimate = ModelSummary.of(driver), outcomes.estimate
+    return ErrorMass(
+        outcomes.tally, 2 * settings.alpha, model, True, is_rare=settings.is_rare, estimate=estimate
+    )
 
 
 def sample_limit(problem: Problem) -> int:

@@ -13,8 +13,10 @@ from sklearn.tree import BaseDecisionTree
 
 from withstand.audits import wording
 from withstand.audits.classes import collapsed_to, majority
+from withstand.audits.outcomes import unreached
 from withstand.audits.record import Record
 from withstand.engine.problem import Problem
+from withstand.engine.unreached import why_unreached
 from withstand.errors import listing
 from withstand.models.importers import unwrapped
 from withstand.perturbations.base import Perturbation
@@ -36,6 +38,8 @@ def warnings_about(record: Record, perturbation: Perturbation) -> list[str]:
             "The model could be imported for some chunks only. No proof is kept, but the error masses of those "
             "chunks come from the import."
         )
+    short = record.outcomes.estimate[unreached(record.outcomes, record.settings)]
+    found += why_unreached(record.driver, record.settings.rho, short, len(record))
     return [*found, *_about_the_labels(record)]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from html import escape
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from withstand.audits.differences import Difference
@@ -75,7 +76,7 @@ def amount(value: float, extent: Sequence[float] | None, form: Callable[..., str
 
 def level(share: float) -> str:
     """A share that the user chose, such as a confidence, with all its digits."""
-    return f"{100 * share:.10g}%"
+    return f"{np.format_float_positional(100 * share, 14, fractional=False, trim='-')}%"
 
 
 def difference_cells(difference: Difference) -> list[str]:

@@ -110,7 +110,9 @@ audits = group(
     "auditing",
     Auditing,
     rho=option(
-        AUDIT, "A row is robust if at most this share of its perturbations fail.", show_default="0.01"
+        AUDIT,
+        "A row is robust if at most this share of its perturbations fail: 0.01, or 1e-9.",
+        show_default="0.01",
     ),
     require=option(
         AUDIT, "Exit with 1 unless the lower limit meets this: 'probabilistic>=0.85'.", metavar="RULE"

@@ -36,6 +36,7 @@ def predict(
     seed: options.Seed = 0,
     jobs: options.Jobs = 1,
     scheduler: options.Scheduler = None,
+    rho: Annotated[float | None, option(AUDIT, "Follow each error mass down to this, such as 1e-9.")] = None,
     *,
     reading: Reading,
 ) -> None:
@@ -55,6 +56,6 @@ def predict(
     request, contents = Request.of(radius, spec), open_model(model, allow_pickle, classes)
     table = open_table(data, reading)
     with console.working(), workers(scheduler, jobs) as threads:
-        settings = Labelling(draws, alpha, budget, seed, threads, brief, threshold, within)
+        settings = Labelling(draws, alpha, budget, seed, threads, brief, threshold, within, rho)
         notes, warnings = label_table(contents, table, request, out, keep or [], settings, console.progress)
     console.tell(notes, warnings)

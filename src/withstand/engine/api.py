@@ -4,15 +4,22 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
-from withstand.engine.methods import Goal
+import numpy as np
+
+from withstand.arrays import Floats
+from withstand.engine.methods import Goal, Rare
 from withstand.engine.problem import Problem, Progress
 from withstand.engine.ranges import ScoreRange, ranges_of
 from withstand.engine.results import ErrorMass, ModelSummary, Verification
+from withstand.engine.unreached import estimates_of, why_unreached
 from withstand.errors import InputError, check_count, check_positive, check_share
 from withstand.events import Within
 from withstand.limits import MAX_DRAWS
 from withstand.perturbations.base import Perturbation
+from withstand.statistics.rare import counted_draws, resolving_schedule
 from withstand.statistics.sequential import fixed_schedule
+
+_TOO_FEW_ERRORS = 10  # to tell a mass
 
 
 def error_mass(
@@ -29,6 +36,7 @@ def error_mass(
     within: float | None = None,
     first_row: int = 0,
     progress: Progress = None,
+    rho: float | None = None,
 ) -> ErrorMass:
     """For each row, the chance that a random perturbation makes `model` miss its label.
 
@@ -36,6 +44,10 @@ def error_mass(
     probability at most `alpha`. If `X` is part of a larger table, `first_row` says where it starts, and gives
     its rows the draws that they would have there. `progress` is called with the number of rows just finished.
     `threshold`, `within` and a `y` of None say what counts as a failure, as in `audit`.
+
+    `rho` is the smallest mass of interest, such as 1e-9. The geometry of an imported model then takes each row on
+    until it has 100 errors or 100/rho draws, or bounds its mass. A row that it cannot take keeps the limits of its
+    `draws`, and gets a `heuristic_estimate` by multilevel splitting if those saw too few errors.
 
     >>> import withstand as ws
     >>> mass = ws.error_mass(lambda X: X[:, 0] > 0, [[0.5]], [True], ws.Box(1.0))
@@ -46,8 +58,13 @@ def error_mass(
     problem = Problem.of(
         model, X, y, perturbation, random_state, n_jobs, first_row, threshold=threshold, within=within
     )
-    result = masses_of(problem, draws, alpha, progress)
-    result.warnings = _warned(problem, perturbation)
+    result = masses_of(problem, masses_goal(draws, rho), alpha, progress)
+    short = (
+        []
+        if rho is None
+        else why_unreached(problem.driver, rho, add_estimates(problem, result, rho), len(result))
+    )
+    result.warnings = _warned(problem, perturbation, *short)
     return result
 
 
@@ -128,15 +145,31 @@ def _require_bounded(problem: Problem) -> None:
         )
 
 
-def _warned(problem: Problem, perturbation: Perturbation) -> list[str]:
+def _warned(problem: Problem, perturbation: Perturbation, *more: str) -> list[str]:
     """These results are arrays that a program reads, so their warnings are raised as well as kept."""
-    found = problem.cautions(perturbation)
+    found = [*problem.cautions(perturbation), *more]
     for caution in found:
         warnings.warn(caution, stacklevel=3)
     return found
 
 
-def masses_of(problem: Problem, draws: int, alpha: float, progress: Progress = None) -> ErrorMass:
+def masses_goal(made: int, rho: float | None = None, counted: int | None = None, budget: float = 1.0) -> Goal:
+    """A row gets `made` draws. For masses down to a `rho`, it gets up to `counted` where geometry settles them."""
+    if rho is None:
+        return Goal(schedule=fixed_schedule(made))
+    rho = check_share("rho", rho)
+    rare = Rare(rho, resolving_schedule(made, counted or counted_draws(rho)), budget)
+    return Goal(schedule=fixed_schedule(made), rare=rare)
+
+
+def masses_of(problem: Problem, goal: Goal, alpha: float, progress: Progress = None) -> ErrorMass:
     """`error_mass`, for a problem that is set up already."""
-    tally = problem.assess(Goal(schedule=fixed_schedule(draws)), progress).tally
-    return ErrorMass(tally, alpha, ModelSummary.of(problem.driver))
+    tally = problem.assess(goal, progress).tally
+    return ErrorMass(tally, alpha, ModelSummary.of(problem.driver), is_rare=goal.rare is not None)
+
+
+def add_estimates(problem: Problem, mass: ErrorMass, rho: float) -> Floats:
+    """Give one to each row whose draws were too few to tell its mass or reach `rho`, and return theirs."""
+    unreached = (mass.draws > 0) & (mass.draws < 1 / rho) & (mass._tally.errors < _TOO_FEW_ERRORS)
+    mass.heuristic_estimate = estimates_of(problem, unreached, rho)
+    return np.asarray(mass.heuristic_estimate[unreached])

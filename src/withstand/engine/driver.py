@@ -5,10 +5,10 @@ A prover claims that rows are safe, and provers, attacks and estimators all brin
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib import import_module
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -16,11 +16,13 @@ from withstand.arrays import Bools, Floats, Ints, Labels
 from withstand.engine import tripwire
 from withstand.engine.attacks.draws import RandomDraws
 from withstand.engine.attacks.edge_search import EdgeSearch
+from withstand.engine.estimators.bulk.forest import CompositeInBulk, ForestInBulk
 from withstand.engine.estimators.linear import LinearMasses
+from withstand.engine.estimators.linear_tails import LinearTails
 from withstand.engine.estimators.sampling import Sampling
 from withstand.engine.estimators.single_tree import SingleTree
 from withstand.engine.evidence import UNSETTLED, Batch, Findings, Tally, Verdict, put
-from withstand.engine.methods import Attack, Case, Estimator, Goal, Method, Prover, Suspects
+from withstand.engine.methods import Attack, Case, Estimator, Goal, Method, Prover, RareEstimator, Suspects
 from withstand.engine.provers.family import EveryMap
 from withstand.engine.provers.forest.prover import ForestProver
 from withstand.engine.provers.forest.sampling import PrunedSampling
@@ -44,6 +46,7 @@ METHODS: list[Method] = [
     LinearMasses(),
 ]
 METHODS += [AsForest(each) for each in METHODS if isinstance(each, Estimator) and each.takes is Forest]
+METHODS += [ForestInBulk(), CompositeInBulk(), LinearTails()]
 _LAST_RESORTS = [PrunedSampling(), Sampling(), EdgeSearch(), RandomDraws()]
 
 
@@ -82,6 +85,7 @@ class Driver:
         self.certifies = self.prover is not None and self.prover.certifies
         self.proves = self.prover is not None and not self.certifies
         self.samples = self.estimators[0].samples(case)
+        self.for_rare = [each for each in methods if isinstance(each, RareEstimator) and self.samples]
         first = self.prover or methods[0]
         self.method, self.chunk_rows = first.title(case), first.chunk_rows(case)
         self.kind, self.reason = case.model.kind, case.model.reason
@@ -115,7 +119,8 @@ class Driver:
             with uncounted():
                 self._attack(batch, goal.budget or 0.0, findings)
         if goal.schedule is not None:
-            tally = self._estimate(estimators, batch, goal.schedule, tally, findings if judges else None)
+            in_turn = [*self.for_rare, *estimators] if goal.rare else estimators
+            tally = self._estimate(in_turn, batch, goal, tally, findings if judges else None)
         return Assessment(tally or Tally.unsettled(count), findings, room, outputs)
 
     def masses(self, batch: Batch, schedule: Schedule) -> Tally:
@@ -211,9 +216,9 @@ class Driver:
 
     def _estimate(
         self,
-        estimators: list[Estimator],
+        estimators: Sequence[Any],
         batch: Batch,
-        schedule: Schedule,
+        goal: Goal,
         tally: Tally | None,
         findings: Findings | None,
     ) -> Tally:
@@ -227,7 +232,8 @@ class Driver:
             if not len(rest):
                 break
             whole = len(rest) == count
-            part, witnesses = estimator.estimate(self.case, batch if whole else batch.take(rest), schedule)
+            wanted = goal.rare if isinstance(estimator, RareEstimator) else goal.schedule
+            part, witnesses = estimator.estimate(self.case, batch if whole else batch.take(rest), wanted)
             if tally is None or whole:
                 tally = part
             else:

@@ -53,12 +53,22 @@ class Case:
         return None
 
 
+class Rare(NamedTuple):
+    """What is wanted of masses that may be too small to be reached by making every draw."""
+
+    rho: float
+    schedule: Schedule  # of which the goal's own, for draws that must be made, is the beginning
+    budget: float = 1.0
+    is_in_reach: bool = False  # whether that beginning can show a mass below ρ
+
+
 class Goal(NamedTuple):
     """What is wanted of a batch."""
 
     budget: float | None = None  # the effort on each row's verdict, 1 by default. None wants no verdicts
     schedule: Schedule | None = None  # of the draws for a mass. None wants no masses
     outputs: bool = False  # whether to observe the model on the rows as they are
+    rare: Rare | None = None
 
 
 class Suspects(NamedTuple):
@@ -128,6 +138,13 @@ class Estimator(Method):
 
     @abstractmethod
     def estimate(self, case: Case, batch: Batch, schedule: Schedule) -> Masses: ...
+
+
+class RareEstimator(Method):
+    """Goes before the other estimators if the goal is a rare mass. Its certain bounds need not be tight."""
+
+    @abstractmethod
+    def estimate(self, case: Case, batch: Batch, rare: Rare) -> Masses: ...
 
 
 class Attack(Method):

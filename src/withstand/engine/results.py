@@ -14,8 +14,9 @@ from withstand.engine.methods import Goal
 from withstand.engine.problem import Problem
 from withstand.limits import MAX_COLUMNS
 from withstand.rounding import BEYOND_REACH
-from withstand.statistics import binomial, sequential
+from withstand.statistics import binomial, rare, sequential
 
+_TIGHT = 1e-4  # of a mass: bounds that are closer than this differ by rounding alone
 _ALL_BEYOND = BEYOND_REACH * MAX_COLUMNS
 _VERDICT_NAMES = np.array([verdict.name.lower() for verdict in Verdict])
 
@@ -48,11 +49,25 @@ class ErrorMass:
 
     Where `exact` is set, the value comes from the model's geometry and is right up to rounding. Elsewhere it is
     a share of `draws`, and lies outside of `lower` to `upper` with probability at most `alpha`.
+
+    At a ρ below 0.0001, a row may also have no draws and not be exact: the geometry then bounds its mass for certain.
+    `heuristic_estimate` is from multilevel splitting for the rows whose mass no draws or bounds could reach, and NaN
+    for the others. It has no limits, and nothing else rests on it.
     """
 
-    def __init__(self, tally: Tally, alpha: float, model: ModelSummary, stopped_early: bool = False) -> None:
-        self._tally, self._stopped_early = tally, stopped_early
+    def __init__(
+        self,
+        tally: Tally,
+        alpha: float,
+        model: ModelSummary,
+        stopped_early: bool = False,
+        *,
+        is_rare: bool = False,
+        estimate: Floats | None = None,
+    ) -> None:
+        self._tally, self._stopped_early, self._is_rare = tally, stopped_early, is_rare
         self.alpha, self.model = alpha, model
+        self.heuristic_estimate = np.broadcast_to(np.nan, len(tally.draws)) if estimate is None else estimate
         self.warnings: list[str] = []
 
     @property
@@ -61,27 +76,31 @@ class ErrorMass:
 
     @cached_property
     def exact(self) -> Bools:
-        return self._tally.draws == 0
+        low, high, draws = self._tally[:3]
+        if not self._is_rare:
+            return draws == 0
+        return np.asarray((draws == 0) & (high - low <= _TIGHT * high + _ALL_BEYOND))
 
     @cached_property
     def value(self) -> Floats:
         low, high, draws, errors, doubtful = self._tally
         # What may lie beyond a Gaussian's enclosure would swamp a tiny mass that is known to all its digits.
         known = np.where((low > 0) & (high - low < _ALL_BEYOND), low, (low + high) / 2)
-        return np.where(self.exact, known, (errors + doubtful / 2) / np.maximum(draws, 1))
+        return np.where(draws == 0, known, (errors + doubtful / 2) / np.maximum(draws, 1))
 
     @cached_property
     def lower(self) -> Floats:
         limit = sequential.anytime_lower_limit if self._stopped_early else binomial.lower_limit
-        return self._limits(self._tally.low, self._tally.errors, limit)
+        return self._limits(self._tally.low, self._tally.errors, rare.lower_limit if self._is_rare else limit)
 
     @cached_property
     def upper(self) -> Floats:
         limit = sequential.anytime_upper_limit if self._stopped_early else binomial.upper_limit
-        return self._limits(self._tally.high, self._tally.errors + self._tally.doubtful, limit)
+        possible = self._tally.errors + self._tally.doubtful
+        return self._limits(self._tally.high, possible, rare.upper_limit if self._is_rare else limit)
 
     def _limits(self, certain: Floats, errors: Ints, limit: Any) -> Floats:
-        limits, sampled = certain.copy(), ~self.exact
+        limits, sampled = certain.copy(), self.draws != 0
         limits[sampled] = limit(errors[sampled], self.draws[sampled], self.alpha / 2)
         return limits
 
@@ -89,10 +108,14 @@ class ErrorMass:
         return len(self.draws)
 
     def __repr__(self) -> str:
-        exact = int(self.exact.sum())
+        exact, sampled = int(self.exact.sum()), np.count_nonzero(self.draws)
+        bounded, estimated = len(self) - exact - sampled, np.count_nonzero(~np.isnan(self.heuristic_estimate))
         return (
-            f"<ErrorMass of {self.model}: mean {self.value.mean():.4g} over {len(self):,} rows, "
-            f"{exact:,} exact and {len(self) - exact:,} sampled at alpha = {self.alpha:g}>"
+            f"<ErrorMass of {self.model}: mean {self.value.mean():.4g} over {len(self):,} rows, {exact:,} exact"
+            + f", {bounded:,} bounded" * bool(bounded)
+            + f" and {sampled:,} sampled at alpha = {self.alpha:g}"
+            + f"; {estimated:,} have an estimate by splitting, without limits" * bool(estimated)
+            + ">"
         )
 
 

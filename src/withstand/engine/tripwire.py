@@ -34,6 +34,7 @@ _DRAWS = 8
 _RANKED_ROWS, _RANKED_VALUES = 2048, 2**17  # of the rows that have equal room, only so many are looked at
 _STEADY_ROWS = 64
 _NO_MASS = 1e-12
+_SURE_DRAWS = 10**9  # after so many without an error, the probes all but never find one by chance
 
 _Rows = Callable[[Ints], Batch]  # gives some of the table's rows
 
@@ -51,6 +52,7 @@ def refutes_claims(
         owners, points = probes(case.measure, part, prover.harm(case, part))
     else:
         massless = (tally.draws == 0) & (tally.high < _NO_MASS)
+        massless |= (tally.draws > _SURE_DRAWS) & (tally.errors + tally.doubtful == 0)
         part = batch(tightest(case.model, case.measure, batch, massless, room))
         owners, points = _draws(case.measure, part)
     return bool(case.fails(points, part.labels[owners]).any())

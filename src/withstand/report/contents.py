@@ -132,7 +132,10 @@ def sampling(audit: AuditResult) -> dict[str, Any]:
         "most_draws": record.settings.draws,
         "budget": record.settings.budget,
         "exact_rows": record.masses.exact.sum(),
-        "draws": record.outcomes.draws.sum(),
+        "draws": record.outcomes.draws.sum(dtype=object if record.settings.is_rare else None),
+        "bounded_rows": np.sum((record.outcomes.draws == 0) & ~record.masses.exact),
+        "counted": record.settings.is_rare and bool(record.driver.for_rare),
+        "estimated_rows": np.sum(~np.isnan(record.outcomes.estimate)),
     }
 
 

@@ -105,7 +105,8 @@ class _Failure:
         masses = masses_in(outcomes, self.record.settings, driver).value
         if self.requirement.figure == "average":
             return 1 - masses
-        return outcomes.below | (~outcomes.above & (masses <= self.record.settings.rho))
+        settings = self.record.settings
+        return outcomes.below | (~outcomes.above & (settings.is_rare | (masses <= settings.rho)))
 
     def _confusions(self) -> list[dict[str, Any]] | None:
         """The pairs of a label and another prediction that cost the figure most."""

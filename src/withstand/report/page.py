@@ -93,7 +93,7 @@ def _mass(share: float) -> str:
     """An error mass, which may be tiny."""
     if share >= 0.0095:
         return wording.percent(share)
-    return "0%" if share == 0 else "under 0.001%" if share < 1e-5 else f"{100 * share:.2g}%"
+    return "0%" if share == 0 else f"{share:.1e}" if share < 1e-4 else f"{100 * share:.2g}%"
 
 
 def _own(value: Any) -> str:

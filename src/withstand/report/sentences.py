@@ -1,7 +1,7 @@
 """What both the text and the page say in so many words."""
 
 import math
-from decimal import ROUND_DOWN, Context
+from decimal import ROUND_DOWN, ROUND_UP, Context
 from typing import Any
 
 from withstand.audits.accuracies import NAMES
@@ -65,6 +65,11 @@ def ceiling(document: dict[str, Any]) -> str:
 
 def mass_limits(row: dict[str, Any]) -> str:
     """The limits on a row's error mass, with more digits if it is small."""
+    if row["error_mass_upper"] < 1e-4:
+        ends = (row["error_mass_lower"], ROUND_DOWN), (row["error_mass_upper"], ROUND_UP)
+        return " to ".join(
+            f"{float(Context(2, way).create_decimal(end)):.1e}" if end else "0" for end, way in ends
+        )
     digits = 1 if row["error_mass_upper"] >= 0.01 else 2 if row["error_mass_upper"] >= 0.001 else 4
     lower, upper = row["error_mass_lower"], row["error_mass_upper"]
     return f"{percent(lower, math.floor, digits)} to {percent(upper, math.ceil, digits)}"

@@ -14,10 +14,10 @@ from scipy.special import betainc, betaln, xlog1py, xlogy
 
 from withstand.arrays import Floats, Ints
 from withstand.errors import InputError
-from withstand.limits import MAX_DRAWS
+from withstand.limits import MAX_COUNTED_DRAWS, MAX_DRAWS
 from withstand.statistics.planning import least_whole
 
-BLOCK = 256  # every look but the last comes after a multiple of this many draws
+BLOCK = 256  # every look but the last of those that are made comes after a multiple of this many draws
 _MOST_COUNTED = 2**53  # draws, far beyond what any run can take
 
 
@@ -42,11 +42,11 @@ def sequential_schedule(rho: float, alpha: float, draws: int) -> Schedule:
     looks = [min(BLOCK, draws)]
     while looks[-1] < draws:
         looks.append(min(looks[-1] + BLOCK * max(1, looks[-1] // (4 * BLOCK)), draws))
-    totals = np.array(looks)
+    totals = np.union1d(looks, [min(draws, MAX_DRAWS)])  # where draws that must be made come to an end
     if rho == 0:
         return Schedule(totals, np.full_like(totals, -1), np.ones_like(totals))
     below = _most_errors(totals, rho, alpha)
-    if below[-1] < 0:
+    if below[-1] < 0 and draws < MAX_COUNTED_DRAWS:  # at the limit, exact masses may still show it
         raise InputError(
             f"{draws:,} draws a row can never show an error mass below {rho:g} at alpha = {alpha:g}: "
             f"that takes at least {least_draws(rho, alpha):,}"
@@ -57,7 +57,7 @@ def sequential_schedule(rho: float, alpha: float, draws: int) -> Schedule:
 def least_draws(rho: float, alpha: float) -> int:
     """How many draws without an error show a mass below `rho`."""
     target = math.log(1 / alpha)
-    draws = least_whole(lambda draws: bool(_evidence_below(0, draws, rho) >= target), 1, _MOST_COUNTED)
+    draws = least_whole(lambda draws: bool(evidence_below(0, draws, rho) >= target), 1, _MOST_COUNTED)
     return 2 * _MOST_COUNTED if draws is None else draws
 
 
@@ -68,7 +68,7 @@ def anytime_upper_limit(errors: Ints, draws: Ints, alpha: float) -> Floats:
     low, high = counts / totals, np.ones(len(pairs))
     for _ in range(40):  # the evidence grows with ρ
         middle = (low + high) / 2
-        shown = _evidence_below(counts, totals, middle) >= math.log(1 / alpha)
+        shown = evidence_below(counts, totals, middle) >= math.log(1 / alpha)
         low, high = np.where(shown, low, middle), np.where(shown, middle, high)
     return high[inverse]
 
@@ -78,7 +78,7 @@ def anytime_lower_limit(errors: Ints, draws: Ints, alpha: float) -> Floats:
     return 1 - anytime_upper_limit(draws - errors, draws, alpha)
 
 
-def _evidence_below(errors: Any, draws: Any, rho: ArrayLike) -> Floats:
+def evidence_below(errors: Any, draws: Any, rho: ArrayLike) -> Floats:
     right = draws - errors
     with np.errstate(divide="ignore", invalid="ignore"):
         mixture = betaln(errors + 1, right + 1) + np.log(betainc(errors + 1, right + 1, rho)) - np.log(rho)
@@ -90,6 +90,6 @@ def _most_errors(draws: Ints, rho: float, alpha: float) -> Ints:
     passing, failing = np.full_like(draws, -1), np.ceil(draws * rho).astype(np.int64)
     while np.any(failing - passing > 1):
         middle = np.maximum((passing + failing) // 2, 0)
-        shown = _evidence_below(middle, draws, rho) >= math.log(1 / alpha)
+        shown = evidence_below(middle, draws, rho) >= math.log(1 / alpha)
         passing, failing = np.where(shown, middle, passing), np.where(shown, failing, middle)
     return passing

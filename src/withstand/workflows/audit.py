@@ -77,6 +77,10 @@ def audit(
     A row that must be sampled draws until a test at level `alpha` puts its error mass on one side of `rho`, or
     until it has had `draws` draws: by default 10,000, or 100/rho if that is more. `budget` is as in `verify`,
     and `first_row` and `progress` as in `error_mass`.
+
+    `rho` may be as small as 1e-12. Below 0.0001, an imported model's geometry settles nearly all of those draws in
+    bulk, or bounds the mass. Rows that nothing can decide stay undecided, with a warning that says why, and with a
+    `heuristic_estimate` in `rows` that passes no requirement.
     """
     settings = Settings.of(rho, confidence, draws, alpha, budget)
     problem = Problem.of(
@@ -113,7 +117,7 @@ def audit_chunks(
 ) -> Audit:
     """`audit` for consecutive chunks (X, y) or (X, y, groups) of one table, with the figures of the whole.
 
-    About 60 bytes a row are kept. Of the inputs, only a random sample and the most fragile rows stay, so the
+    About 70 bytes a row are kept. Of the inputs, only a random sample and the most fragile rows stay, so the
     result has no `counterexamples` or `safe_scale` for every row, and its `risk` may rest on that sample.
     """
     settings, seed = Settings.of(rho, confidence, draws, alpha, budget), seed_from(random_state)

@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from withstand.arrays import Floats
 from withstand.data.tables.table import Table
+from withstand.engine.api import add_estimates, masses_goal
 from withstand.engine.driver import Driver
-from withstand.engine.methods import Goal
 from withstand.engine.problem import Problem
 from withstand.engine.results import ErrorMass, ModelSummary, verdict_names
+from withstand.engine.unreached import why_unreached
 from withstand.errors import check_count, check_positive, check_share
 from withstand.files import staged, write_csv
 from withstand.limits import MAX_DRAWS
 from withstand.perturbations.base import Perturbation
-from withstand.statistics.sequential import fixed_schedule
 from withstand.storage.contents import Contents
 from withstand.workflows.model_table import ModelTable
 from withstand.workflows.radius import Request
@@ -40,6 +41,7 @@ class Labelling:
     brief: bool  # whether to leave out the safe scale
     threshold: float | None = None
     within: float | None = None
+    rho: float | None = None
 
 
 class _Withdrawn(Exception):
@@ -68,6 +70,7 @@ def _label(
     inputs = ModelTable(contents, table, None, [*keep, *(request.size_columns(table) if request else ())])
     kept, perturbation = dict.fromkeys(map(inputs.table.find, keep)), inputs.perturbation(request)
     verdicts: Counter[str] = Counter()
+    estimates: list[Floats] = []
     census = None
     with (
         stages("Predicting", None) as meter,
@@ -91,7 +94,9 @@ def _label(
             )
             part, was_trusted = problem.census(perturbation), not problem.model.caution
             census = part if census is None else census + part
-            findings = _findings(contents.model, frame, problem, perturbation, settings, meter.advance)
+            findings = _findings(
+                contents.model, frame, problem, perturbation, settings, meter.advance, estimates
+            )
             earlier = problem.driver
             if first_row and was_trusted and problem.model.caution:
                 raise _Withdrawn(earlier)
@@ -101,7 +106,10 @@ def _label(
             verdicts.update(findings["verdict"])
     counts = "".join(f", {count:,} {verdict}" for verdict, count in sorted(verdicts.items()) if verdict)
     notes = [*table.notes, f"Wrote {out}: {verdicts.total():,} rows{counts}."]
-    return notes, [*inputs.warnings, *problem.cautions(perturbation, census)]
+    warnings = [*inputs.warnings, *problem.cautions(perturbation, census)]
+    if settings.rho is not None:
+        warnings += why_unreached(problem.driver, settings.rho, np.concatenate(estimates), verdicts.total())
+    return notes, warnings
 
 
 def _findings(
@@ -111,8 +119,12 @@ def _findings(
     perturbation: Perturbation,
     settings: Labelling,
     advance: Callable[[float], None],
+    estimates: list[Floats],
 ) -> pd.DataFrame:
-    """A row for each row. `advance` is called with amounts that add up to their number."""
+    """A row for each row. `advance` is called with amounts that add up to their number.
+
+    The rows that were out of the reach of a `rho` add their entries to `estimates`.
+    """
     smoothed, bounded = hasattr(model, "certify"), problem.measure.bounded
     certifies = smoothed and perturbation == model.perturbation
     steps, budget = (
@@ -121,13 +133,14 @@ def _findings(
     )
     usual_draws = _SMOOTHED_DRAWS if smoothed else _DRAWS
     draws = check_count("draws", usual_draws if settings.draws is None else settings.draws, most=MAX_DRAWS)
-    found = problem.assess(
-        Goal(budget if bounded else None, fixed_schedule(draws)), lambda rows: advance(rows / steps)
-    )
+    goal = masses_goal(draws, settings.rho, budget=budget)._replace(budget=budget if bounded else None)
+    found = problem.assess(goal, lambda rows: advance(rows / steps))
     scales = problem.safe_scales(budget) if bounded and not (settings.brief or certifies) else np.nan
     if scales is None:  # the tripwire was hit, and the problem's driver has changed
-        return _findings(model, frame, problem, perturbation, settings, lambda amount: None)
-    mass = ErrorMass(found.tally, settings.alpha, ModelSummary.of(problem.driver))
+        return _findings(model, frame, problem, perturbation, settings, lambda amount: None, estimates)
+    mass = ErrorMass(
+        found.tally, settings.alpha, ModelSummary.of(problem.driver), is_rare=goal.rare is not None
+    )
     table = pd.DataFrame(
         {
             "prediction": problem.labels,
@@ -139,6 +152,9 @@ def _findings(
             "safe_scale": scales,
         }
     )
+    if settings.rho is not None:
+        estimates.append(add_estimates(problem, mass, settings.rho))
+        table["heuristic_estimate"] = mass.heuristic_estimate
     if certifies:
         table = _with_certificates(table, model.certify(frame, settings.alpha).to_frame())
         advance(len(frame) / steps)

@@ -44,7 +44,7 @@ class ForestProver(Prover, Estimator):
     def prove(self, case: Case, batch: Batch, goal: Goal) -> Claims:
         model, budget = case.model, goal.budget or 0.0
         assert isinstance(model, Forest)
-        schedule = goal.schedule if SingleTree().lacks(case) else None
+        schedule = goal.schedule if SingleTree().lacks(case) and not goal.rare else None
         outcomes, points, room, tally = _run(
             case, model, batch, budget, schedule=schedule, is_last=goal.schedule is None
         )

@@ -1,0 +1,1 @@
+"""Billions of draws through a forest, of which all but a few are counted and never made."""
