@@ -70,6 +70,8 @@ RULES = {
 }
 NOISES = [
     ws.Columns(RULES),
+    ws.Columns(RULES | {0: {"sigma": 0.2, "below": 1}, 1: {"sigma": 1, "radius": 2, "step": 1}}),
+    ws.Gaussian(cov=np.eye(4) + 2),
     ws.Ball(1.0),
     ws.Ball([1, 0, 2, 3], norm=1),
     ws.Warp(lambda X, theta: X * (1 + theta), ws.Gaussian([0.1])),

@@ -202,3 +202,51 @@ def test_a_halfspace_under_a_mix_of_rules():
     mass = ws.error_mass(model, X, np.ones(len(X), int), ws.Columns(rules), rho=1e-9)
     assert true[0] > 1e-4 and true[-1] < 1e-12 and not mass.draws.any()
     assert not misses(mass, true).any() and np.all(mass.upper < 1.5 * mass.lower + 1e-17)
+
+
+class BiasPlusNoise:
+    """Uniform within 0.05, plus Gaussian noise, by Gauss and Legendre's quadrature."""
+
+    points, weights = np.polynomial.legendre.leggauss(40)
+
+    def cdf(self, changes):
+        return stats.norm.cdf((changes[..., None] + 0.05 * self.points) / SIGMA) @ self.weights / 2
+
+    def sf(self, changes):
+        return self.cdf(-changes)
+
+
+def test_a_forest_under_a_bias_plus_noise():
+    model, rows, labels = fitted("stumps")
+    true = over_cells(model.predict(centres()) != labels[:, None], rows, BiasPlusNoise())
+    mass = ws.error_mass(
+        model, rows, labels, ws.Columns({}, {"radius": 0.05, "sigma": SIGMA}), alpha=1e-4, rho=1e-12
+    )
+    assert np.sum((true > 1e-12) & (true < 1e-6)) > 5 and not misses(mass, true).any()
+    assert np.all(mass.upper <= 3 * np.maximum(mass.lower, 1e-12))
+
+
+def test_a_halfspace_under_a_bias_plus_correlated_noise():
+    """The margin's noise has a variance of 1 + 1 + 2 × 0.5, and its bias is uniform within 1."""
+    X = pd.DataFrame({"a": [8.0, 10, 12], "b": 0.0})
+    model = LogisticRegression().fit(X, [0, 1, 1])
+    model.coef_, model.intercept_ = np.ones((1, 2)), np.zeros(1)
+    noise = ws.Columns({"a": {"sigma": 1, "radius": 1}, "b": {"sigma": 1}}, correlations={"a": {"b": 0.5}})
+    true = [integrate.quad(stats.norm(scale=3**0.5).sf, a - 1, a + 1, epsabs=0)[0] / 2 for a in X.a]
+    mass = ws.error_mass(model, X, [1] * 3, noise, rho=1e-9)
+    assert not misses(mass, np.array(true)).any() and np.all(mass.upper < 1.3 * mass.lower)
+
+
+def test_a_forest_under_correlated_noise_is_bounded_where_it_is_safe_in_narrower_noise():
+    """It fails where either of two columns passes 0. Both have the same error, so the nearer one decides."""
+    X = np.array([[-1.0, -1], [-1, 1], [1, -1], [1, 1]] * 5)
+    model = GradientBoostingClassifier(n_estimators=5, learning_rate=1).fit(X, X.max(axis=1) > 0)
+    depths = np.array([2.0, 5.5, 7, 10])
+    rows = -np.column_stack([depths, depths + 1])
+    audit = ws.audit(model, rows, [False] * 4, ws.Gaussian(cov=np.ones((2, 2))), rho=1e-9)
+    table, true = audit.rows, stats.norm.sf(depths)
+    assert table.robust.tolist() == [False, pd.NA, True, True] and table.exact.tolist() == [False] * 3 + [
+        True
+    ]
+    assert np.all((table.error_mass_lower <= true) & (true <= table.error_mass_upper))
+    assert 1 / 3 < table.heuristic_estimate[1] / true[1] < 3 and "On 1 of 4 rows" in " ".join(audit.warnings)

@@ -19,6 +19,7 @@ from withstand.engine.attacks.edge_search import EdgeSearch
 from withstand.engine.estimators.bulk.forest import CompositeInBulk, ForestInBulk
 from withstand.engine.estimators.linear import LinearMasses
 from withstand.engine.estimators.linear_tails import LinearTails
+from withstand.engine.estimators.narrower_noise import NarrowerNoise
 from withstand.engine.estimators.sampling import Sampling
 from withstand.engine.estimators.single_tree import SingleTree
 from withstand.engine.evidence import UNSETTLED, Batch, Findings, Tally, Verdict, put
@@ -75,7 +76,14 @@ class Driver:
         self.case, self.model, self.measure = case, case.model, case.measure
         for_networks = import_module("withstand.engine.network").METHODS if "torch" in sys.modules else []
         by_pattern = pattern_methods(case, Driver)
-        offered = [*case.model.own_methods(), *METHODS, *by_pattern, *for_networks, *_LAST_RESORTS]
+        offered = [
+            *case.model.own_methods(),
+            *METHODS,
+            NarrowerNoise(Driver),
+            *by_pattern,
+            *for_networks,
+            *_LAST_RESORTS,
+        ]
         lacking = {each: each.lacks(case) for each in offered if isinstance(case.model, each.takes)}
         methods = [each for each, cause in lacking.items() if cause is None]
         self.prover = next((each for each in methods if isinstance(each, Prover)), None)

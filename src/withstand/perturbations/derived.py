@@ -78,7 +78,10 @@ class Derived(CompoundRegion):
         return Description(f"{summary} A derived column follows its sources.", texts)
 
     def draw(self, rows: Floats, keys: Keys, start: int, count: int) -> Floats:
-        out = self.inner.draw(rows, keys, start, count)
+        return self.completed(rows, self.inner.draw(rows, keys, start, count))
+
+    def completed(self, rows: Floats, out: Floats) -> Floats:
+        """Draws of `inner`, with the derived columns written into them."""
         for each in self.derivations:
             if not (is_defined := _derive(each, rows[:, None], out)).all():
                 point, names = out[~is_defined][0], self.schema.columns

@@ -29,6 +29,10 @@ class Independent(Product, Region):
         rules = self.rules
         return (rules.below + rules.above + rules.relative + rules.sigma > 0) | self.swapped
 
+    def rules_at(self, row: Floats) -> laws.Rules:
+        """They are the same for every row."""
+        return self.rules
+
     def strays(self, rows: Floats) -> Ints:
         if not np.isfinite([self.rules.minimum, self.rules.maximum]).any():
             return super().strays(rows)

@@ -12,8 +12,11 @@ from scipy.special import gammainccinv, log_ndtr, ndtr
 
 from withstand.arrays import Floats
 from withstand.perturbations.ball import NormBall
-from withstand.perturbations.base import Measure, Region
+from withstand.perturbations.base import Measure
+from withstand.perturbations.derived import Derived
 from withstand.perturbations.independent import Independent
+from withstand.perturbations.reading_laws import SIZES
+from withstand.perturbations.readings import Readings
 from withstand.perturbations.warp import Warped
 from withstand.rounding import ALLOWANCE
 
@@ -32,19 +35,39 @@ def as_normals(measure: Measure) -> Normals | None:
 
 
 @as_normals.register
-def _independent(measure: Independent) -> Normals:
-    rules, moving = measure.rules, np.flatnonzero(measure.moving)
+def _independent(measure: Independent) -> Normals | None:
+    return as_normals(Readings(measure, np.full((len(SIZES), measure.schema.width), -1), None))
+
+
+@as_normals.register
+def _readings(measure: Readings) -> Normals:
+    """The noise takes the first numbers, and each bounded error or swap one more."""
+    inner, mixing = measure.inner, measure.mixing
+    bounded = np.flatnonzero(measure.sizing.given[:3].any(axis=0) | inner.swapped)
 
     def draws(rows: Floats, normals: Floats) -> Floats:
-        points = np.repeat(rows[:, None], normals.shape[1], axis=1)
-        for column, numbers in zip(moving.tolist(), np.moveaxis(normals, 2, 0), strict=True):
-            if rules.sigma[column]:
-                points[:, :, column] += rules.sigma[column] * numbers
-            else:
-                points[:, :, column] = _bounded_column(measure, column, rows[:, column], ndtr(numbers))
-        return _members(measure, rows, points)
+        below, above, relative, sigma = measure.sizes(rows)[:, :, None]
+        noise = normals[:, :, : mixing.shape[1]].reshape(normals.shape[0] * normals.shape[1], -1) @ mixing.T
+        points, share = noise.reshape(*normals.shape[:2], -1) * sigma, relative * np.abs(rows[:, None])
+        steps = np.where(sigma > 0, 0, inner.rules.step)
+        down, up = (_to_half_steps(reach + share, steps)[:, :, bounded] for reach in (below, above))
+        quantiles = ndtr(normals[:, :, mixing.shape[1] :])
+        points[:, :, bounded] += quantiles * (down + up) - down
+        points += rows[:, None]
+        for place in np.flatnonzero(inner.swapped[bounded]).tolist():
+            _swap(inner, int(bounded[place]), points[:, :, bounded[place]], quantiles[:, :, place])
+        flat = measure.project(np.repeat(rows, points.shape[1], axis=0), points.reshape(-1, points.shape[2]))
+        return flat.reshape(points.shape)  # rounded to steps, and clipped
 
-    return Normals(len(moving), draws)
+    return Normals(mixing.shape[1] + len(bounded), draws)
+
+
+@as_normals.register
+def _derived(measure: Derived) -> Normals | None:
+    inner = as_normals(measure.inner)
+    return inner and Normals(
+        inner.size, lambda rows, normals: measure.completed(rows, inner.draws(rows, normals))
+    )
 
 
 @as_normals.register
@@ -76,24 +99,17 @@ def _warped(measure: Warped) -> Normals | None:
     return Normals(inner.size, draws)
 
 
-def _bounded_column(measure: Independent, column: int, values: Floats, quantiles: Floats) -> Floats:
-    """The draws of a column that has no Gaussian noise, before they are clipped."""
-    rules, step = measure.rules, measure.rules.step[column]
-    if measure.swapped[column]:
-        points, chance = np.repeat(values[:, None], quantiles.shape[1], axis=1), rules.swap_chance[column]
-        for value in np.unique(values).tolist():
-            if len(targets := np.array([to for origin, to in measure.swaps(column) if origin == value])):
-                swapped = (values == value)[:, None] & (quantiles < chance)
-                points[swapped] = targets[(quantiles[swapped] / chance * len(targets)).astype(np.intp)]
-        return points
-    share = rules.relative[column] * np.abs(values[:, None])
-    down, up = rules.below[column] + share, rules.above[column] + share
-    if step:  # each whole step gets an equal part, once it is rounded to
-        down, up = ((np.floor(reach / step + ALLOWANCE) + 0.5) * step for reach in (down, up))
-    return np.asarray(values[:, None] + quantiles * (down + up) - down)
+def _to_half_steps(reach: Floats, steps: Floats) -> Floats:
+    """Half a step beyond the last whole one, so that rounding gives each an equal part."""
+    return np.where(
+        steps > 0, (np.floor(reach / np.where(steps > 0, steps, 1) + ALLOWANCE) + 0.5) * steps, reach
+    )
 
 
-def _members(measure: Region, rows: Floats, points: Floats) -> Floats:
-    """Rounded to steps, and clipped."""
-    flat = measure.project(np.repeat(rows, points.shape[1], axis=0), points.reshape(-1, points.shape[2]))
-    return flat.reshape(points.shape)
+def _swap(measure: Independent, column: int, values: Floats, quantiles: Floats) -> None:
+    """In place. A number that falls below the chance is uniform below it, and so picks the target too."""
+    chance, before = measure.rules.swap_chance[column], values.copy()
+    for value in np.unique(before[quantiles < chance]).tolist():
+        if len(targets := np.array([to for origin, to in measure.swaps(column) if origin == value])):
+            swapped = (before == value) & (quantiles < chance)
+            values[swapped] = targets[(quantiles[swapped] / chance * len(targets)).astype(np.intp)]

@@ -66,6 +66,10 @@ class Readings(CompoundRegion):
         read = np.where(self.sources >= 0, rows[:, self.sources], 1.0)
         return np.nan_to_num(self.sizing.given * read).transpose(1, 0, 2) * ~np.isnan(rows)
 
+    def rules_at(self, row: Floats) -> Rules:
+        """With one row's own sizes."""
+        return self.inner.rules._replace(**dict(zip(SIZES, self.sizes(row[None])[:, 0].copy(), strict=True)))
+
     def check(self, rows: Floats) -> None:
         for kind, column in np.argwhere(self.sources >= 0).tolist():
             source = self.sources[kind, column]
@@ -131,10 +135,7 @@ class Readings(CompoundRegion):
         rows = rows[np.unique(rows[:, [column, *sources[sources >= 0]]], axis=0, return_index=True)[1]]
         found = [np.empty(0)]
         for row in rows:
-            rules = self.inner.rules._replace(
-                **dict(zip(SIZES, self.sizes(row[None])[:, 0].copy(), strict=True))
-            )
-            if (members := Product(self.schema, rules).members(column, row[column])) is None:
+            if (members := Product(self.schema, self.rules_at(row)).members(column, row[column])) is None:
                 return None
             found.append(members)
         return np.unique(np.concatenate(found))

@@ -37,7 +37,7 @@ class LinearMasses(Estimator):
         for index, least in enumerate(least_margins(case, rows, margins)):
             threats += ~least.safe
             last[~least.safe], weights[~least.safe] = index, least.weights[~least.safe]
-        middle, sizes, tail, usable = _noise(case, rows, weights)
+        middle, sizes, tail, usable = noise_along(case, rows, weights)
         rounding = model.rounding_bound(np.abs(middle)) + margins.error
         is_coarse = model.in_single or (model.link is not None and model.link.epsilon > DOUBLE_EPSILON)
         above_rounding = sizes.max(axis=1, initial=0) > rounding * (1e3 if is_coarse else 1e7)
@@ -64,7 +64,7 @@ class LinearMasses(Estimator):
         return Masses(tally)
 
 
-def _noise(case: Case, rows: Floats, weights: Floats) -> tuple[Floats, Floats, _Tail, Any]:
+def noise_along(case: Case, rows: Floats, weights: Floats) -> tuple[Floats, Floats, _Tail, Any]:
     """The noise's centre, its size along each weight, its tail, and the rows to which those apply."""
     measure, pulls = case.measure, np.where(np.isnan(rows), 0.0, np.abs(weights))
     if isinstance(measure, NormBall):

@@ -12,12 +12,14 @@ from scipy.special import ndtr
 
 from withstand.arrays import Floats
 from withstand.engine.estimators.convolution import Part, sum_below
-from withstand.engine.estimators.linear import LinearMasses, _noise
+from withstand.engine.estimators.linear import LinearMasses, noise_along
 from withstand.engine.evidence import UNSETTLED, Batch, Tally
 from withstand.engine.methods import Case, Masses, Rare, RareEstimator
 from withstand.engine.provers.linear import Least, least_margins
 from withstand.models.cores.linear import Halfspaces
 from withstand.perturbations.independent import Independent
+from withstand.perturbations.product import Product
+from withstand.perturbations.readings import Readings
 from withstand.perturbations.shares import tails_at
 from withstand.progress import check_in
 from withstand.rounding import GAUSSIAN_REACH
@@ -57,7 +59,7 @@ def _bounds(case: Case, batch: Batch, steps: int) -> tuple[Floats, Floats]:
         )
     for index, least in enumerate(least_margins(case, rows, margins)):
         plus, minus, is_open = margins.plus[:, index], margins.minus[:, index], ~least.safe & (high <= _SMALL)
-        middle, sizes, tail, usable = _noise(case, rows, least.weights)
+        middle, sizes, tail, usable = noise_along(case, rows, least.weights)
         scores, own = model.own_scores(middle), np.array([np.zeros(len(rows)), is_open])
         values = scores[everyone, plus] - scores[everyone, minus] + margins.offset[:, index]
         closed = np.flatnonzero(is_open & usable & ~jumps & sizes.any(axis=1))
@@ -65,48 +67,61 @@ def _bounds(case: Case, batch: Batch, steps: int) -> tuple[Floats, Floats]:
             if len(closed):
                 mass, error = tail(values[closed] - side * rounding[closed], sizes[closed])
                 bound[closed] = np.clip(mass + side * error, 0, 1)
-        if isinstance(case.measure, Independent):
+        if isinstance(case.measure, Independent | Readings):
             for row in np.setdiff1d(np.flatnonzero(is_open & ~jumps), closed):
                 check_in()
                 one = Least._make(field[row] for field in least)
-                parts = list(_parts(model, case.measure, rows[row], one, plus[row], minus[row]))
-                own[:, row] = sum_below(parts, -least.value[row], rounding[row], steps)
+                if parts := list(_parts(model, case.measure, rows[row], one, plus[row], minus[row])):
+                    own[:, row] = sum_below(parts, -least.value[row], rounding[row], steps)
         low, high = np.maximum(low, own[0]), np.minimum(high + own[1], 1)
     return low, high
 
 
 def _parts(
-    model: Halfspaces, measure: Independent, row: Floats, least: Least, plus: int, minus: int
+    model: Halfspaces, measure: Independent | Readings, row: Floats, least: Least, plus: int, minus: int
 ) -> Iterator[Part]:
-    """What the columns add to a margin's least value. Those with plain Gaussian noise make one part."""
-    rules, (lower, upper) = measure.rules, (end[0] for end in measure.hull(row[None]))
+    """What the columns add to a margin's least value, or nothing if that is no sum of independent parts.
+
+    All the noise that is neither clipped nor rounded makes one part, and each bias beside it another.
+    """
+    law, (lower, upper) = (
+        Product(measure.schema, measure.rules_at(row)),
+        (end[0] for end in measure.hull(row[None])),
+    )
+    rules, linked = law.rules, measure.correlations if isinstance(measure, Readings) else None
     moves = (upper > lower) & ((least.weights != 0) | np.isin(np.arange(len(row)), list(model.tables)))
-    plain = moves & measure.continuous & (rules.sigma > 0) & (lower > rules.minimum) & (upper < rules.maximum)
+    plain = moves & law.continuous & (rules.sigma > 0) & (lower > rules.minimum) & (upper < rules.maximum)
+    if linked and (moves & ~plain)[linked.columns].any():
+        return
+    pulls = least.weights * rules.sigma * plain
+    spread = float(np.linalg.norm(pulls @ measure.mixing if isinstance(measure, Readings) else pulls))
+    start = GAUSSIAN_REACH * (np.abs(pulls).sum() - spread)
     if plain.any():
-        pulls = np.abs(least.weights * rules.sigma)[plain]
-        spread = np.linalg.norm(pulls)
-        start = GAUSSIAN_REACH * (pulls.sum() - spread)
-        yield Part(start, lambda rises: ndtr(rises / spread - GAUSSIAN_REACH))
+        yield Part(start, lambda rises: ndtr(rises / (spread + 1e-200) - GAUSSIAN_REACH))
+    biases = np.abs(least.weights) * (rules.below + rules.above + 2 * rules.relative * np.abs(row))
+    yield from map(_uniform, biases[plain & (biases > 0)])
     for column in np.flatnonzero(moves & ~plain).tolist():
         if column in model.tables:
-            yield _category(model, measure, column, row[column], plus, minus)
+            yield _category(model, law, column, row[column], plus, minus)
         else:
-            yield _number(measure, column, row[column], least.weights[column], least.point[column])
+            yield _number(law, column, row[column], least.weights[column], least.point[column])
 
 
-def _number(measure: Independent, column: int, value: float, weight: float, worst: float) -> Part:
+def _uniform(width: float) -> Part:
+    return Part(0.0, lambda rises: np.minimum(rises / width, 1))
+
+
+def _number(law: Product, column: int, value: float, weight: float, worst: float) -> Part:
     return Part(
-        0.0, lambda rises: tails_at(measure.rules, column, value, worst + rises / weight)[int(weight < 0)]
+        0.0, lambda rises: tails_at(law.rules, column, value, worst + rises / weight)[int(weight < 0)]
     )
 
 
-def _category(
-    model: Halfspaces, measure: Independent, column: int, value: float, plus: int, minus: int
-) -> Part:
+def _category(model: Halfspaces, law: Product, column: int, value: float, plus: int, minus: int) -> Part:
     """Every member is in the model's table, and the values that are no members get no chance."""
     values, terms = model.tables[column], model.terms[column]
-    chances = np.diff(tails_at(measure.rules, column, value, values)[0], prepend=0)
-    listed = measure.members(column, value)
+    chances = np.diff(tails_at(law.rules, column, value, values)[0], prepend=0)
+    listed = law.members(column, value)
     assert listed is not None
     members = np.isin(values, listed)
     gaps = (terms[:, plus] - terms[:, minus])[members]

@@ -16,6 +16,7 @@ from withstand.engine.provers.splitting import AsForest
 from withstand.models.cores.composite import Composite
 from withstand.models.cores.trees import Forest
 from withstand.perturbations.independent import Independent
+from withstand.perturbations.readings import Readings
 from withstand.progress import check_in
 from withstand.randomness import subkeys
 from withstand.rounding import BEYOND_REACH
@@ -34,24 +35,25 @@ class ForestInBulk(RareEstimator):
     takes = Forest
 
     def lacks(self, case: Case) -> str | None:
-        if not isinstance(case.measure, Independent):
-            return "its columns do not move independently"
-        return case.lacks_geometry
+        measure = case.measure
+        if isinstance(measure, Independent) or (isinstance(measure, Readings) and not measure.correlations):
+            return case.lacks_geometry
+        return "its columns do not move independently"
 
     def estimate(self, case: Case, batch: Batch, rare: Rare) -> Masses:
         model, measure, rows = case.model, case.measure, np.ascontiguousarray(batch.rows)
-        assert isinstance(model, Forest) and isinstance(measure, Independent)
+        assert isinstance(model, Forest) and isinstance(measure, Independent | Readings)
         trees, layout = arrays_for(case, model)
         margins, (lower, upper) = case.margins(batch.labels), measure.hull(rows)
         cells, live = new_cells(layout), new_live(trees, layout, room_for(trees))
         terms = new_terms(trees, cells, live, margins.plus.shape[1])
         boxes, tally, keys = new_boxes(terms), Tally.unsettled(len(rows)), subkeys(batch.keys, _TAG)
         trial_keys = subkeys(keys, _TAG)
-        beyond = BEYOND_REACH * np.count_nonzero(measure.rules.sigma)
+        beyond = BEYOND_REACH * measure.schema.width * (not measure.bounded)
         for index in np.flatnonzero(np.all(margins.plus >= 0, axis=1)):
             check_in(int(index > 0 and tally.draws[index - 1] != UNSETTLED))
             row = RowSet(rows[index], lower[index], upper[index], *(field[index] for field in margins))
-            if not fill_terms(trees, layout, measure.rules, row, cells, live, terms):
+            if not fill_terms(trees, layout, measure.rules_at(row.values), row, cells, live, terms):
                 continue
             if not terms.size[MARGINS]:
                 tally.draws[index] = 0
