@@ -99,7 +99,7 @@ def _imported(model: BlackBox, geometry: Geometry, measure: Measure, rows: Float
         if imported is None:
             raise
         return imported
-    return replace(imported or Composite.build(model, geometry, builders[0], graphs[0]), graphs=graphs)
+    return replace(imported or Composite.build(model, geometry, builders, graphs), graphs=graphs)
 
 
 def _exact(model: BlackBox, geometry: Geometry, measure: Measure, rows: Floats) -> Forest | Halfspaces | None:

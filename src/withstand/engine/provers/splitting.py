@@ -17,6 +17,7 @@ from withstand.models.graph.graph import Graph, Values
 from withstand.models.graph.operation import Span
 from withstand.progress import check_in, uncounted
 from withstand.randomness import Stream, subkeys
+from withstand.rounding import ALLOWANCE
 from withstand.statistics.sequential import Schedule
 
 _BOXES = 2000  # for each margin of a row, at a budget of 1
@@ -87,7 +88,7 @@ class AsForest(Estimator):
         return case.lacks_geometry or self.estimator.lacks(replace(case, model=case.model.forest))
 
     def estimate(self, case: Case, batch: Batch, schedule: Schedule) -> Masses:
-        tally, exact = Tally.unsettled(len(batch.rows)), _exact(case, batch.rows)
+        tally, exact = Tally.unsettled(len(batch.rows)), _exact(case, batch.rows, share=ALLOWANCE)
         if exact is not None and len(exact.rows):
             put(
                 tally, exact.rows, self.estimator.estimate(exact.case, batch.take(exact.rows), schedule).tally
@@ -101,7 +102,7 @@ class _Exact(NamedTuple):
     rows: Ints  # on which that case stands for the true one
 
 
-def _exact(case: Case, rows: Floats, scales: float | Floats = 1.0) -> _Exact | None:
+def _exact(case: Case, rows: Floats, scales: float | Floats = 1.0, share: float = 1.0) -> _Exact | None:
     model, enclosure = case.model, case.measure.enclosure(rows, scales)
     assert enclosure is not None
     if not isinstance(model, Composite):
@@ -110,7 +111,7 @@ def _exact(case: Case, rows: Floats, scales: float | Floats = 1.0) -> _Exact | N
     if model.forest is None:
         return None
     return _Exact(
-        ForestProver(), replace(case, model=model.forest), np.flatnonzero(model.is_forest(enclosure))
+        ForestProver(), replace(case, model=model.forest), np.flatnonzero(model.is_forest(enclosure, share))
     )
 
 

@@ -1,5 +1,6 @@
 """A model that is neither one sum of trees on the user's columns nor linear in them, and so is bounded as a graph."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -14,7 +15,6 @@ from withstand.models.graph.building import Builder
 from withstand.models.graph.graph import Graph
 from withstand.models.graph.operation import Span
 from withstand.perturbations.enclosure import Enclosure
-from withstand.rounding import ALLOWANCE
 
 
 @dataclass(eq=False)
@@ -32,14 +32,14 @@ class Bands:
     low: Floats
     high: Floats
 
-    def are_clear(self, enclosure: Enclosure) -> Bools:
-        """Where a row's range is such, and the bands inside it hold next to none of its mass."""
+    def are_clear(self, enclosure: Enclosure, share: float) -> Bools:
+        """Where a row's range is such. Steps may land in a band, and leave the cells beside it empty."""
         lower, upper = (end[:, self.column] for end in enclosure[:2])
         passed = [np.searchsorted(self.high, end) for end in (lower, upper)]
         entered = [np.searchsorted(self.low, end) for end in (lower, upper)]
         widths = np.append(0.0, np.cumsum(self.high - self.low))
         inside = widths[passed[1]] - widths[passed[0]]
-        is_thin = inside <= ALLOWANCE * (upper - lower) * enclosure.product.continuous[self.column]
+        is_thin = inside <= share * (upper - lower) * enclosure.product.continuous[self.column]
         is_clear = (
             (lower >= self.first) & (upper <= self.last) & np.equal(passed, entered).all(axis=0) & is_thin
         )
@@ -58,21 +58,27 @@ class Composite(BlackBox):
     bands: tuple[Bands, ...] = ()
 
     @classmethod
-    def build(cls, model: BlackBox, geometry: Geometry, builder: Builder, graph: Graph) -> "Composite":
-        model = replace(model, tables=builder.tables, link=geometry.link)
-        found = _on_columns(builder, graph) if isinstance(geometry.core, Ensemble) else None
-        if found is None:
+    def build(
+        cls, model: BlackBox, geometry: Geometry, builders: Sequence[Builder], graphs: Sequence[Graph]
+    ) -> "Composite":
+        model = replace(model, tables=builders[0].tables, link=geometry.link)
+        if not isinstance(geometry.core, Ensemble):
             return cls(**vars(model))
-        forest = Forest(**vars(model), ensemble=found[0], error=geometry.error)
-        return cls(**vars(model), forest=forest, bands=found[1])
-
-    def is_forest(self, enclosure: Enclosure) -> Bools:
-        """The rows on whose sets `forest` stands for the model."""
-        return np.asarray(
-            np.all(
-                [np.ones(len(enclosure.lower)), *(each.are_clear(enclosure) for each in self.bands)], axis=0
+        forest = None
+        bands: list[Bands] = []
+        for builder, graph in zip(builders[::-1], graphs[::-1], strict=True):
+            if (found := _on_columns(builder, graph)) is None:
+                return cls(**vars(model))
+            forest = Forest(
+                **vars(model), ensemble=found[0], error=geometry.error, twin=forest, has_bands=True
             )
-        )
+            bands += found[1]
+        return cls(**vars(model), forest=forest, bands=tuple(bands))
+
+    def is_forest(self, enclosure: Enclosure, share: float) -> Bools:
+        """The rows on whose sets `forest` stands for the model, with at most a `share` of any range in bands."""
+        clear = [each.are_clear(enclosure, share) for each in self.bands]
+        return np.asarray(np.all([np.ones(len(enclosure.lower)), *clear], axis=0))
 
 
 def _on_columns(builder: Builder, graph: Graph) -> tuple[Ensemble, tuple[Bands, ...]] | None:
@@ -82,7 +88,6 @@ def _on_columns(builder: Builder, graph: Graph) -> tuple[Ensemble, tuple[Bands, 
     columns = np.array([each.column for each in features], dtype=np.intp)
     if (
         enclosure is None
-        or builder.in_single
         or any(each.kind in ("mixed", "joint", "stepped") or each.marker is not None for each in features)
         or len(set(columns.tolist())) < len(columns)
         or np.isin(columns, trees.feature).any()

@@ -46,6 +46,9 @@ class Forest(BlackBox):
     ensemble: Ensemble
     error: float = 0.0  # as in `Geometry`
     twin: "Forest | None" = None  # the model as it is in doubles, if the user has float32 and that differs
+    has_bands: bool = (
+        False  # whether the source may reach other leaves at a point that is next to a threshold
+    )
 
     @classmethod
     def build(cls, model: BlackBox, geometry: Geometry, mapping: FeatureMap) -> "Forest":

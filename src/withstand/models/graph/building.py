@@ -1,9 +1,11 @@
 """From a model's geometry to its graph."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import joblib
 import numpy as np
 from scipy import sparse
 from scipy.special import expit
@@ -111,7 +113,8 @@ class Builder:
             sizes = None if core.sizes is None else np.tile(core.sizes, (len(core.bias), 1))
             epsilon = core.epsilon + SINGLE_EPSILON * (self.in_single or mapping.is_in_single())
             return self._node(self.nodes, Affine(core.weights, core.bias, sizes), features, epsilon)
-        results = [self._of_member(_given(member, geometry), core) for member in core.members]
+        shared = replace(geometry, transform=geometry.transform and _remembering(geometry.transform))
+        results = [self._of_member(_given(member, shared), core) for member in core.members]
         scores = self._head(core.operations, np.concatenate(results), core.epsilon)
         return self._head([Affine(np.eye(len(core.base)), core.base)] * bool(core.base.any()), scores)
 
@@ -244,6 +247,18 @@ class Builder:
 def _integer_size(numbers: Numbers) -> int:
     ends = numbers.whole_range
     return 8 if ends is None else max(int(np.log2(ends[1] - ends[0] + 1) / 8 + 0.5), 1)
+
+
+def _remembering(transform: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Each member has the same rows put through the steps in front, which cost far more than a hash."""
+    outputs: dict[str, Any] = {}
+
+    def remembered(X: Any) -> Any:
+        if (key := joblib.hash(X)) not in outputs:
+            outputs[key] = transform(X)
+        return copy.deepcopy(outputs[key])
+
+    return remembered
 
 
 def _given(member: Member, whole: Geometry) -> Member:

@@ -156,7 +156,8 @@ class Quantiles(Curve):
             ranks[nudged + reach > last], ranks[nudged - reach < first] = 1, 0
         else:
             ranks[values == last], ranks[values == first] = 1, 0
-        ranks = np.clip(ranks + side * _ULPS * epsilon, 0, 1)
+        is_inside = (values > first) & (values < last)  # the ends are given 0 and 1 outright
+        ranks = np.clip(ranks + side * _ULPS * epsilon * is_inside, 0, 1)
         if not self.is_normal:
             return ranks
         end = reach - DOUBLE_EPSILON

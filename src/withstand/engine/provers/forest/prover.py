@@ -84,7 +84,8 @@ def arrays_for(case: Case, forest: Forest) -> tuple[Trees, Layout]:
 
 def _safe(case: Case, batch: Batch, outcomes: Ints, points: Floats) -> Bools:
     """Where one combination of leaves lies within rounding of zero, the source model decides, at a point of it."""
-    close = outcomes == SAFE_IF_RIGHT
+    assert isinstance(case.model, Forest)
+    close = (outcomes == SAFE_IF_RIGHT) & (not case.model.has_bands)
     if close.any():
         close[close] = case.measure.contains(batch.rows[close], points[close])
         close[close] = ~case.fails(points[close], batch.labels[close])
