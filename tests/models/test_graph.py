@@ -155,7 +155,7 @@ def test_what_stays_a_black_box_names_the_step_and_the_cure(step, dtype, reason)
 @pytest.mark.parametrize(
     ("step", "reason"),
     [
-        (lambda X: X - X.mean(), "depends on the other rows"),
+        (lambda X: X - 1e-9 * X.mean(), "depends on the other rows"),
         (lambda X: X * (X.dtypes == "int64"), "tells integers"),
     ],
 )
