@@ -6,17 +6,19 @@ Every number may be off by 2% of its value, and one category may be swapped for 
     python benchmarks/gallery.py --data DIR [--only TEXT]
 """
 
-import argparse
 import time
 import warnings
-from pathlib import Path
 
+import common
 import numpy as np
 import pandas as pd
 from catboost import CatBoostClassifier
 from imblearn.over_sampling import SMOTE
 from imblearn.pipeline import make_pipeline as with_sampler
 from lightgbm import LGBMClassifier
+from skl2onnx import convert_sklearn
+from skl2onnx.common.data_types import FloatTensorType as Float
+from skl2onnx.common.data_types import StringTensorType as Text
 from sklearn import ensemble, preprocessing
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
@@ -34,6 +36,17 @@ from xgboost import XGBClassifier
 import withstand as ws
 
 SWAPPED = {"german-credit": "housing", "ai4i": "type"}
+
+
+class Exported:
+    """A Pipeline that is deployed as ONNX, with an input for each column."""
+
+    def __init__(self, pipeline):
+        self.pipeline = pipeline
+
+    def fit(self, X, y):
+        types = [(name, (Text if X[name].dtype == "category" else Float)([None, 1])) for name in X]
+        return convert_sklearn(self.pipeline.fit(X, y), initial_types=types)
 
 
 def configurations(numbers, categories):
@@ -87,6 +100,8 @@ def configurations(numbers, categories):
         "SMOTE, forest, in imblearn's Pipeline": lambda: with_sampler(
             columns(), SMOTE(random_state=0), forest()
         ),
+        "ONNX of a forest's Pipeline": lambda: Exported(behind(forest())),
+        "ONNX of a logistic Pipeline": lambda: Exported(scaled(logistic())),
         "Power, logistic": lambda: behind(logistic(), preprocessing.PowerTransformer()),
         "Power, XGBoost": lambda: behind(xgboost(), preprocessing.PowerTransformer()),
         "Quantile, logistic": lambda: behind(
@@ -166,8 +181,7 @@ def audits(path, only):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
+    parser = common.arguments(__doc__)
     parser.add_argument("--only", nargs="+", default=[""], help="those whose names hold one of these")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -178,7 +192,7 @@ def main():
     )
     met = []
     with threadpool_limits(1):
-        sets = (audits(arguments.data / "mixed" / f"{name}.csv", arguments.only) for name in SWAPPED)
+        sets = (audits(next(arguments.data.rglob(f"{name}.csv")), arguments.only) for name in SWAPPED)
         for first, second in zip(*sets, strict=True):
             kinds = " or ".join(dict.fromkeys(each[1].reason or each[1].kind for each in (first, second)))
             cells = [
