@@ -151,6 +151,9 @@ def configurations(numbers, categories):
         "temperature scaling of XGBoost, 5 folds": lambda: behind(
             CalibratedClassifierCV(xgboost(), method="temperature")
         ),
+        "sigmoid calibration of one CatBoost": lambda: CalibratedClassifierCV(
+            catboost(cat_features=tuple(categories), iterations=200), ensemble=False, cv=2
+        ),
         "soft vote of logistic, forest and XGBoost": lambda: scaled(voting("soft")),
         "hard vote of the same": lambda: scaled(voting("hard")),
         "bagging of trees": lambda: behind(ensemble.BaggingClassifier(random_state=0)),
