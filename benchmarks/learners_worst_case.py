@@ -16,9 +16,9 @@ def main() -> None:
     worst = ws.losses.WorstCase()
     methods = {
         "majority": majority,
-        "linear": ours(worst, ws.RobustLinearClassifier),
-        "tree": ours(worst, ws.RobustTreeClassifier),
-        "boosting": ours(worst),
+        "linear": ours(worst, ws.RobustLinearClassifier, calibrate=False),
+        "tree": ours(worst, ws.RobustTreeClassifier, calibrate=False),
+        "boosting": ours(worst, calibrate=False),
     }
     if sets.keys() & MULTICLASS.keys():
         show(measure(args.data, sets, methods | {"XGBoost": xgboost}, {"robust": proved}, range(args.folds)))
@@ -28,7 +28,7 @@ def main() -> None:
     table["robust", "GROOT tree"] = peers["groot_tree_d4"]
     table["robust", "GROOT forest"] = peers["groot_forest_100"]
     table["robust", "best peer"] = peers.max(axis=1)
-    show(table)
+    show(table.drop(columns="log loss"))
     clean, robust = table["clean"].mean(), table["robust"].mean()
     print(f"boosting, proved: {robust['boosting']:.4f} (target ≥ .744)")
     print(f"boosting, clean: {clean['boosting']:.4f} (target ≥ .79)")

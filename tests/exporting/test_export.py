@@ -227,7 +227,7 @@ def test_the_command_exports_stored_models(name, tmp_path):
         (lambda: ws.load(STORED / "compression.withstand"), "m.txt", "vote over noise"),
         (lambda: ws.load(STORED / "linear.withstand"), "m.txt", "this model is linear"),
         (lambda: ws.load(STORED / "tree.withstand"), "m.json", "end it in .onnx"),
-        (lambda: make_pipeline(ws.RobustTreeClassifier()), "m.onnx", "this is a Pipeline"),
+        (lambda: make_pipeline(ws.RobustTreeClassifier()), "m.onnx", "of the class Pipeline"),
         (ws.RobustTreeClassifier, "m.onnx", "not fitted"),
         (lambda: ws.RobustTreeClassifier().fit([[0.0]], ["only"]), "m.onnx", "only one class"),
         (

@@ -67,7 +67,7 @@ def _learner(model: Any) -> RobustClassifier:
         )
     if not isinstance(model, RobustClassifier):
         raise InputError(
-            f"only withstand's boosting, tree and linear learners can be exported, and this is a {name}"
+            f"only withstand's boosting, tree and linear learners can be exported, and this is of the class {name}"
         )
     if cause := alteration([model], "withstand"):
         raise InputError(f"the model cannot be exported: {cause}")
