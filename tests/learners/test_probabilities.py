@@ -5,7 +5,10 @@ from functools import cache, partial
 import numpy as np
 import pytest
 from scipy.special import expit
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import log_loss
+from sklearn.model_selection import FixedThresholdClassifier
 
 import withstand as ws
 
@@ -83,9 +86,34 @@ def test_a_model_with_a_threshold_is_proved_at_that_and_any_other(learner, thres
     assert proved.mean() > 0.4 and np.array_equal(decided, np.repeat(y[proved], 60))
 
 
+@each_learner
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda model: FixedThresholdClassifier(model, threshold=0.3, response_method="decision_function"),
+        lambda model: FixedThresholdClassifier(model, threshold=0.6),
+        lambda model: CalibratedClassifierCV(model, cv=2),
+    ],
+    ids=["score", "probability", "calibrated"],
+)
+def test_scikit_learns_wrappers_around_one_are_proved(learner, wrap):
+    X, y, _ = rows(60, 3)
+    result = ws.verify(wrap(FrozenEstimator(fitted(learner, threshold=0.15))).fit(X, y), X, y, BOX)
+    assert result.model.kind != "black box" and "proved" in result.verdict, result.model
+
+
 @pytest.mark.parametrize(
     ("threshold", "classes", "cause"), [(1, 2, "threshold must be"), (0.2, 3, "for two classes")]
 )
 def test_a_threshold_that_cannot_be_is_refused(threshold, classes, cause):
     with pytest.raises(ws.InputError, match=cause):
         ws.RobustTreeClassifier(threshold=threshold).fit(np.eye(6), np.arange(6) % classes)
+
+
+def test_a_fit_that_fails_leaves_the_earlier_probabilities():
+    X, y, _ = rows(100, 0)
+    model = LEARNERS["boosting"](BOX, threshold=0.3).fit(X, y)
+    before = model.predict_proba(X)
+    with pytest.raises(ws.InputError, match="max_depth"):
+        model.set_params(threshold=0.5, max_depth=0).fit(X, y)
+    assert np.array_equal(model.predict_proba(X), before)

@@ -15,7 +15,6 @@ from withstand.learners.tree import RobustTreeClassifier
 from withstand.models.geometry import Ensemble, Linear
 
 UNSEEN = -1.0  # in encoded rows, a category that the model does not know
-_LEAST_SHARE = 1e-12  # stands for 0 in a tree that was not calibrated
 
 
 @dataclass(eq=False)
@@ -31,9 +30,9 @@ class Portable:
         core, offsets, scale = model.core_, model._offsets(len(model.classes_)), 1 / model.temperature_
         if isinstance(core, Linear):
             return cls(model, replace(core, weights=core.weights * scale, bias=core.bias * scale), offsets)
-        values = core.trees.value * scale
-        if isinstance(model, RobustTreeClassifier):  # whose leaves hold the probabilities themselves
-            values = np.log(np.maximum(core.trees.value, _LEAST_SHARE)) - offsets
+        if isinstance(model, RobustTreeClassifier) and model._holds_shares:  # which are tempered already
+            scale = 1.0
+        values = model._logits(core.trees.value) * scale
         trees = core.trees._replace(value=np.where(core.trees.feature[:, None] < 0, values, 0.0))
         return cls(model, replace(core, trees=trees, base=core.base * scale), offsets)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from withstand.arrays import Floats, Ints, Labels
+from withstand.arrays import Floats, Ints
 from withstand.errors import check_count, check_positive
 from withstand.learners.parts.robust_classifier import RobustClassifier
 from withstand.learners.parts.threads import Threads
@@ -17,11 +17,12 @@ from withstand.learners.trees.binning import binned_boxes, binned_points, binned
 from withstand.learners.trees.bins import MISSING, Bins, Bytes
 from withstand.learners.trees.growth import MAX_DEPTH, GrowthLimits, Items, Tree, grow, reached_leaves
 from withstand.learners.trees.pruning import Labelling, LeafMasses, led_by
-from withstand.learners.trees.rules import as_rules
+from withstand.learners.trees.rules import as_rules, describe_leaf
 from withstand.losses import Loss
-from withstand.models.geometry import Cut, Ensemble, Geometry, Linear, Link, join_trees
+from withstand.models.geometry import Ensemble, Linear, Link, join_trees
 from withstand.perturbations.base import Perturbation
 
+_LEAST_SHARE = 1e-12  # stands for 0 in a logarithm
 _TAILS = (0.0, 0.02, 0.1, 0.3)  # shares of a row's draws that its box leaves out at each end
 _MEMORY = 400_000_000  # bytes that the default number of draws may take
 _MOST_DRAWS = 200
@@ -46,7 +47,7 @@ class RobustTreeClassifier(RobustClassifier):
     0.0
     """
 
-    core_: Ensemble  # whose scores are the probabilities
+    core_: Ensemble
 
     def __init__(
         self,
@@ -77,14 +78,6 @@ class RobustTreeClassifier(RobustClassifier):
         self.threshold = threshold
         self.calibrate = calibrate
 
-    def predict(self, X: Any) -> Labels:
-        """The class of each row."""
-        return self._labels(self._scores(X))
-
-    def decision_function(self, X: Any) -> Floats:
-        """The probability of each class, or with two classes twice the second's lead over the threshold."""
-        return super().decision_function(X) + (1 - 2 * self.threshold_)
-
     def rules(self, digits: int = 6) -> str:
         """The tree as nested conditions on the user's own columns.
 
@@ -111,13 +104,20 @@ class RobustTreeClassifier(RobustClassifier):
         """
         check_is_fitted(self)
         trees, digits = self.core_.trees, check_count("digits", digits, most=17)
-        labels, weights = self._labels(trees.value), getattr(self, "leaf_weights_", None)
-        shares = trees.value[labels[:, None] == self.classes_]
-        return as_rules(trees, self.encoding_, labels, shares, weights, digits)
+        winners, weights = trees.value.argmax(axis=1), getattr(self, "leaf_weights_", None)
+        shares = self._probabilities(trees.value)[np.arange(len(winners)), winners]
+        unit = "row" if self.class_weight is None else "weighted row"
+        leaves = [
+            describe_leaf(label, share, None if weights is None else weights[node], unit)
+            for node, (label, share) in enumerate(zip(self.classes_[winners], shares, strict=True))
+        ]
+        return as_rules(trees, self.encoding_, leaves, digits)
 
-    def predict_proba(self, X: Any) -> Floats:
-        """The classes' shares of each row's leaf, moved where needed so that the predicted class leads."""
-        return self._scores(X)
+    @property
+    def _holds_shares(self) -> bool:
+        """Whether the leaves hold the probabilities. At another threshold the likeliest class need not win, so
+        they hold logits, as boosting's do, and the highest score is still the decision."""
+        return self.threshold_ == 0.5
 
     def _fit_core(self, data: TrainingSet, threads: Threads, progress: Progress) -> Ensemble:
         depth = MAX_DEPTH if self.max_depth is None else self.max_depth
@@ -134,28 +134,25 @@ class RobustTreeClassifier(RobustClassifier):
         tree = _best(candidates, pruning).pruned()
         if self.calibrate:
             tree = _with_clean_shares(tree, binned_rows(data, bins), data)
+        if not self._holds_shares:
+            tree = tree._replace(value=np.log(np.maximum(tree.value, _LEAST_SHARE)))
         return Ensemble(join_trees([tree.fields(bins)], 0), np.zeros(data.classes))
 
     def _logits(self, scores: Floats) -> Floats:
-        return np.log(np.maximum(scores, 1e-300))
+        return np.log(np.maximum(scores, _LEAST_SHARE)) if self._holds_shares else scores
 
     def _finished(self, core: Ensemble | Linear) -> Ensemble | Linear:
         assert isinstance(core, Ensemble)
-        if self.temperature_ == 1 and self.threshold_ == 0.5:
+        if self.temperature_ == 1 or not self._holds_shares:
             return core
-        values = self._probabilities(core.trees.value) * (core.trees.feature < 0)[:, None]
+        values = super()._probabilities(core.trees.value) * (core.trees.feature < 0)[:, None]
         return replace(core, trees=core.trees._replace(value=values))
 
-    def _labels(self, scores: Floats) -> Labels:
-        if self.threshold_ == 0.5:
-            return self.classes_[scores.argmax(axis=1)]
-        return self.classes_[(scores[:, 1] >= self.threshold_).astype(np.intp)]
+    def _probabilities(self, scores: Floats) -> Floats:
+        return scores if self._holds_shares else super()._probabilities(scores)
 
     def _link(self) -> Link:
-        return Link("identity", divisor=2, shift=1)
-
-    def _describe(self) -> Geometry:
-        return replace(super()._describe(), cut=None if self.threshold_ == 0.5 else Cut(self.threshold_))
+        return Link("identity", divisor=2, shift=1) if self._holds_shares else super()._link()
 
 
 def _with_clean_shares(tree: Tree, binned: Bytes, data: TrainingSet) -> Tree:

@@ -1,5 +1,6 @@
 """What the three robust learners share: the steps of a fit, their predictions and their geometry."""
 
+import copy
 from abc import abstractmethod
 from dataclasses import replace
 from typing import Any, Self
@@ -70,21 +71,10 @@ class RobustClassifier(TableClassifier):
         data = TrainingSet.of(measure, loss, rows, labels, weights, seed_from(self.random_state))
         del rows
         report, threshold = progress or (lambda share: None), self._threshold(len(classes))
+        draft = copy.copy(self)  # so that a fit which fails leaves the earlier one whole
         with Threads(self.n_jobs) as threads:
-            begun = self._settle(data.for_threshold(threshold), threads, report)
-            span = (1 - begun) * (0.75 if self.calibrate else 1.0)
-            core = self._fit_core(
-                data.for_threshold(threshold), threads, lambda done: report(begun + span * done)
-            )
-            self.threshold_, self.temperature_ = threshold, 1.0
-            if self.calibrate and np.count_nonzero(data.class_shares) > 1:
-                self.temperature_ = self._temperature(core, data, threads)
-        self.core_ = self._finished(core)
-        if isinstance(self.core_, Ensemble):
-            self.leaf_weights_ = importances.leaf_weights(self.core_, data)
-            self.feature_importances_ = importances.of_trees(self.core_.trees, self.leaf_weights_, data)
-        else:
-            self.feature_importances_ = importances.of_halfspaces(self.core_, data)
+            draft._fit_rows(data, threshold, threads, report)
+        self.__dict__.update(vars(draft))
         self.classes_, self.encoding_ = classes, data.encoding.compact()
         remember_columns(self, measure.schema)
         report(1.0)
@@ -123,6 +113,22 @@ class RobustClassifier(TableClassifier):
             if getattr(self, name) is None and any(key.startswith(f"{name}__") for key in params):
                 params.setdefault(name, default())
         return super().set_params(**params)
+
+    def _fit_rows(self, data: TrainingSet, threshold: float, threads: Threads, progress: Progress) -> None:
+        """The core is fitted to rows that are weighted for the threshold, and calibrated on them as they are."""
+        self.threshold_, self.temperature_ = threshold, 1.0
+        weighted = data.for_threshold(threshold)
+        begun = self._settle(weighted, threads, progress)
+        span = (1 - begun) * (0.75 if self.calibrate else 1.0)
+        core = self._fit_core(weighted, threads, lambda done: progress(begun + span * done))
+        if self.calibrate and np.count_nonzero(data.class_shares) > 1:
+            self.temperature_ = self._temperature(core, data, threads)
+        self.core_ = self._finished(core)
+        if isinstance(self.core_, Ensemble):
+            self.leaf_weights_ = importances.leaf_weights(self.core_, data)
+            self.feature_importances_ = importances.of_trees(self.core_.trees, self.leaf_weights_, data)
+        else:
+            self.feature_importances_ = importances.of_halfspaces(self.core_, data)
 
     @abstractmethod
     def _fit_core(self, data: TrainingSet, threads: Threads, progress: Progress) -> Ensemble | Linear:

@@ -4,22 +4,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from withstand.arrays import Floats, Labels
 from withstand.learners.parts.encoding import Encoding
 from withstand.learners.trees.bins import NEARLY_ZERO
 from withstand.models.geometry import Trees
 
 
-def as_rules(
-    trees: Trees, encoding: Encoding, labels: Labels, shares: Floats, weights: Floats | None, digits: int
-) -> str:
-    """Nested conditions. `labels`, their `shares` and the training rows' `weights` are by node."""
+def describe_leaf(label: object, share: float, weight: float | None, unit: str) -> str:
+    """A leaf's class, that class's probability, and its training rows if they are known."""
+    rows = "" if weight is None else f", {weight:,.0f} {unit}{'s' * (round(weight) != 1)}"
+    return f"{label} ({share:.0%}{rows})"
+
+
+def as_rules(trees: Trees, encoding: Encoding, leaves: list[str], digits: int) -> str:
+    """Nested conditions. `leaves` has the words for each node, of which only the leaves' are used."""
 
     def lines(node: int, indent: str, word: str = "if") -> Iterator[str]:
         if trees.feature[node] < 0:
-            count = None if weights is None else round(weights[node])
-            rows = "" if count is None else f", {count:,} row{'s' * (count != 1)}"
-            yield f"{indent}{labels[node]} ({shares[node]:.0%}{rows})"
+            yield indent + leaves[node]
             return
         condition, met, failed = _condition(trees, node, encoding, digits)
         yield f"{indent}{word} {condition}:"
