@@ -193,7 +193,7 @@ X_SMALL, Y_SMALL = np.array([[0.0, 1], [1, 0], [2, 2]]), [-1, 1, 1]
         (theory.Stumps(), {"perturbation": ws.Gaussian(1), "loss": WorstCase()}, "unbounded"),
         (theory.Stumps(), {"loss": Lipschitz(np.square, 1)}, "FiniteClass"),
         (theory.Thresholds(column=2), {}, "position"),
-        (theory.Halfspaces(), {}, "RobustLinearClassifier"),
+        (theory.Halfspaces(), {"perturbation": ws.Ball(1, 1)}, "RobustLinearClassifier"),
         (theory.FiniteClass([lambda X: np.sign(X[:, 0] - 1)]), {}, "not exactly known"),
         (theory.FiniteClass([lambda X: np.ones(len(X))]), {"loss": WorstCase()}, "not exactly known"),
     ],

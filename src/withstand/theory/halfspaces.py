@@ -1,9 +1,10 @@
-"""The halfspace with the fewest worst-case errors, by integer programming.
+"""Exact halfspaces: which method suits a task, and the integer program for the worst case over boxes.
 
-The weights are split as w = w⁺ − w⁻, which makes the least score over a box linear in them. Each row has a
-binary variable that excuses its constraints, and the program excuses as few rows as it can.
+In that program the weights are split as w = w⁺ − w⁻, which makes the least score over a box linear in them. Each
+row has a binary variable that excuses its constraints, and the program excuses as few rows as it can.
 """
 
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,24 +14,37 @@ from scipy.optimize import Bounds, LinearConstraint, linprog, milp
 
 from withstand.arrays import Bools, Floats
 from withstand.errors import InputError, check_count, check_positive
+from withstand.losses import Loss, Threshold, WorstCase
+from withstand.perturbations.ball import NormBall
 from withstand.perturbations.finite import Family
 from withstand.perturbations.independent import Independent
 from withstand.theory.base import Fit, HypothesisClass, LearningTask
+from withstand.theory.finite import exact_losses
 from withstand.theory.hypotheses import Halfspace
+from withstand.theory.plane_noise import Plane
+from withstand.theory.plane_search import PlaneSearch
+from withstand.theory.plane_sweep import best_line
+from withstand.theory.round_sets import best_plane
 from withstand.theory.spreads import all_images
 
 MAX_ROWS = 1_000
+MAX_ROWS_IN_PLANE = 10_000
 MARGIN = 1e-5  # ten times what HiGHS lets a binary variable stray
 
 
 @dataclass(frozen=True)
 class Halfspaces(HypothesisClass):
-    """Linear rules with an intercept, for the worst case over a box or a finite family.
+    """Linear rules with an intercept. `labels` is as for `Thresholds`.
 
-    The problem is NP-hard, so it suits small samples. If the optimum is not proved within `seconds`, the
-    learner raises an error. It is the optimum among halfspaces that clear their rows' sets by about 10⁻⁵ of
-    the columns' spread. Its losses are counted directly, but that none has fewer is the word of the HiGHS
-    solver. `labels` is as for `Thresholds`.
+    On two columns it takes every built-in loss, under a `Box`, an ℓ2 `Ball` or `Gaussian` noise. A 0/1 loss is
+    minimised exactly, and another to within 10⁻⁸.
+
+    On any number of columns it takes the worst case over a box, an ℓ2 ball or a finite family. That problem is
+    NP-hard, so it suits small samples. The result's losses are counted directly, but that no halfspace has fewer
+    is the word of the HiGHS solver. For boxes and families, it is the optimum among halfspaces that clear their
+    rows' sets by about 10⁻⁵ of the columns' spread.
+
+    If the optimum is not proved within `seconds`, the learner raises an error.
     """
 
     labels: tuple[Any, Any] | None = None
@@ -38,11 +52,33 @@ class Halfspaces(HypothesisClass):
 
     def _minimise(self, task: LearningTask) -> Fit:
         labels, positive = task.binary(self.labels)
-        check_count("the number of rows for an exact halfspace", len(positive), most=MAX_ROWS)
+        clock, plane = _Clock(check_positive("seconds", self.seconds)), Plane.of(task.measure)
+        if plane is not None and (not task.built_in or (task.worst_case and not plane.sizes.all())):
+            plane = None
+        most = MAX_ROWS if plane is None else MAX_ROWS_IN_PLANE
+        check_count("the number of rows for an exact halfspace", len(positive), most=most)
+        centre, scale = _standard(task.rows)
+        if plane is not None:
+            units = np.where(plane.sizes > 0, plane.sizes, scale)
+            weights, bias = _in_plane(plane, (task.rows - centre) / units, positive, task.loss, clock)
+        elif task.worst_case and isinstance(task.measure, NormBall) and task.measure.norm == 2:
+            units = np.where(task.measure.radii > 0, task.measure.radii, MARGIN * scale)
+            weights, bias = best_plane((task.rows - centre) / units, positive, clock.left)
+        else:
+            return self._by_program(task, labels, positive, clock)
+        model = Halfspace(weights / units, float(bias - weights / units @ centre), labels)
+        if weights.any():
+            return Fit(model, exact_losses(model, task))
+        wrong = (positive != (bias > 0)).astype(np.float64)
+        return Fit(model, wrong if task.worst_case else task.loss(wrong))
+
+    def _by_program(
+        self, task: LearningTask, labels: tuple[Any, Any], positive: Bools, clock: "_Clock"
+    ) -> Fit:
         lower, upper = _boxes(task)
         centre, scale = _standard(task.rows)
         scores = _least_scores((lower - centre) / scale, (upper - centre) / scale, positive)
-        kept = _largest_feasible(scores, check_positive("seconds", self.seconds))
+        kept = _largest_feasible(scores, clock)
         signed = np.subtract(*_widest_margin(scores[kept]).reshape(2, -1))
         weights = signed[:-1] / scale
         model = Halfspace(weights, float(signed[-1] - weights @ centre), labels)
@@ -55,6 +91,36 @@ class Halfspaces(HypothesisClass):
         return Fit(model, wrong.astype(np.float64))
 
 
+class _Clock:
+    def __init__(self, seconds: float) -> None:
+        self.seconds, self.end = seconds, time.monotonic() + seconds
+
+    def left(self) -> float:
+        """The seconds that are left, or an error if none are."""
+        if (left := self.end - time.monotonic()) <= 0:
+            raise self.overrun()
+        return left
+
+    def overrun(self) -> InputError:
+        return InputError(
+            f"the best halfspace was not proved within {self.seconds:g} seconds: use fewer rows, "
+            "raise Halfspaces(seconds=...), or use RobustLinearClassifier"
+        )
+
+
+def _in_plane(
+    plane: Plane, points: Floats, positive: Bools, loss: Loss, clock: _Clock
+) -> tuple[Floats, float]:
+    """Where nothing moves, every mass is 0 or 1, and every loss counts errors."""
+    moving = plane.sizes > 0
+    if isinstance(loss, Threshold | WorstCase) or not moving.any():
+        rho = loss.rho if isinstance(loss, Threshold) else 0.0
+        return best_line(points, positive, plane.noise, moving, rho, clock.left)
+    if not moving.all():
+        raise InputError(f"an exact halfspace for {loss!r} needs noise in both columns, or in neither")
+    return PlaneSearch(points, positive, plane.noise, loss).run(clock.left)
+
+
 def _boxes(task: LearningTask) -> tuple[Floats, Floats]:
     """The corners of the boxes that make up each row's set, with shape (rows, boxes, columns)."""
     if task.worst_case and isinstance(task.measure, Family):
@@ -64,8 +130,8 @@ def _boxes(task: LearningTask) -> tuple[Floats, Floats]:
         lower, upper = task.measure.hull(task.rows)
         return lower[:, None], upper[:, None]
     raise InputError(
-        "exact halfspaces are for the worst case over a Box or a Finite family: "
-        "for other losses and sets, use RobustLinearClassifier"
+        "exact halfspaces take a built-in loss on two columns under a Box, an ℓ2 Ball or Gaussian noise, or the "
+        "worst case over a Box, an ℓ2 Ball or a Finite family: otherwise use RobustLinearClassifier"
     )
 
 
@@ -87,7 +153,7 @@ def _least_scores(lower: Floats, upper: Floats, positive: Bools) -> Floats:
     return np.asarray(forms / np.abs(forms).max(axis=2, keepdims=True))
 
 
-def _largest_feasible(scores: Floats, seconds: float) -> Bools:
+def _largest_feasible(scores: Floats, clock: _Clock) -> Bools:
     """Weights that sum to 1 give scores of at least −1, so 1 + MARGIN excuses any row."""
     rows, boxes, width = scores.shape
     excuses = sparse.kron(sparse.eye_array(rows), np.full((boxes, 1), 1 + MARGIN))
@@ -100,13 +166,10 @@ def _largest_feasible(scores: Floats, seconds: float) -> Bools:
             LinearConstraint(sparse.hstack([scores.reshape(-1, width), excuses]), lb=MARGIN),
             LinearConstraint(1 - binary, lb=1, ub=1),
         ],
-        options={"time_limit": seconds, "mip_rel_gap": 0.0, "presolve": False},
+        options={"time_limit": clock.left(), "mip_rel_gap": 0.0, "presolve": False},
     )
     if result.status != 0:
-        raise InputError(
-            f"the best halfspace was not proved within {seconds:g} seconds: use fewer rows, "
-            "raise Halfspaces(seconds=...), or use RobustLinearClassifier"
-        )
+        raise clock.overrun()
     return np.asarray(result.x[width:] < 0.5)
 
 
