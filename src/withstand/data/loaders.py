@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, IterableDataset, SequentialSampler
+from torch.utils.data import DataLoader, Dataset, IterableDataset, SequentialSampler, Subset
 
+from withstand.arrays import Ints
 from withstand.errors import InputError, listing
 
 
@@ -31,7 +32,31 @@ def read_loader(loader: Any, y: Any = None) -> tuple[Tensor, Any]:
     return X.float() if X.dtype == torch.bfloat16 else X, y
 
 
+def with_indices(loader: Any) -> tuple[Any, Ints | None]:
+    """A loader of the same rows, and each row's index in the data set beneath any `Subset`, if it has one.
+
+    A loader that picks its own order is asked for it once, and the new one keeps to that order.
+    """
+    dataset: Any = loader.dataset if isinstance(loader, DataLoader) else loader
+    if isinstance(dataset, IterableDataset) or getattr(loader, "batch_sampler", ()) is None:
+        return loader, None
+    if isinstance(loader, DataLoader):
+        with torch.random.fork_rng(devices=[]):
+            batches = [[int(index) for index in batch] for batch in loader.batch_sampler or ()]
+        if not _keeps_order(loader):
+            settings = {"collate_fn": loader.collate_fn, "num_workers": loader.num_workers}
+            loader = DataLoader(dataset, batch_sampler=batches, **settings)  # type: ignore[arg-type]
+        indices = np.array([index for batch in batches for index in batch], dtype=np.int64)
+    else:
+        indices = np.arange(len(dataset))
+    while isinstance(dataset, Subset):
+        indices, dataset = np.asarray(dataset.indices)[indices], dataset.dataset
+    return loader, indices
+
+
 def _keeps_order(loader: DataLoader[Any]) -> bool:
+    if isinstance(loader.batch_sampler, list):
+        return False
     sampler = getattr(loader.batch_sampler, "sampler", loader.sampler)
     return isinstance(loader.dataset, IterableDataset) or isinstance(sampler, SequentialSampler)
 

@@ -3,11 +3,11 @@
 import math
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from importlib import import_module
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -39,7 +39,7 @@ from withstand.smoothing.evidence import DRAWS, Effort, Examined
 from withstand.smoothing.importing import Importer
 from withstand.smoothing.pairing import round_ball, sigmas
 from withstand.smoothing.view import Smoothed
-from withstand.smoothing.vote import has_exact_masses, is_its_own_smoothing, value_keys, vote
+from withstand.smoothing.vote import has_exact_masses, is_its_own_smoothing, tested_vote, value_keys, vote
 
 _NOT_NESTED = (
     "smoothing cannot take {}, since its certificates need the same independent noise around every point of a set: "
@@ -52,7 +52,7 @@ class Smoothing(TableClassifier):
     """A classifier that predicts the plurality of a base model's labels under noise."""
 
     perturbation: Perturbation | None
-    gamma: float
+    gamma: Any
     noise: Perturbation | None
     votes: int
     n_jobs: int | None
@@ -73,6 +73,44 @@ class Smoothing(TableClassifier):
         """
         problem = self._problem(X)[0]
         return np.concatenate(problem.map(self._vote, problem))
+
+    def predict_or_abstain(
+        self, X: Any, alpha: float = 0.001, *, draws: int | None = None, abstain: Any = None
+    ) -> Labels:
+        """The exact plurality, or an abstention: PREDICT of Cohen, Rosenfeld and Kolter.
+
+        Parameters
+        ----------
+        X
+            The rows.
+        alpha
+            The most that a row's chance can be of getting a label that is not the exact plurality.
+        draws
+            For each row; by default `votes`. More draws abstain less. A vote that is exact never abstains.
+        abstain
+            What stands for an abstention. It cannot be a label.
+
+        Returns
+        -------
+        An array of objects, in which an abstention equals no label.
+
+        Examples
+        --------
+        >>> import withstand as ws
+        >>> smoothed = ws.SmoothedClassifier(lambda X: X[:, 0] > 0, ws.Gaussian(1.0))
+        >>> smoothed.predict_or_abstain([[-2.0], [0.0], [2.0]]).tolist()
+        [False, None, True]
+        """
+        alpha, problem = check_share("alpha", alpha), self._problem(X)[0]
+        count = self.votes if draws is None else check_count("draws", draws, most=MAX_DRAWS)
+        parts = problem.map(_tested_vote, problem, count, alpha)
+        labels, settled = (np.concatenate(each) for each in zip(*parts, strict=True))
+        known = labels if problem.model.classes is None else problem.model.classes
+        if not isinstance(abstain, Hashable) or abstain in set(known.tolist()):
+            raise InputError(f"abstain must be one value that is not a label, such as None, not {abstain!r}")
+        answers = labels.astype(object)
+        answers[~settled] = abstain
+        return answers
 
     def certify(
         self,
@@ -165,8 +203,7 @@ class Smoothing(TableClassifier):
         return self._checked(self.perturbation)
 
     def _checked(self, perturbation: Any) -> Perturbation:
-        if not (isinstance(self.gamma, Real) and 0 < float(self.gamma) < math.inf):
-            raise InputError(f"gamma must be a number above 0, not {self.gamma!r}")
+        self._gamma()
         check_jobs(self.n_jobs)
         check_count("votes", self.votes, most=MAX_DRAWS)
         if not isinstance(self.noise, Perturbation | None):
@@ -176,9 +213,14 @@ class Smoothing(TableClassifier):
             raise InputError(_NOT_NESTED.format(f"errors that depend on column {listing(read)}"))
         return perturbation
 
+    def _gamma(self) -> float:
+        if not (isinstance(self.gamma, Real) and 0 < float(self.gamma) < math.inf):
+            raise InputError(f"gamma must be a number above 0, not {self.gamma!r}")
+        return cast(float, self.gamma)
+
     def _noise(self) -> Perturbation:
         perturbation = self._perturbation()
-        return perturbation.scaled(self.gamma) if self.noise is None else self.noise
+        return perturbation.scaled(self._gamma()) if self.noise is None else self.noise
 
     def _noise_on(self, schema: Schema) -> Measure:
         """Swaps do not nest, so the noise leaves them out and certificates try each."""
@@ -225,7 +267,9 @@ class Smoothing(TableClassifier):
     def _certifier(
         self, model: BlackBox, noise: Measure, attack: Measure, rows: Floats, effort: Effort
     ) -> Certifier:
-        return certifier_for(model, noise, attack, rows, effort, self.gamma if self.noise is None else None)
+        return certifier_for(
+            model, noise, attack, rows, effort, self._gamma() if self.noise is None else None
+        )
 
     def _vote(self, batch: Batch, problem: Problem) -> Labels:
         return vote(problem.model, problem.measure, batch.rows, problem.seed, self.votes)
@@ -241,6 +285,10 @@ class Smoothing(TableClassifier):
         keys = value_keys(problem.seed, problem.measure.schema, batch.rows, Stream.CERTIFICATION)
         rows = batch.rows.copy()  # scales are found later, when the user's own array may have changed
         return labels, certifier.examine(Batch(rows, labels, keys))
+
+
+def _tested_vote(batch: Batch, problem: Problem, draws: int, alpha: float) -> tuple[Labels, Bools]:
+    return tested_vote(problem.model, problem.measure, batch.rows, problem.seed, draws, alpha)
 
 
 def _trips(

@@ -61,7 +61,21 @@ def vote(model: BlackBox, noise: Measure, rows: Floats, seed: int, votes: int) -
         masses = _class_masses(Driver.of(model, noise), centres)
         return model.classes[winners(masses, len(model.classes) == 2)]
     keys = value_keys(seed, noise.schema, centres, Stream.PREDICTION)
-    return _Ballot(model, noise, centres, keys).run(votes)
+    return _Ballot(model, noise, centres, keys).run(doubling_looks(FIRST_LOOK, votes))
+
+
+def tested_vote(
+    model: BlackBox, noise: Measure, rows: Floats, seed: int, draws: int, alpha: float
+) -> tuple[Labels, Bools]:
+    """Each row's leader, and whether a two-sided sign test against the runner-up shows it to be the plurality.
+
+    That one test errs with probability at most `alpha` for any number of classes (Hung and Fithian).
+    """
+    if is_its_own_smoothing(model, noise) or has_exact_masses(model, noise):
+        return vote(model, noise, rows, seed, draws), np.ones(len(rows), dtype=bool)
+    centres = within_bounds(noise, rows)
+    ballot = _Ballot(model, noise, centres, value_keys(seed, noise.schema, centres, Stream.PREDICTION))
+    return ballot.run([draws]), 2 * ballot.doubt(np.arange(len(rows))) <= alpha
 
 
 def _class_masses(driver: Driver, rows: Floats) -> Floats:
@@ -83,12 +97,14 @@ class _Ballot:
         self.labels: Labels | None = None  # sorted. A function does not tell its classes in advance
         self.counts = np.zeros((len(rows), 0), dtype=np.int64)
 
-    def run(self, votes: int) -> Labels:
-        looks = doubling_looks(FIRST_LOOK, votes)
+    def doubt(self, which: Ints) -> Floats:
+        """The chance of so large a lead over the runner-up, if the two had equal masses."""
+        second, best = np.sort(np.pad(self.counts[which], ((0, 0), (1, 0))), axis=1)[:, -2:].T
+        return np.asarray(bdtr(second, second + best, 0.5))
 
+    def run(self, looks: list[int]) -> Labels:
         def goes_on(active: Ints, look: int) -> Bools:
-            second, best = np.sort(np.pad(self.counts[active], ((0, 0), (1, 0))), axis=1)[:, -2:].T
-            return np.asarray(bdtr(second, second + best, 0.5) > EARLY_ERROR / len(looks))
+            return self.doubt(active) > EARLY_ERROR / len(looks)
 
         draw_in_looks(
             len(self.rows), looks, self._cast, goes_on, max(1, VALUES_AT_ONCE // self.rows.shape[1])

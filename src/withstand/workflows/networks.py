@@ -71,16 +71,21 @@ def audit_network(
     with auditor.stages("Auditing", len(X)) as meter:
         result = Audit(Record.of(problem, settings, meter.advance), perturbation)
     if images.certify is not None and auditor.out is not None:
-        from withstand.torch.certification import certification_log, plot_certified_accuracy, write_log
+        from withstand.torch.certification import certification_log, write_log
+        from withstand.torch.curve import plot_certified_accuracy
 
         smoothed = SmoothedClassifier(module, perturbation, random_state=seed)
         alpha, draws = settings.alpha, images.certify
         with auditor.stages("Certifying", len(X)) as meter:
-            log = certification_log(smoothed, X, y, alpha=alpha, draws=draws, progress=meter.advance)
+            log = certification_log(
+                smoothed, X, y, alpha=alpha, draws=draws, progress=meter.advance, indices=index
+            )
         with staged(auditor.out) as folder:
-            write_log(log.assign(idx=index), folder / "certification.tsv")
+            write_log(log, folder / "certification.tsv")
             title = f"smoothed with σ = {images.sigma:g}; {draws:,} draws, α = {alpha:g}"
-            plot_certified_accuracy({title: log}).savefig(folder / "certification.png", dpi=150)
+            plot_certified_accuracy({title: log}, confidence=auditor.options.confidence, alpha=alpha).savefig(
+                folder / "certification.png", dpi=150
+            )
         auditor.notes.append(
             f"Wrote {auditor.out / 'certification.tsv'} and its plot. They are about the smoothed network."
         )
