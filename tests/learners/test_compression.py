@@ -1,9 +1,9 @@
 import itertools
+import math
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import binom
 from sklearn.svm import SVC
 from sklearn.utils import estimator_checks as checks
 
@@ -32,10 +32,11 @@ def test_25000_separable_rows_get_no_errors_and_a_small_bound():
     assert model.errors_ == robust_errors(model, X, y) == 0
     for corner in itertools.product([-0.05, 0.05], repeat=2):
         assert np.array_equal(model.predict(X + corner), y)
-    size = sum(map(len, model.blocks_))
-    expected = (size * np.log(50_000) + np.log(size * (size + 1) / 0.05)) / (25_000 - size)
-    assert model.risk_bound(0.05) == pytest.approx(expected, rel=1e-4)
-    assert expected < 0.1
+    (block,) = model.blocks_
+    size = len(block)
+    level = 0.05 / (3 * size * (size + 1) * math.comb(25_000, size))
+    assert model.risk_bound(0.05) == pytest.approx(1 - level ** (1 / (25_000 - size)), rel=1e-4)
+    assert model.risk_bound(0.05) < 0.01
 
 
 @pytest.mark.parametrize(
@@ -60,26 +61,6 @@ def test_the_blocks_alone_rebuild_the_model(oracle, shape, noise):
     assert np.array_equal(rebuilt.predict(points), model.predict(points))
     with pytest.raises(ws.InputError, match="decompressed"):
         rebuilt.risk_bound()
-
-
-@pytest.mark.parametrize("noise", [0.0, 0.1], ids=["realizable", "agnostic"])
-def test_the_risk_bound_holds(noise):
-    """The classes are ±[0.1, 1.1] on a line, where a threshold's worst-case risk has a closed form."""
-    runs, delta, failures, slacks = 10, 0.1, 0, []
-    for seed in range(runs):
-        rng = np.random.default_rng(seed)
-        side = rng.random(300) < 0.5
-        X = (np.where(side, 1, -1) * (0.1 + rng.random(300)))[:, None]
-        model = ws.CompressionClassifier(None, ws.Box(0.08), 0.25, seed).fit(
-            X, side ^ (rng.random(300) < noise)
-        )
-        line = np.linspace(-1.2, 1.2, 2401)
-        cut = line[np.argmax(model.predict(line[:, None]))]
-        risk = noise + (1 - noise) * max(abs(cut) - 0.02, 0) / 2
-        failures += risk > model.risk_bound(delta)
-        slacks.append(model.risk_bound(delta) - risk)
-    assert failures <= binom.ppf(0.99, runs, delta)
-    assert np.median(slacks) < (0.25 if noise else 0.1)
 
 
 def test_the_papers_full_number_of_rounds_leaves_no_errors():

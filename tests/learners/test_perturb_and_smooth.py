@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import binom, kstest
+from scipy.stats import binom, kstest, norm
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
@@ -72,6 +72,58 @@ def test_rerm_and_smooth_fits_the_worst_case_on_the_grown_set_and_meets_its_boun
     assert risk < 0.11 < 0.1 + ws.bounds.rerm_and_smooth(2, 1, 1.0).excess(10_000, 0.05)
 
 
+def noisy_cloud(count, seed=0, signal=1.0):
+    """Two normal classes, one twice as common, whose first columns' means are 2·`signal` apart."""
+    rng = np.random.default_rng(seed)
+    y = rng.random(count) < 1 / 3
+    return rng.normal(size=(count, 3)) + np.outer(2 * y - 1, [signal, 0, 0]), y
+
+
+def certified_accuracy(model, X, y):
+    certificate = model.certify(X)
+    return np.mean(certificate.certified & (certificate.label == y))
+
+
+@pytest.mark.parametrize("gamma", [1.0, "auto"])
+def test_the_default_copes_with_noisy_labels(gamma, tmp_path):
+    cuts = np.linspace(-1, 1, 201)
+    best = np.max(norm.cdf(cuts + 0.7) * 2 / 3 + norm.sf(cuts - 0.7) / 3)
+    model = ws.PerturbAndSmoothClassifier(None, ws.Box(0.3), gamma).fit(*noisy_cloud(400))
+    X, y = noisy_cloud(2000, seed=1)
+    assert certified_accuracy(model, X, y) > best - (0.05 if gamma == "auto" else 0.08) > 2 / 3
+    assert model.gamma == gamma and model.estimator_.perturbation == ws.Box(0.3 * (1 + model.gamma_))
+    assert model.n_choices_ == (14 if gamma == "auto" else 1)
+    ws.save(model, tmp_path / "model.withstand")
+    loaded = ws.load(tmp_path / "model.withstand")
+    assert (loaded.gamma_, loaded.selection_) == (model.gamma_, model.selection_)
+    assert np.array_equal(loaded.predict(X[:200]), model.predict(X[:200]))
+
+
+def test_auto_falls_back_on_a_constant_and_says_so():
+    X, y = noisy_cloud(100, signal=0)
+    with pytest.warns(UserWarning, match="collapsed: it gives False"):
+        model = ws.PerturbAndSmoothClassifier(None, ws.Box(0.01), "auto").fit(X, y)
+    assert certified_accuracy(model, X, y) == np.mean(~y) == pytest.approx(model.selection_[0]["certified"])
+
+
+@pytest.mark.filterwarnings("error")
+def test_auto_climbs_until_a_black_box_is_within_reach_and_refits_on_all_rows():
+    """Eight columns put the V-ball test beyond 10,000 draws until γ = 1."""
+    X, y = two_intervals(40, 1.0, np.random.default_rng(0))
+    X = np.tile(X, 8)
+    model = ws.PerturbAndSmoothClassifier(Threshold(), ws.Box(0.01), "auto").fit(X, y)
+    assert [each["certified"] for each in model.selection_[:3]] == [0, 0, 0]
+    assert model.gamma_ >= 1 and model.n_choices_ == 6
+    fixed = ws.PerturbAndSmoothClassifier(Threshold(), ws.Box(0.01), model.gamma_).fit(X, y)
+    assert np.array_equal(model.estimator_.rows, fixed.estimator_.rows)
+
+
+def test_the_default_fits_draws_where_the_set_has_no_worst_case():
+    X, y = noisy_cloud(60)
+    model = ws.PerturbAndSmoothClassifier(None, ws.Gaussian(0.1), "auto").fit(X, y)
+    assert isinstance(model.estimator_, ws.RobustTreeClassifier) and model.gamma_ == 1
+
+
 def test_the_seed_reaches_a_random_learner():
     X, y = two_intervals(200, 0.0, np.random.default_rng(0))
     first, second = (
@@ -113,6 +165,8 @@ def test_scikit_learn_accepts_it():
         ({"copies": 0}, "copies"),
         ({"copies": 10**12}, "limit"),
         ({"gamma": -1}, "gamma"),
+        ({"gamma": "best"}, 'or "auto"'),
+        ({"estimator": SVC(C=-1), "gamma": "auto"}, "SVC failed to fit"),
         ({"estimator": SVC}, "fit and predict"),
         ({"estimator": SVC(), "rerm": True}, "robust learner"),
         ({"estimator": SVC(C=-1)}, "SVC failed to fit"),

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from withstand.arrays import Ints
+from withstand.arrays import Ints, Labels
 from withstand.audits.accuracies import accuracy, members
 from withstand.audits.figures import Figure, evidence, weighted
 from withstand.audits.outcomes import Outcomes, Settings
@@ -65,9 +65,13 @@ def collapsed_to(record: Record) -> Any:
     """The label that the model gives to nearly every row, whatever the row's own, or else None."""
     if not (record.event.is_labelled and record.event.has_classes):
         return None
-    predictions = record.outcomes.predictions
+    return collapsed_label(record.outcomes.predictions, record.labels)
+
+
+def collapsed_label(predictions: Labels, labels: Labels) -> Any:
+    """`collapsed_to`, for plain predictions."""
     favourite = pd.Series(predictions).value_counts().index[0]
-    given, others = predictions == favourite, record.labels != favourite
+    given, others = predictions == favourite, labels != favourite
     return favourite if others.any() and min(given.mean(), given[others].mean()) >= _COLLAPSED else None
 
 

@@ -91,6 +91,7 @@ class Booster:
     rounds: int
     verifiable: bool
     rng: np.random.Generator
+    largest: int | None = None  # the most rows that a block is worth
 
     def __post_init__(self) -> None:
         self.count = len(self.sample.batch.rows)
@@ -118,6 +119,21 @@ class Booster:
         drawn = self.pool.take(~self.pool.whole)
         losses = np.bincount(drawn.owners, 2 * drawn.right <= len(self.members), self.count)
         return losses / np.bincount(drawn.owners, minlength=self.count)
+
+    def latest_votes(self) -> Iterator[tuple[list[Member], int]]:
+        """Votes of three, five or more of the latest members, and how many rows each leaves unsettled.
+
+        Members that cannot be verified are judged by the pool, which counts for all of them together only.
+        """
+        if not self.verifiable:
+            if len(self.members) % 2 and len(self.members) > 1:
+                yield list(self.members), int(np.count_nonzero(self.outvoted()))
+            return
+        proofs = np.zeros(self.count, dtype=np.int32)
+        for count, member in enumerate(reversed(self.members), start=1):
+            proofs += member.proofs
+            if count % 2 and count > 1:
+                yield self.members[-count:], int(np.sum(2 * proofs < count))
 
     def look_closer(self, rows: Ints) -> None:
         """Draw more for rows that the pool took to be safe, and are not."""
@@ -148,9 +164,8 @@ class Booster:
 
         picks, repeats = np.unique(pick(_JURY), return_counts=True)
         jury, first = self.pool.take(picks), len(self.members[-1].block) // 2 if self.members else 1
-        sizes = itertools.takewhile(
-            lambda size: size < 2 * self.count, (max(first, 1) << n for n in range(64))
-        )
+        most = min(self.count, self.largest or self.count)
+        sizes = itertools.takewhile(lambda size: size < 2 * most, (max(first, 1) << n for n in range(64)))
         for size in sizes:
             tries: list[tuple[Ints, Any, Driver]] = []
             errors: list[float] = []
@@ -159,7 +174,8 @@ class Booster:
                 errors.append(float(repeats @ ~self.sample.is_right(tries[-1][2], jury)) / _JURY)
             if min(errors) <= _WEAK_ERROR:
                 yield tries[int(np.argmin(errors))]
-        yield self._fit(np.arange(self.count))
+        if most == self.count:
+            yield self._fit(np.arange(self.count))
 
     def _fit(self, block: Ints) -> tuple[Ints, Any, Driver]:
         model = self.oracle(block)

@@ -26,6 +26,7 @@ _MODULES = {
     "withstand": "Ball Box Columns Empirical Finite Gaussian Hamming Warp CompressionClassifier SmoothedClassifier "
     "PerturbAndSmoothClassifier RobustBoostingClassifier RobustLinearClassifier RobustTreeClassifier",
     "withstand.losses": "Average Exponential Hinge Ramp Squared Threshold WorstCase",
+    "withstand.learners.nearest_mean": "NearestMean",
     "withstand.learners.parts.encoding": "Encoding",
     "withstand.models.geometry": "Ensemble Linear Trees",
     "withstand.perturbations.cover": "FixedWarp Shift",

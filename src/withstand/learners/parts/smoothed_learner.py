@@ -1,13 +1,17 @@
 """What the two learners that end in smoothing share."""
 
+import copy
+import warnings
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
-from withstand.arrays import Floats, Labels
+from withstand.arrays import Floats, Ints, Labels
+from withstand.audits.classes import collapsed_label
 from withstand.data.inputs import Signature, in_fitted_order
 from withstand.data.schema import Schema
 from withstand.errors import InputError, first_line, listing
@@ -21,15 +25,51 @@ from withstand.perturbations.box import Box
 from withstand.smoothing.base import Smoothing
 from withstand.smoothing.importing import Importer
 
+AUTO = "auto"
+COLLAPSED = "the model has collapsed"
+
+_SAMPLE = 200  # rows of each of the two groups on which a collapse is looked for
+
 
 class SmoothedLearner(Smoothing):
     """A learner whose predictions are smoothed. With no perturbation, nothing moves."""
 
     classes_: Labels
     seed_: int
+    gamma_: float
 
     def _seed(self) -> int:
         return self.seed_
+
+    @property
+    def _is_auto(self) -> bool:
+        return isinstance(self.gamma, str) and self.gamma == AUTO
+
+    def _gamma(self) -> float:
+        """Until "auto" is settled, any γ serves to check the other settings."""
+        if isinstance(self.gamma, str) and not self._is_auto:
+            raise InputError(f'gamma must be a number above 0 or "{AUTO}", not {self.gamma!r}')
+        return getattr(self, "gamma_", 1.0) if self._is_auto else super()._gamma()
+
+    def _with(self, **settings: Any) -> Self:
+        twin = copy.copy(self)
+        for name, value in settings.items():
+            setattr(twin, name, value)
+        return twin
+
+    def _warn_of_collapse(self, X: Any, codes: Ints) -> None:
+        """By the rule of an audit, on a sample of the commonest class and one of the others."""
+        commonest = codes == np.bincount(codes).argmax()
+        rng = np.random.default_rng(0)
+        rows = np.concatenate([rng.permutation(np.flatnonzero(g))[:_SAMPLE] for g in (commonest, ~commonest)])
+        favourite = collapsed_label(self.predict(_safe_indexing(X, rows)), self.classes_[codes[rows]])
+        if favourite is not None:
+            remedy = "a smaller perturbation" + ("" if self._is_auto else f', or gamma="{AUTO}"')
+            warnings.warn(
+                f"{COLLAPSED}: it gives {listing([favourite])} to nearly every training row, whatever the "
+                f"row's own label; try {remedy}",
+                stacklevel=3,
+            )
 
     def _perturbation(self) -> Perturbation:
         return self._checked(Box() if self.perturbation is None else self.perturbation)
@@ -73,7 +113,7 @@ class SmoothedLearner(Smoothing):
 
     def _grown(self) -> Perturbation:
         """The reference set V."""
-        return self._perturbation().scaled(1 + self.gamma)
+        return self._perturbation().scaled(1 + self._gamma())
 
 
 def fresh_copy(learner: Any, seed: int, worst_case_on: Perturbation | None = None) -> Any:
@@ -88,6 +128,7 @@ def fresh_copy(learner: Any, seed: int, worst_case_on: Perturbation | None = Non
             learner.set_params(**{name: seed % 2**31})
         elif name == "perturbation" and worst_case_on is not None:
             wanted = {"perturbation": worst_case_on, "loss": WorstCase(), "gamma": 0.0, "cover": False}
+            wanted["calibrate"] = False  # only its labels are used
             learner.set_params(**{key: wanted[key] for key in wanted.keys() & learner.get_params().keys()})
     return learner
 
