@@ -66,7 +66,7 @@ def test_the_held_out_rows_are_the_users_and_no_formula(trained):
         ("--learner linear --gamma 0.5 --rho 0.1", "RobustLinearClassifier", {"loss": ws.losses.Ramp(0.1)}),
         ("--learner perturb-and-smooth --gamma 0.5", "PerturbAndSmoothClassifier", {"gamma": 0.5}),
         ("--learner perturb-and-smooth --base tree --copies 2", "PerturbAndSmoothClassifier", {"copies": 2}),
-        ("--learner compression", "CompressionClassifier", {"gamma": 1}),
+        ("--learner compression", "CompressionClassifier", {"gamma": "auto"}),
     ],
 )
 def test_each_learner_trains_saves_and_predicts(numbers, tmp_path, withstand, options, kind, settings):
@@ -83,6 +83,24 @@ def test_each_learner_trains_saves_and_predicts(numbers, tmp_path, withstand, op
     assert (predicted["error_mass_upper"][predicted["verdict"] == "proved"] == 0).all()
     if hasattr(model, "certify"):
         assert predicted["certified"].tolist() == model.certify(held[["a", "b"]]).certified.tolist()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("compression --radius 0.2 --drop serial", "the compression bound guarantees a worst-case error"),
+        ("compression --radius 2%range --drop serial", "No compression bound is claimed, since %range"),
+        ("compression --radius 0.2", "No compression bound is claimed, since the rows decided"),
+        ("perturb-and-smooth --radius 0.2 --gamma auto", "Classifier, on folds of the training rows"),
+    ],
+)
+def test_a_tolerant_learner_claims_only_what_holds(numbers, tmp_path, withstand, options, words):
+    table = pd.read_csv(numbers)[:120]
+    table.assign(serial=[f"part {row}" for row in table.index]).to_csv(tmp_path / "t.csv", index=False)
+    line = f"train {tmp_path / 't.csv'} --target label --out {tmp_path} --brief --learner {options}"
+    outcome = withstand(*line.split())
+    printed = " ".join((outcome.out + outcome.err).split())
+    assert words in printed and ("guarantees" in printed) == ("guarantees" in words)
 
 
 def test_each_form_of_radius(numbers, tmp_path, withstand):

@@ -18,10 +18,19 @@ from withstand.workflows.settings import Auditing, Learning, Question
     learner=option(MODEL, "boosting, tree, linear, perturb-and-smooth or compression.", metavar="NAME"),
     worst_case=option(MODEL, "Train for the worst case, not for --rho.", "--worst-case"),
     gamma=option(
-        MODEL, "Train on a set 1 + γ times as large.", show_default="1 for the last two learners, else 0"
+        MODEL,
+        "Train on a set 1 + γ times as large.",
+        metavar="G",
+        show_default="auto for the last two learners, else 0",
     ),
-    base=option(MODEL, "What perturb-and-smooth or compression is built on.", show_default="tree; linear"),
-    copies=option(MODEL, "Perturbed copies of each row, for perturb-and-smooth.", show_default="20"),
+    base=option(
+        MODEL,
+        "What perturb-and-smooth or compression is built on.",
+        show_default="chosen on the training rows",
+    ),
+    copies=option(
+        MODEL, "Perturbed copies of each row, if perturb-and-smooth fits draws.", show_default="20"
+    ),
     holdout=option(MODEL, "The share of the rows that is kept for the audit."),
     class_weight=option(
         MODEL, "balanced, or what a row of each class weighs: bad=5,good=1.", metavar="WEIGHTS"

@@ -38,6 +38,7 @@ def robust_model(
     seed: int,
     jobs: int,
     weights: ClassWeights | None,
+    bounded: bool,
 ) -> Any:
     """The unfitted model. Options that would have no effect on it are refused."""
     if learning.copies is not None and learning.learner != "perturb-and-smooth":
@@ -52,19 +53,29 @@ def robust_model(
             raise InputError("--base is for --learner perturb-and-smooth or compression")
         loss = WorstCase() if learning.worst_case else Ramp(rho) if rho else Threshold(0)
         shared |= {
-            "gamma": learning.gamma or 0.0,
+            "gamma": _gamma(learning) or 0.0,
             "class_weight": weights,
             "threshold": learning.threshold or 0.5,
         }
         return getattr(ws, _ROBUST[learning.learner])(perturbation, loss, **shared)
     if weights is not None or learning.threshold is not None:
         raise InputError("--class-weight and --threshold are for --learner boosting, tree or linear")
-    gamma = 1.0 if learning.gamma is None else learning.gamma
+    gamma: Any = "auto" if learning.gamma in (None, "auto") else _gamma(learning)
     base = None if learning.base is None else getattr(ws, _ROBUST[learning.base])(random_state=seed)
     if learning.learner == "compression":
-        return ws.CompressionClassifier(base, perturbation, gamma, **shared)
-    copies = _COPIES if learning.copies is None else learning.copies
+        return ws.CompressionClassifier(base, perturbation, gamma, search=True, **shared)
+    usual = 1 if base is None and bounded else _COPIES  # the default base learner needs no draws
+    copies = usual if learning.copies is None else learning.copies
     return ws.PerturbAndSmoothClassifier(base, perturbation, gamma, copies, **shared)
+
+
+def _gamma(learning: Learning) -> float | None:
+    try:
+        return None if learning.gamma is None else float(learning.gamma)
+    except ValueError:
+        raise InputError(
+            f"--gamma takes a number, or auto for perturb-and-smooth or compression, not {learning.gamma!r}"
+        ) from None
 
 
 def class_weights(written: str | None, y: Labels) -> ClassWeights | None:

@@ -52,7 +52,7 @@ class Learning:
 
     learner: Literal["boosting", "tree", "linear", "perturb-and-smooth", "compression"] = "boosting"
     worst_case: bool = False
-    gamma: float | None = None
+    gamma: str | None = None  # a number, or auto
     base: Literal["boosting", "tree", "linear"] | None = None
     copies: int | None = None
     holdout: float = 0.25

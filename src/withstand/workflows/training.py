@@ -1,6 +1,7 @@
 """The work of `train` and `demo`: hold out rows, fit, audit, and write it all."""
 
 import hashlib
+import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,11 +22,12 @@ from withstand.data.tables.labelled import Labelled
 from withstand.data.tables.table import Table
 from withstand.errors import InputError, check_share, listing
 from withstand.files import write_csv
+from withstand.learners.parts.smoothed_learner import COLLAPSED
 from withstand.perturbations.base import bind
 from withstand.storage import archive
 from withstand.storage.contents import Column, Contents, remembered_signature
 from withstand.storage.opening import MODEL_FILE
-from withstand.workflows import learners
+from withstand.workflows import learners, tolerant
 from withstand.workflows.audit import audit
 from withstand.workflows.auditor import Auditor, Finished
 from withstand.workflows.outputs import HELD_OUT
@@ -54,6 +56,7 @@ def train(table: Table, target: str, request: Request, learning: Learning, audit
     auditor.notes += table.notes
     auditor.check_classes(data.y)
     held = _hold_out(data.y, learning.holdout, options.seed)
+    offered = len(data.X.columns)
     _vet_columns(data, held, auditor)
     X, y, X_held, y_held = data.X[~held], data.y[~held], data.X[held].reset_index(drop=True), data.y[held]
     columns = [
@@ -68,13 +71,14 @@ def train(table: Table, target: str, request: Request, learning: Learning, audit
         lambda: {column.name: column.span for column in columns if column.span is not None},
         auditor.warnings,
     )
-    if not bind(perturbation, X[:1])[0].bounded and any(
-        each.figure == "worst_case" for each in auditor.requirements
-    ):
+    bounded = bind(perturbation, X[:1])[0].bounded
+    if not bounded and any(each.figure == "worst_case" for each in auditor.requirements):
         raise InputError("cannot require the worst case: Gaussian noise is unbounded, so it has none")
 
     name, weights = learners.title(learning), learners.class_weights(learning.class_weight, y)
-    robust = learners.robust_model(learning, perturbation, auditor.rho, options.seed, options.jobs, weights)
+    robust = learners.robust_model(
+        learning, perturbation, auditor.rho, options.seed, options.jobs, weights, bounded
+    )
     audits = {}
     for title, model in ({name: robust} | learners.baselines(X, options.seed)).items():
         weighing = learners.weighing(model, weights, y) if title == learners.ORDINARY else {}
@@ -88,7 +92,8 @@ def train(table: Table, target: str, request: Request, learning: Learning, audit
         )
     trade = TradeOff(audits[name], audits[learners.ORDINARY], robust, weights)
     auditor.warnings += trade.warnings()
-    auditor.notes += [*trade.notes(), *_guarantee(robust, options.confidence)]
+    auditor.notes += [*trade.notes(), *tolerant.choice(robust)]
+    auditor.notes += tolerant.guarantee(robust, request, len(X.columns) < offered, options.confidence)
 
     data_hash = file_hash(table.path)
     known = remember(remembered_signature(columns), X, X_held, data_hash)
@@ -159,18 +164,9 @@ def _fit(
     title: str, model: Any, X: pd.DataFrame, y: Labels, stages: Stages, keywords: dict[str, Any]
 ) -> None:
     reports = has_fit_parameter(model, "progress")
-    with stages(f"Training {title}", 1.0 if reports else None) as meter:
+    with stages(f"Training {title}", 1.0 if reports else None) as meter, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", COLLAPSED)  # the audit says so
         model.fit(X, y, **keywords, **({"progress": meter.reach} if reports else {}))
-
-
-def _guarantee(model: Any, confidence: float) -> list[str]:
-    if not hasattr(model, "risk_bound"):
-        return []
-    bound = model.risk_bound(1 - confidence)
-    claim = f"a worst-case error of at most {bound:.1%}" if bound < 1 else "nothing, with so few rows"
-    return [
-        f"From the training rows alone, the compression bound guarantees {claim}, at {confidence:.0%} confidence."
-    ]
 
 
 def _groups(table: Table, name: str) -> pd.Series:
