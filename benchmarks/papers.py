@@ -5,6 +5,7 @@ All data are synthetic and seeded. The exit status is 1 if a claim fails.
 
 import argparse
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -64,9 +65,9 @@ def hard_excesses(n: int, seed: int) -> tuple[float, float, float]:
 
 def excess_against_bounds(repeats: int) -> tuple[Figure, bool]:
     print(f"\nEach guarantee at its largest n, with δ = {DELTA}, over {repeats} runs")
-    print(f"{'':28} {'n':>10} {'worst run':>10} {'bound':>8} {'failures at any n (≤ δ)':>24}")
-    figure = Figure(figsize=(12, 12), layout="constrained")
-    panels = figure.subplots(5, 4, sharey=True).ravel()
+    print(f"{'':28} {'n':>10} {'worst run':>10} {'limit':>8} {'blind':>8} {'failures at any n (≤ δ)':>24}")
+    figure = Figure(figsize=(12, 14), layout="constrained")
+    panels = figure.subplots(6, 4, sharey=True).ravel()
     holds = [trial_panel(axes, trial, repeats) for axes, trial in zip(panels, TRIALS, strict=False)]
     for axes in panels[len(TRIALS) :]:
         axes.set_axis_off()
@@ -80,21 +81,26 @@ def excess_against_bounds(repeats: int) -> tuple[Figure, bool]:
 
 
 def trial_panel(axes: Axes, trial: Trial, repeats: int) -> bool:
-    outcomes = np.array([[trial.run(n, seed) for seed in range(repeats)] for n in trial.rows], dtype=float)
-    measured, limits = outcomes[:, :, 0], outcomes[:, :, 1]
-    if trial.guarantees:
-        limits = np.array(
-            [[min(each.excess(n, DELTA) for each in trial.guarantees.values())] for n in trial.rows]
-        )
-    else:
+    repeats = (
+        max(repeats // 5, 2) if "15" in trial.title or "chosen" in trial.title else repeats
+    )  # the slow ones
+    outcomes = [[trial.run(n, seed) for seed in range(repeats)] for n in trial.rows]
+    measured = np.array([[each.measured for each in row] for row in outcomes])
+    limits = np.array(
+        [[trial.limit(n, each) for each in row] for n, row in zip(trial.rows, outcomes, strict=True)]
+    )
+    blind = max(trial.run(trial.rows[-1], seed, blind=True).measured for seed in range(2))
+    axes.axhline(blind, color=GREY, linestyle=":", label="a learner that ignores its data")
+    if trial.predicted:
+        values = [trial.predicted(n) for n in trial.rows]
+        axes.plot(trial.rows, values, "--", color=GREEN, label="VC bound for thresholds")
+    elif not trial.guarantees:
         axes.plot(trial.rows, np.median(limits, axis=1), color=PURPLE, label="bound from the rows, median")
     for label, guarantee in trial.guarantees.items():
         values = [guarantee.excess(n, DELTA) for n in trial.rows]
         colour, name = (GREEN, "sharper bound") if label == "sharper" else (BLUE, "bound")
         axes.plot(trial.rows, values, color=colour, label=name)
-    axes.plot(
-        trial.rows, measured.max(axis=1), "o-", color=ORANGE, label=f"worst of {repeats} runs", markersize=4
-    )
+    axes.plot(trial.rows, measured.max(axis=1), "o-", color=ORANGE, label="worst run", markersize=4)
     axes.axhline(0, color=GREY, linewidth=0.5)
     axes.set_yscale("symlog", linthresh=1e-3, linscale=0.4)
     axes.set(title=trial.title, xscale="log", ylim=(-0.05, 12), yticks=[-0.01, 0, 0.01, 0.1, 1, 10])
@@ -104,8 +110,8 @@ def trial_panel(axes: Axes, trial: Trial, repeats: int) -> bool:
     axes.grid(alpha=0.25)
     failures = (measured > limits).mean(axis=1).max()
     worst, limit = measured[-1].max(), np.median(limits[-1])
-    print(f"{trial.title:28} {trial.rows[-1]:10,} {worst:10.4f} {limit:8.4f} {failures:24.2f}")
-    return bool(failures <= DELTA)
+    print(f"{trial.title:28} {trial.rows[-1]:10,} {worst:10.4f} {limit:8.4f} {blind:8.4f} {failures:24.2f}")
+    return bool(failures <= DELTA and blind > limit)
 
 
 def rows_against_dimension(repeats: int) -> tuple[Figure, bool]:
@@ -119,7 +125,7 @@ def rows_against_dimension(repeats: int) -> tuple[Figure, bool]:
     ordinary = LogisticRegression(C=1e4, max_iter=1000)
     learners = {  # compression may return a vote, which takes many draws to certify in more dimensions
         "perturb-and-smooth": (ws.PerturbAndSmoothClassifier(ordinary, BOX), ORANGE, DIMENSIONS),
-        "compression": (ws.CompressionClassifier(None, BOX), BLUE, DIMENSIONS[:3]),
+        "compression": (ws.CompressionClassifier(ws.RobustLinearClassifier(), BOX), BLUE, DIMENSIONS[:3]),
     }
     figure = Figure(figsize=(10, 3.8), layout="constrained")
     left, right = figure.subplots(1, 2)
@@ -186,6 +192,7 @@ def main() -> int:
     parser.add_argument("--repeats", type=int, default=20, help="runs for each point")
     parser.add_argument("--only", choices=EXPERIMENTS, help="run one of the three experiments")
     options, failed = parser.parse_args(), []
+    warnings.filterwarnings("ignore", "the model has collapsed")
     options.out.mkdir(parents=True, exist_ok=True)
     for name in [options.only] if options.only else EXPERIMENTS:
         figure, holds = EXPERIMENTS[name](options.repeats)

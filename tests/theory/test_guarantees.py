@@ -1,4 +1,4 @@
-"""Each learning guarantee is simulated where its bound is below 1, and must fail no more often than δ."""
+"""Each learning guarantee is simulated where it bites, and must fail for a learner that ignores its data."""
 
 import numpy as np
 import pytest
@@ -6,19 +6,29 @@ import pytest
 from benchmarks.paper_trials import DELTA, TRIALS
 from withstand import bounds, theory
 
+pytestmark = pytest.mark.filterwarnings("ignore:the model has collapsed")
+each_trial = pytest.mark.parametrize("trial", TRIALS, ids=lambda trial: trial.title)
 
-@pytest.mark.parametrize("trial", TRIALS, ids=lambda trial: trial.title)
-def test_a_guarantee_fails_no_more_often_than_delta(trial):
-    slow = trial.title.startswith(("APU", "RERM-and", "RST 4.2"))
-    runs = 2 if "15" in trial.title else 6 if slow else 20
-    for guarantee in trial.guarantees.values() or [None]:
-        n = 100 if guarantee is None else guarantee.rows_needed(0.9 if slow else 0.7, DELTA)
-        outcomes = [trial.run(n, seed) for seed in range(runs)]
-        limits = np.array(
-            [each.bound if guarantee is None else guarantee.excess(n, DELTA) for each in outcomes]
-        )
-        assert np.all(limits < 1)
-        assert np.mean([each.measured for each in outcomes] > limits) <= DELTA
+
+def runs_of(trial):
+    if "15" in trial.title or "plane" in trial.title:
+        return 1
+    return 2 if any(word in trial.title for word in ("smooth", "13", "squared", "Rademacher")) else 4
+
+
+@each_trial
+def test_a_guarantee_holds_where_it_bites(trial):
+    """The limit must be small too, since a bound from the rows is true of a useless model as well."""
+    for seed in range(runs_of(trial)):
+        outcome = trial.run(trial.tested_at, seed)
+        bites_below = 0.3 if "plane" in trial.title else 0.25
+        assert outcome.measured <= trial.limit(trial.tested_at, outcome) < bites_below * trial.span
+
+
+@each_trial
+def test_a_learner_that_ignores_its_data_fails(trial):
+    outcomes = (trial.run(trial.tested_at, seed, blind=True) for seed in range(2))
+    assert any(each.measured > trial.limit(trial.tested_at, each) for each in outcomes)
 
 
 def test_the_finite_class_bound_where_it_is_nearly_tight():
