@@ -118,6 +118,12 @@ def test_auto_climbs_until_a_black_box_is_within_reach_and_refits_on_all_rows():
     assert np.array_equal(model.estimator_.rows, fixed.estimator_.rows)
 
 
+def test_auto_takes_no_constant_just_because_the_set_has_no_certificates():
+    X, y = noisy_cloud(60, signal=3)
+    model = ws.PerturbAndSmoothClassifier(None, ws.Warp(np.add, ws.Box([0.1] * 3)), "auto").fit(X, y)
+    assert model.gamma_ == 0.1 and model.score(X, y) > 0.9
+
+
 def test_the_default_fits_draws_where_the_set_has_no_worst_case():
     X, y = noisy_cloud(60)
     model = ws.PerturbAndSmoothClassifier(None, ws.Gaussian(0.1), "auto").fit(X, y)

@@ -22,7 +22,7 @@ GAMMAS = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 
 _SCORED = 2000  # rows that choose among our own learners, whose certificates are proofs
 _SCORED_BY_DRAWS = 400
-_NO_SPLIT = 1e12  # a price that no split of a tree can pay
+_CONSTANT = RobustTreeClassifier(max_depth=1)  # is shown one class only, and is a tree so that it has proofs
 
 
 class PerturbAndSmoothClassifier(SmoothedLearner):
@@ -127,9 +127,8 @@ class PerturbAndSmoothClassifier(SmoothedLearner):
             return [[self._with(gamma=1.0)]]  # γ sizes no noise, or there is no set to certify
         if not self._defaults_to_rerm():
             return [[self._with(gamma=gamma) for gamma in GAMMAS]]
-        constant = RobustTreeClassifier(max_depth=1, pruning=_NO_SPLIT)
         bases = [
-            (constant, GAMMAS[:1]),
+            (_CONSTANT, GAMMAS[:1]),
             (RobustBoostingClassifier(), GAMMAS),
             (RobustTreeClassifier(), GAMMAS),
             (RobustLinearClassifier(), GAMMAS[:1]),  # smoothing does not change a plane
@@ -145,7 +144,7 @@ class PerturbAndSmoothClassifier(SmoothedLearner):
         rows, patience = (_SCORED, 1) if self._defaults_to_rerm() else (_SCORED_BY_DRAWS, 2)
         folds = Folds(X, y, options, rows, self.random_state)
         scored = [each for ladder in ladders for each in folds.climb(ladder, patience)]
-        if not scored:  # a fit to all rows will succeed, or say why not
+        if not any(each.hits.any() for each in scored):  # `fit` or `certify` will say why
             return self._with(gamma=GAMMAS[1]), []
         chosen = folds.first_near_best(scored, 2)  # the best of many is flattered by luck
         if not chosen.learner._is_constant():
@@ -160,7 +159,7 @@ class PerturbAndSmoothClassifier(SmoothedLearner):
         return {"estimator": "constant" if self._is_constant() else name, "gamma": self.gamma}
 
     def _is_constant(self) -> bool:
-        return getattr(self.estimator, "pruning", None) == _NO_SPLIT
+        return self.estimator is _CONSTANT
 
     def _defaults_to_rerm(self) -> bool:
         return self.estimator is None and (self.rerm or (self.copies == 1 and self.noise is None))
@@ -173,6 +172,10 @@ class PerturbAndSmoothClassifier(SmoothedLearner):
         return self
 
     def _fit_estimator(self, schema: Schema, X: Any, y: Labels, options: dict[str, Any]) -> Any:
+        if self._is_constant():
+            weights = np.ones(len(y)) if options.get("sample_weight") is None else options["sample_weight"]
+            codes = np.unique(y, return_inverse=True)[1]
+            options = options | {"sample_weight": weights * (codes == np.bincount(codes, weights).argmax())}
         if self._defaults_to_rerm():
             try:
                 return self._fit_worst_case(RobustBoostingClassifier(), X, y, options)

@@ -29,5 +29,6 @@ def guarantee(model: Any, request: Request, left_out: bool, confidence: float) -
     claim = f"a worst-case error of at most {bound:.1%}" if bound < 1 else "nothing, with so few rows"
     return [
         f"From the training rows alone, the compression bound guarantees {claim}, at {100 * confidence:g}% "
-        "confidence. It assumes that the perturbation was not taken from these rows, as a draft by init is."
+        "confidence.",
+        "It assumes that the perturbation was not taken from these rows, as a draft by init is.",
     ]

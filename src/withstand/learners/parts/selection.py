@@ -52,7 +52,7 @@ class Folds:
         return scored
 
     def accuracy(self, scored: Scored) -> float:
-        return float(self._shares() @ scored.hits)
+        return round(float(self._shares() @ scored.hits), 12)
 
     def first_near_best(self, scored: Sequence[Scored], errors: float = 1.0) -> Scored:
         """The first that is within so many standard `errors` of the best, by their differences row by row."""
