@@ -55,10 +55,10 @@ def numpy_seconds(model, X, y):
     return timed(monte_carlo, repeats=2)[0] / 10
 
 
-def audits(name, model, X, y):
+def audits(name, model, X, y, rhos=(1e-9, 1e-6)):
     peer = numpy_seconds(model, X, y)
     ws.audit(model, X[:5], y[:5], NOISE, rho=1e-9)  # load the compiled kernels
-    for rho in (1e-9, 1e-6):
+    for rho in rhos:
         seconds, audit = timed(lambda rho=rho: ws.audit(model, X, y, NOISE, rho=rho))
         print(
             f"{name:13} {len(X):5} rows, rho {rho:g}: {audit.probabilistic.value:6.1%} below, "
@@ -101,8 +101,8 @@ def closed_forms(rows):
 
 def hidden_booster(name, model, X, y, rows):
     """On the rows whose mass the import puts between 1e-10 and 1e-8, to about a tenth."""
-    rough = ws.error_mass(model, X, y, NOISE, rho=1e-8)
-    near = np.flatnonzero((rough.upper > 1e-10) & (rough.lower < 1e-8) & (rough.value > 0))
+    rough = ws.audit(model, X, y, NOISE, rho=1e-10).rows.error_mass
+    near = np.flatnonzero((rough > 1e-10) & (rough < 1e-8))[: rows + 5]
     truth = ws.error_mass(model, X[near], y[near], NOISE, rho=1e-10).value
     kept = np.flatnonzero((truth > 1e-10) & (truth < 1e-8))[:rows]
     X, y = X[near[kept]], y[near[kept]]
@@ -131,12 +131,11 @@ def main():
         print("Default models, on magic")
         for model in (XGBClassifier(n_jobs=1), HistGradientBoostingClassifier(), RandomForestClassifier()):
             found = fitted(options.data, "magic", model.set_params(random_state=0), options.rows // 10)
-            audits(type(model).__name__[:13], *found)
+            audits(type(model).__name__[:13], *found, rhos=[1e-9])
     if "splitting" in options.parts:
         print("Splitting at 1e-9. Target: nine in ten, at 200,000 evaluations")
         closed_forms(20)
-        for name in SETS[:3]:
-            hidden_booster(name, *boosted(name), 20)
+        hidden_booster("magic", *boosted("magic"), 20)
 
 
 if __name__ == "__main__":

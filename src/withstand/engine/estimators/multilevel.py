@@ -9,6 +9,7 @@ point is the nearer to failing the less it must be pushed outwards to fail.
 It can miss a way to fail that the levels do not lead to, by any factor. So it has no limits, and is no `Estimator`.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +22,12 @@ from withstand.perturbations.normals import Normals, as_normals
 from withstand.progress import check_in
 from withstand.randomness import subkeys, uniforms
 
-_CHAINS, _LENGTH = 600, 10
+_EVALUATIONS = 180_000  # the most for one row
+_LENGTH = 10  # of a chain
+_MOST_NUMBERS = 2**23  # in the points of one level
+_FOR_A_PUSH = 4.5  # evaluations, on average
 _PUSHES = np.geomspace(1, 16, 128)  # multiples of a point's normal numbers
-_LEAST_MASS = 1e-16  # which keeps a row within 200,000 evaluations
+_LEAST_MASS = 1e-16
 _MOST_VALUES = 4096  # in one input
 _ACCEPTED = 0.35  # the share of moves that each row's stride is tuned for
 _TAG = 202  # of a row's key
@@ -52,10 +56,16 @@ def estimate(batch: Batch, case: Case, floor: float) -> Floats:
     noise = as_normals(case.measure)
     assert noise is not None
     has_scores = case.event.nearness(case.model, batch.rows[:1], batch.labels[:1]) is not None
-    search = _Search(case, noise, has_scores, _CHAINS if has_scores else _CHAINS // 2)
-    size = max(1, VALUES_AT_ONCE // (search.chains * _LENGTH * max(noise.size, batch.rows.shape[1])))
+    floor, width = max(floor, _LEAST_MASS), max(noise.size, batch.rows.shape[1])
+    levels = math.ceil(-math.log(floor, _LENGTH))
+    for_a_chain = (2 * _LENGTH + (_LENGTH - 1) * levels) * (1 if has_scores else _FOR_A_PUSH)
+    chains = int(min(_EVALUATIONS / for_a_chain, _MOST_NUMBERS / (_LENGTH * width)))
+    search, size = (
+        _Search(case, noise, has_scores, chains),
+        max(1, VALUES_AT_ONCE // (chains * _LENGTH * width)),
+    )
     groups = (batch.take(slice(first, first + size)) for first in range(0, len(batch.rows), size))
-    return np.concatenate([search.masses(group, max(floor, _LEAST_MASS)) for group in groups])
+    return np.concatenate([search.masses(group, floor) for group in groups])
 
 
 class _Search(NamedTuple):
@@ -66,8 +76,8 @@ class _Search(NamedTuple):
 
     def masses(self, batch: Batch, floor: float) -> Floats:
         count, level = len(batch.rows), 0
-        masses, active, strides = np.zeros(count), np.arange(count), np.full(count, 0.6)
-        normals = self._fresh(batch, 0, self.chains * _LENGTH)
+        masses, active, strides = np.zeros(count), np.arange(count), np.full((count, 2), 0.5)
+        normals = ndtri(self._uniforms(batch, 0, self.chains * _LENGTH))
         points = self._scored(batch, normals, np.full((count, 1), -np.inf))
         while True:
             chance = float(_LENGTH) ** -level
@@ -82,24 +92,33 @@ class _Search(NamedTuple):
             points = self._next_level(batch, _Points(*(field[~done] for field in points)), strides, level)
 
     def _next_level(self, batch: Batch, points: _Points, strides: Floats, level: int) -> _Points:
-        """A move mixes a point's normal numbers with fresh ones, which keeps their law. It tunes `strides`."""
+        """Moves take turns: all of a point's normal numbers are mixed with fresh ones, or some are replaced.
+
+        Both keep their law. The second kind crosses the steps of a score that reads one column at a time.
+        `strides` has the size of each kind for each row, and is tuned on the way.
+        """
         order = np.lexsort((points.distance, points.nearness))
         bar, states = points.pick(order[:, [-self.chains - 1]]), [points.pick(order[:, -self.chains :])]
         for move in range(1, _LENGTH):
-            here, stride = states[-1], strides[:, None, None]
-            fresh = self._fresh(batch, level * _LENGTH + move, self.chains)
-            there = self._scored(batch, np.sqrt(1 - stride**2) * here.normals + stride * fresh, bar.nearness)
+            here, stride, step = states[-1], strides[:, move % 2, None, None], 2 * (level * _LENGTH + move)
+            weight = self._uniforms(batch, step + 1, self.chains) < stride if move % 2 else stride
+            fresh = ndtri(self._uniforms(batch, step, self.chains))
+            there = self._scored(
+                batch, np.sqrt(1.0 - weight * weight) * here.normals + weight * fresh, bar.nearness
+            )
             is_tied = there.nearness == bar.nearness
             stays = np.where(is_tied, there.distance < bar.distance, there.nearness < bar.nearness)
             for new, old in zip(there, here, strict=True):
                 new[stays] = old[stays]
             states.append(there)
-            strides[:] = np.minimum(strides * np.exp(1 - stays.mean(axis=1) - _ACCEPTED), 1.0)
+            strides[:, move % 2] = np.minimum(
+                stride.ravel() * np.exp(1 - stays.mean(axis=1) - _ACCEPTED), 1.0
+            )
         return _Points(*(np.concatenate(field, axis=1) for field in zip(*states, strict=True)))
 
-    def _fresh(self, batch: Batch, step: int, points: int) -> Floats:
+    def _uniforms(self, batch: Batch, step: int, points: int) -> Floats:
         numbers = uniforms(subkeys(subkeys(batch.keys, _TAG), step), 0, points * self.noise.size)
-        return np.asarray(ndtri(numbers)).reshape(len(numbers), points, self.noise.size)
+        return numbers.reshape(len(numbers), points, self.noise.size)
 
     def _inputs(self, batch: Batch, normals: Floats) -> tuple[Floats, Labels]:
         """The draws that the normal numbers stand for, a row after a row, and the target of each."""

@@ -244,7 +244,7 @@ def _best_cut(terms: Terms, boxes: Boxes, top: int, margin: int) -> tuple[int, i
                     beyond = _chance(terms, cell, last) if end else _chance(terms, first, cell)
                     score = gain * (1 + math.log(whole / (beyond + 1e-300)))
                     if score > best_score:
-                        best, best_score = (column, np.int64(cell) - end), score
+                        best, best_score = (column, int(cell) - end), score
     return best
 
 

@@ -11,7 +11,7 @@ from withstand.engine.estimators.bulk.terms import COLUMNS, MARGINS, Terms, fill
 from withstand.engine.evidence import UNSETTLED, Batch, Tally, put
 from withstand.engine.methods import Case, Masses, Rare, RareEstimator
 from withstand.engine.provers.forest.prover import arrays_for
-from withstand.engine.provers.forest.pruning import RowSet, new_cells, new_live, room_for
+from withstand.engine.provers.forest.pruning import NODES, RowSet, new_cells, new_live, room_for
 from withstand.engine.provers.splitting import AsForest
 from withstand.models.cores.composite import Composite
 from withstand.models.cores.trees import Forest
@@ -23,7 +23,7 @@ from withstand.rounding import BEYOND_REACH
 from withstand.statistics.sequential import Schedule
 
 _WORK = 50_000_000  # terms visited for a row at a budget of 1: under a second, which few rows need
-_TRIAL = 5  # times 1/ρ: about the work of making the draws that show a mass below ρ
+_TRIAL = 0.01  # times the live nodes over ρ: about the work of making the draws that show a mass below ρ
 _TAG = 201  # of a row's key
 # A look costs far less than in proportion to its draws, so most are skipped, and more of them until an error is seen.
 _LEAP, _STRIDE = 128, 3
@@ -48,7 +48,7 @@ class ForestInBulk(RareEstimator):
         cells, live = new_cells(layout), new_live(trees, layout, room_for(trees))
         terms = new_terms(trees, cells, live, margins.plus.shape[1])
         boxes, tally, keys = new_boxes(terms), Tally.unsettled(len(rows)), subkeys(batch.keys, _TAG)
-        trial_keys = subkeys(keys, _TAG)
+        trial_keys, work = subkeys(keys, _TAG), _WORK * max(rare.budget, 1)
         beyond = BEYOND_REACH * measure.schema.width * (not measure.bounded)
         for index in np.flatnonzero(np.all(margins.plus >= 0, axis=1)):
             check_in(int(index > 0 and tally.draws[index - 1] != UNSETTLED))
@@ -60,8 +60,9 @@ class ForestInBulk(RareEstimator):
             elif terms.size[COLUMNS]:  # else all its draws are alike, which other estimators see at once
                 looks = partial(_take_looks, terms, boxes, rare.schedule, beyond)
                 # A trial on other draws tells whether making them all is cheaper, and so cannot bias the tally.
-                if not rare.is_in_reach or looks(trial_keys[index], _TRIAL / rare.rho)[1]:
-                    put(tally, index, looks(keys[index], _WORK * max(rare.budget, 1))[0])
+                trial = min(work, _TRIAL * live.size[NODES] / rare.rho)
+                if not rare.is_in_reach or looks(trial_keys[index], trial)[1]:
+                    put(tally, index, looks(keys[index], work)[0])
         return Masses(tally)
 
 
