@@ -97,7 +97,8 @@ def test_without_withstand_the_runtimes_give_the_same_answers_on_rows_and_counte
     jobs, expected = [], []
     for learner, task, suffix in CASES:
         model, X = fitted(learner, task), table(200, 1)[0]
-        found = ws.verify(model, X, model.predict(X), ERRORS).counterexamples
+        result = ws.verify(model, X, model.predict(X), ERRORS)
+        found = result.counterexamples[result.verdict == "broken"]
         assert len(found) > 5
         X = pd.concat([X, found, X[:20].assign(tool="new", rushed=None)], ignore_index=True)
         X = pd.concat([X, X[:40].assign(site="new")]) if suffix == "onnx" else X
