@@ -39,7 +39,8 @@ def failure_named(path: object, kind: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # unpickling runs any code, so it can raise anything
-        raise InputError(f"cannot load {path} as {kind}: {first_line(error)}") from error
+        cause = error if isinstance(error, InputError) else first_line(error)
+        raise InputError(f"cannot load {path} as {kind}: {cause}") from error
 
 
 def check_positive(name: str, value: Any, *, zero: bool = False) -> float:

@@ -272,7 +272,7 @@ def files(tmp_path, model, new):
         ("cut new.csv", "cut is damaged"),
         ("cut.txt new.csv", "cut short"),
         ("bent.txt new.csv", "as a LightGBM model"),
-        ("other.json new.csv", "as an XGBoost model"),
+        ("other.json new.csv", "is not a model file"),
         ("dict.joblib new.csv --allow-pickle", "holds a dict"),
         ("failing.joblib new.csv --allow-pickle --target grade --radius 1", "no licence"),
         ("model narrow.csv", "no column 'wear'"),

@@ -51,3 +51,11 @@ def test_audit_predict_and_compare(model, withstand, tmp_path):
     assert set(labelled["verdict"]) == {"proved", "broken"}
     printed = withstand("compare", "model.onnx", "model.onnx", *common, "--target", "grade").out
     assert f"{np.mean(own == labels):.1%}" in printed
+
+
+def test_an_unknown_category_and_an_empty_file_are_named_as_causes(model, refusal, tmp_path):
+    pd.read_csv("parts.csv").assign(site="Atlantis").to_csv("new.csv", index=False)
+    options = ("new.csv", "--target", "grade", "--radius", "2%")
+    assert "a category that it was not fitted on" in refusal("audit", "model.onnx", *options)
+    (tmp_path / "model.onnx").write_bytes(b"")
+    assert "model.onnx is empty" in refusal("audit", "model.onnx", *options)

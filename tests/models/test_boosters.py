@@ -249,3 +249,27 @@ def test_sigmoids_that_saturate_are_not_trusted():
     for tree, value in enumerate((40, 50)):
         booster.set_leaf_output(tree, 0, value)
     assert "may round to the same" in brute_force.view(booster, X).reason
+
+
+@pytest.mark.filterwarnings("ignore:X has feature names")
+def test_a_categorical_in_place_of_numbers_is_not_taken_for_its_values():
+    X, y = table()
+    numbers = X[["x", "size"]].astype(float)
+    codes = {"feature_types": ["c", "q"], "enable_categorical": True}
+    for model in (
+        lgb.LGBMClassifier(**LIGHT).fit(numbers.to_numpy(), y),
+        lgb.LGBMClassifier(**LIGHT).fit(numbers.to_numpy(), y, categorical_feature=[1]),
+        xgb.XGBClassifier(n_estimators=3).fit(numbers, y),
+        xgb.train({"objective": "binary:logistic"}, xgb.DMatrix(numbers, y), 3),
+        xgb.train({"objective": "binary:logistic"}, xgb.DMatrix(numbers.abs(), y, **codes), 3),
+    ):
+        assert "by its codes" in brute_force.view(model, X[["x", "size"]]).reason
+    refusing = lgb.LGBMClassifier(**LIGHT).fit(numbers, y)  # and so it is given floats
+    assert brute_force.view(refusing, X[["x", "size"]]).kind == "forest"
+
+
+def test_lightgbm_takes_truth_values_for_the_categories_0_and_1():
+    X, y = table()
+    flag = (X["size"] == 20).astype(int)
+    model = lgb.LGBMClassifier(**LIGHT).fit(X.assign(size=pd.Categorical(flag)), y)
+    assert brute_force.view(model, X.assign(size=pd.Categorical(flag > 0))).kind == "forest"

@@ -372,3 +372,13 @@ def test_levels_that_it_never_saw_get_a_warning(model):
         "The swaps name 99",
         "Column 'town' has 'Zurich'",
     ]
+
+
+@pytest.mark.parametrize("names", [[5, 7], [0, 1], ["0", "1"], None])
+def test_names_that_are_numbers_are_matched_as_catboost_does(names):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=names)
+    y = (X.iloc[:, 0] > 0) * 1
+    model = catboost.CatBoostClassifier(**QUIET).fit(X if names else X.to_numpy(), y)
+    turned = X[X.columns[::-1]]
+    result = ws.verify(model, turned, y, ws.Box(1e-9))
+    assert np.array_equal(result.verdict == "proved", model.predict(turned) == y)

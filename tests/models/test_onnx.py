@@ -335,7 +335,7 @@ def test_files(tmp_path, monkeypatch):
     for model in (proto, start(proto), ws.load(tmp_path / "model")):
         with pytest.raises(ws.InputError, match="has a file of its own"):
             ws.save(model, tmp_path / "model.withstand")
-    for content in (proto.SerializeToString()[:-30], b"", b"a,b\n1,2\n"):
+    for content in (proto.SerializeToString()[:-30], b"a,b\n1,2\n"):
         (tmp_path / "cut.onnx").write_bytes(content)
         with pytest.raises(ws.InputError, match=r"cannot load .* as an ONNX model"):
             ws.load(tmp_path / "cut.onnx")
@@ -346,3 +346,109 @@ def test_files(tmp_path, monkeypatch):
     onnx.save(proto, "apart.onnx", save_as_external_data=True, location="weights", size_threshold=0)
     with pytest.raises(ws.InputError, match="keeps weights in other files"):
         ws.load("apart.onnx")
+
+
+def two_leaves(classes, weights, labels=(0, 1), **settings):
+    """A TreeEnsembleClassifier of one split at 0, whose two leaves each have a weight for some classes."""
+    node = helper.make_node(
+        "TreeEnsembleClassifier",
+        ["X"],
+        ["label", "Z"],
+        domain="ai.onnx.ml",
+        nodes_treeids=[0] * 3,
+        nodes_nodeids=[0, 1, 2],
+        nodes_featureids=[0] * 3,
+        nodes_modes=["BRANCH_LEQ", "LEAF", "LEAF"],
+        nodes_values=[0.0] * 3,
+        nodes_truenodeids=[1, 0, 0],
+        nodes_falsenodeids=[2, 0, 0],
+        class_treeids=[0] * len(weights),
+        class_nodeids=np.repeat([1, 2], len(classes)),
+        class_ids=classes * 2,
+        class_weights=weights,
+        classlabels_int64s=labels,
+        **settings,
+    )
+    proto = graph_of([node], {"Z": 2})
+    proto.opset_import[1].version = 3
+    return proto
+
+
+@pytest.mark.parametrize(
+    ("classes", "weights", "transform"),
+    [
+        ([0, 1], [-2, -1, 3, 2.0], "LOGISTIC"),
+        ([0, 1], [0.9, 0.1, 0.2, 0.8], "SOFTMAX"),
+        ([1], [0.2, 0.9], "NONE"),
+        ([0], [-1, 2.0], "SOFTMAX"),
+    ],
+)
+@pytest.mark.parametrize("has_label", [False, True])
+def test_two_classes_are_scored_and_labelled_as_onnx_runtime_does(classes, weights, transform, has_label):
+    proto = two_leaves(classes, [float(each) for each in weights], (1, 2), post_transform=transform)
+    if has_label:
+        proto.graph.output.insert(0, helper.make_tensor_value_info("label", TensorProto.INT64, [None]))
+    X = np.array([[-1, 0, 0], [1, 0, 0]], "f")
+    own = start(proto).run(None, {"X": X})[0]
+    result = ws.verify(proto, X, own if has_label else own.argmax(axis=1), ws.Box(0.1))
+    if transform == "LOGISTIC" and not has_label:
+        assert "may round to the same" in result.model.reason
+    else:
+        assert set(result.verdict) == {"proved"}, result.model.reason
+
+
+@pytest.mark.parametrize(
+    ("missing", "targets", "weights", "is_imported"),
+    [
+        ([0, 1], [0, 0], [1, 1], False),
+        ([0, 0], [0, 1], [1, 1], False),
+        ([0, 1], [0, 1], [1, 2], True),
+        ([1, 0], [0, 0], [1, 1], True),
+    ],
+)
+def test_tests_for_equality_that_onnx_runtime_merges(missing, targets, weights, is_imported):
+    node = helper.make_node(
+        "TreeEnsemble",
+        ["X"],
+        ["Y"],
+        domain="ai.onnx.ml",
+        n_targets=3,
+        tree_roots=[0],
+        nodes_modes=numpy_helper.from_array(np.array([4, 4], np.uint8)),
+        nodes_featureids=[0, 0],
+        nodes_splits=numpy_helper.from_array(np.array([1, 2], "f")),
+        nodes_missing_value_tracks_true=missing,
+        nodes_trueleafs=[1, 1],
+        nodes_truenodeids=[0, 1],
+        nodes_falseleafs=[0, 1],
+        nodes_falsenodeids=[1, 2],
+        leaf_targetids=[*targets, 2],
+        leaf_weights=numpy_helper.from_array(np.array([*weights, 1], "f")),
+    )
+    view = brute_force.view(graph_of([node], {"Y": 3}, 1), np.array([[1], [2], [3], [np.nan]]))
+    assert view.kind == "forest" if is_imported else "merges" in view.reason
+
+
+def test_scores_that_cancel_in_a_softmax_keep_their_rounding():
+    """Both scores are near 10⁸, where float32 has no room for their gap."""
+    weights = numpy_helper.from_array(np.array([[1e8, 1e8], [0, 1]], "f"), "W")
+    nodes = [
+        helper.make_node("MatMul", ["X", "W"], ["Z"]),
+        helper.make_node("Softmax", ["Z"], ["P"]),
+        helper.make_node("Gather", ["P", "second"], ["Y"], axis=1),
+    ]
+    proto = graph_of(
+        nodes, {"Y": 1}, 2, constants=[weights, numpy_helper.from_array(np.array([1]), "second")]
+    )
+    result = ws.verify(proto, [[1.0, 2.0]], [0.88], ws.Box(0.01), within=0.1)
+    assert (result.model.kind, result.verdict[0]) == ("halfspaces", "broken")
+
+
+def test_an_unsigned_input_is_not_taken_to_go_below_zero():
+    nodes = [
+        helper.make_node("Cast", ["X"], ["Z"], to=TensorProto.FLOAT),
+        helper.make_node("MatMul", ["Z", "W"], ["Y"]),
+    ]
+    proto = graph_of(nodes, {"Y": 3}, constants=[numpy_helper.from_array(np.eye(3, dtype="f"), "W")])
+    proto.graph.input[0].type.tensor_type.elem_type = TensorProto.UINT32
+    assert "clips some values" in brute_force.view(proto, np.eye(3) + 9).reason

@@ -273,6 +273,11 @@ class Codes:
 ColumnType = Numbers | Codes
 
 
+def is_categorical(dtype: Any) -> bool:
+    """Whether a type of pandas or of polars holds its values as codes."""
+    return str(dtype).lower().startswith(("categor", "enum"))
+
+
 def _numpy_type(dtype: Any) -> np.dtype[Any]:
     """That of the values in a nullable, Arrow or sparse column of numbers."""
     plain = getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype))

@@ -58,6 +58,10 @@ class Signature:
             return match_columns(
                 next((each for each in spellings if set(self.names) <= set(each)), names), self.names
             )
+        if self.names is not None and set(self.names) <= set(
+            map(str, names or ())
+        ):  # boosters spell out numbers
+            return match_columns(names or (), self.names)
         if self.inputs is None or len(shape) > 1:
             return None
         if names is not None and len(self.inputs) == shape[0] - len(spare):

@@ -15,7 +15,7 @@ import pandas as pd
 from scipy import sparse
 
 from withstand.arrays import Bools, Floats, Ints, Labels
-from withstand.data.column_types import DOUBLE, GAP, OBJECT, Codes, ColumnType, Numbers
+from withstand.data.column_types import DOUBLE, GAP, OBJECT, Codes, ColumnType, Numbers, is_categorical
 from withstand.data.containers import Container, from_sparse, to_polars, unpack
 from withstand.data.inputs import NUMBER, UNSTATED, Input, Kind, Named, Signature, match_columns
 from withstand.data.settling import read_array, read_frame, with_polars_types
@@ -288,6 +288,10 @@ class Schema:
     @property
     def has_small_integers(self) -> bool:
         return any(each.is_small_integer for each in self._numbers)
+
+    @property
+    def has_categoricals(self) -> bool:
+        return any(is_categorical(each.dtype) for each in self.types)
 
     @cached_property
     def _numbers(self) -> list[Numbers]:

@@ -67,7 +67,9 @@ class BlackBox:
         order = signature.positions(schema.names, schema.shape, np.flatnonzero(schema.ignored).tolist())
         model.order = None if order == list(range(schema.shape[0])) else order
         if schema.names is not None and all(isinstance(column, str) for column in schema.names):
-            model.wants_array = signature.names is None and order is not None and not schema.categories
+            is_booster = signature.by_position or signature.absent_is_missing
+            has_codes = schema.categories or (is_booster and schema.has_categoricals)
+            model.wants_array = signature.names is None and order is not None and not has_codes
         elif schema.container != "sparse":
             model.names = signature.names
         if schema.carried and model.order is None:

@@ -50,6 +50,8 @@ def read_model(path: Path, allow_pickle: bool) -> Contents:
     archive.check_size(path, path.stat().st_size)
     with path.open("rb") as file:
         start = file.read(256)
+    if not start:
+        raise InputError(f"{path} is empty")
     suffix = path.suffix.lower()
     consent = "give --allow-pickle, or in Python allow_pickle=True, if you trust it"
     if suffix == ".pt2":

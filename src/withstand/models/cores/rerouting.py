@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints
-from withstand.models.geometry import Trees, as_trees, at_most_in_single, rounding_to
+from withstand.models.geometry import Opaque, Trees, as_trees, at_most_in_single, rounding_to
 from withstand.models.steps.feature_map import FeatureMap
+
+READS_CODES = "it reads a categorical by its codes, where it was fitted on numbers: give it numbers"
 
 
 class Chains(NamedTuple):
@@ -115,6 +117,13 @@ def on_columns(trees: Trees, mapping: FeatureMap) -> Trees:
             _merged(nodes, np.append(mapping.tables[column][:-1], np.inf), exits[:, :-1], exits[:, -1])
         )
     return _with_chains(moved, chains, dropped=is_tabled & ~is_entry)[0]
+
+
+def without_categoricals(trees: Trees, mapping: FeatureMap) -> Trees:
+    """`on_columns` for a booster that would take a categorical's codes for the numbers that it was fitted on."""
+    if mapping.gives_categoricals():
+        raise Opaque(READS_CODES)
+    return on_columns(trees, mapping)
 
 
 def _go_left(trees: Trees, values: Floats, nodes: Ints) -> Bools:

@@ -144,7 +144,8 @@ class Builder:
     def _of_trees(self, geometry: Geometry, core: Ensemble) -> Ints:
         """Thresholds are carried back to the columns wherever that is exact. Two classes need only their gap."""
         mapping = self._mapping(geometry)
-        used = np.isin(np.arange(len(mapping.features)), core.trees.feature) | bool(geometry.reroute)
+        used = np.isin(np.arange(len(mapping.features)), core.trees.feature)
+        used |= np.any(core.trees.feature >= len(used))  # a split that stands for a test may read any
         aside = np.flatnonzero(used & ~mapping.is_exact)
         mapping.aside = {index: place for place, index in enumerate(aside.tolist(), len(self.tree_inputs))}
         trees = rerouted(geometry, mapping)

@@ -20,7 +20,7 @@ from withstand.arrays import Floats, Ints, Labels
 from withstand.data.inputs import Input, Kind, Signature
 from withstand.errors import failure_named
 from withstand.extras import optional
-from withstand.models.cores.rerouting import CategorySplits, with_category_splits
+from withstand.models.cores.rerouting import CategorySplits, with_category_splits, without_categoricals
 from withstand.models.geometry import Ensemble, Feature, Geometry, Link, Opaque, Trees, as_trees
 from withstand.models.importers.registry import Importer, plain_signature
 from withstand.models.stock import library_of, require_stock
@@ -147,19 +147,19 @@ def describe(model: Any) -> Geometry:
         is_regression=regresses,
         error=error,
     )
-    if not (lists := model.booster_.pandas_categorical):
-        return geometry
+    if not (lists := model.booster_.pandas_categorical):  # after a frame without any, it refuses them
+        return replace(geometry, reroute=without_categoricals if lists is None else None)
     kinds = [each.kind for each in inputs(model).inputs or ()]
     return replace(
         geometry,
         features=[
             Feature(at, "table" if kind == Kind.CATEGORY else "affine") for at, kind in enumerate(kinds)
         ],
-        transform=partial(_with_codes, [pd.Index(each) for each in lists]),
+        transform=partial(_with_codes, lists),
     )
 
 
-def _with_codes(lists: list[pd.Index], X: Any) -> Any:
+def _with_codes(lists: list[list[Any]], X: Any) -> Any:
     """A frame's categoricals, from left to right, become positions in the lists. An unseen category is missing."""
     if not isinstance(X, pd.DataFrame):
         return X
@@ -168,7 +168,10 @@ def _with_codes(lists: list[pd.Index], X: Any) -> Any:
     features, known = np.empty(X.shape), iter(lists)
     for position, (_, column) in enumerate(X.items()):
         if isinstance(column.dtype, pd.CategoricalDtype):
-            codes = np.append(next(known).get_indexer(column.dtype.categories), -1)[column.array.codes]
+            own = next(known)  # equal lists keep their codes, even of truth values for 0 and 1
+            codes = (
+                column.array if list(column.dtype.categories) == own else column.array.set_categories(own)
+            ).codes
             features[:, position] = np.where(codes < 0, np.nan, codes)
         else:
             features[:, position] = column.to_numpy(np.float64, na_value=np.nan)

@@ -10,17 +10,21 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 from sklearn.utils.metaestimators import available_if
 
-from withstand.arrays import Floats, Labels
+from withstand.arrays import Bools, Floats, Labels
+from withstand.data.column_types import is_categorical
 from withstand.data.containers import from_sparse
 from withstand.data.inputs import Input, Kind, Signature
 from withstand.errors import InputError, failure_named
 from withstand.extras import optional
 from withstand.models.black_box import as_class_scores
-from withstand.models.cores.rerouting import CategorySplits, with_category_splits
+from withstand.models.cores.rerouting import (
+    READS_CODES,
+    CategorySplits,
+    with_category_splits,
+    without_categoricals,
+)
 from withstand.models.geometry import (
     Ensemble,
     Feature,
@@ -34,6 +38,7 @@ from withstand.models.geometry import (
     rounding_to,
 )
 from withstand.models.importers.registry import Importer, plain_signature
+from withstand.models.steps.feature_map import as_floats
 from withstand.models.stock import library_of, require_stock
 from withstand.rounding import SINGLE_EPSILON
 
@@ -200,21 +205,15 @@ def _linear(model: Any, booster: Any, stored: list[float], cut: float, scores: A
     return Geometry(
         Linear(weights[:-1].T.copy(), as_class_scores(bias)[0], epsilon=SINGLE_EPSILON),
         scores,
-        transform=lambda X: np.nan_to_num(_doubles(X)),
+        transform=lambda X: np.nan_to_num(as_floats(X)),
         error=8 * SINGLE_EPSILON,  # a sigmoid or a softmax in float32 makes a tie of a smaller gap
     )
-
-
-def _doubles(X: Any) -> Floats:
-    if isinstance(X, pd.DataFrame | pd.Series):
-        return np.asarray(X.to_numpy(np.float64, na_value=np.nan))
-    return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=np.float64)
 
 
 def _forest(model: Any, booster: Any, core: Ensemble, scores: Any) -> Geometry:
     marker, types = _marker(model), booster.feature_types or ()
     blank = None if marker is None else rounding_to(marker, in_single=True)
-    geometry = Geometry(core, scores, blank=blank, sparse_zeros_missing=True)
+    geometry = Geometry(core, scores, blank=blank, sparse_zeros_missing=True, reroute=without_categoricals)
     if "c" not in types:
         return geometry
     # Since release 3.1, it keeps a frame's categories, and recodes those that it is given to match.
@@ -225,27 +224,27 @@ def _forest(model: Any, booster: Any, core: Ensemble, scores: Any) -> Geometry:
         features=[
             Feature(at, "table" if kind == "c" and known else "affine") for at, kind in enumerate(types)
         ],
-        transform=partial(_with_codes, known, marker),
+        transform=partial(_with_codes, np.array(types) == "c", known, marker),
     )
 
 
-def _with_codes(known: Any, marker: float | None, X: Any) -> Any:
+def _with_codes(takes_codes: Bools, known: Any, marker: float | None, X: Any) -> Any:
     """A frame with the codes that XGBoost itself gives to its categoricals."""
     if not hasattr(X, "columns"):
         return X
-    is_coded = np.array([str(dtype).lower().startswith(("categor", "enum")) for dtype in X.dtypes])
+    is_coded = np.array([is_categorical(dtype) for dtype in X.dtypes])
+    if np.any(is_coded & ~takes_codes):
+        raise Opaque(READS_CODES)
     zeros = np.zeros(len(X))  # in place of the numbers, which may be too large for it
     coded = type(X)(
         {name: X[name] if flag else zeros for name, flag in zip(X.columns, is_coded, strict=True)}
     )
     features = from_sparse(_matrix(coded, feature_types=known).get_data(), np.nan)
-    if (
-        marker is not None
-    ):  # which is compared with the frame's own codes; half a code on is the same category
-        features[features == marker] += 0.5
+    if marker is not None:  # which is compared with the frame's own codes
+        features[features == marker] += 0.5  # still the same category
         features[from_sparse(_matrix(coded).get_data(), np.nan) == marker] = np.nan
     for position in np.flatnonzero(~is_coded).tolist():
-        features[:, position] = _doubles(X[X.columns[position]])
+        features[:, position] = as_floats(X[[X.columns[position]]])[:, 0]
     return features
 
 
@@ -318,7 +317,7 @@ def load(path: Path, start: bytes) -> Any:
             f"{path} is in XGBoost's old binary format, which XGBoost 3.1 dropped: load it with XGBoost 3.0 or "
             'earlier, and write it again with save_model("model.json")'
         )
-    if not start.lstrip().startswith(b"{"):
+    if not (start.lstrip().startswith(b"{") and b"learner" in start):
         return None
     xgboost = optional("xgboost", "an XGBoost model", "xgboost")
     with failure_named(path, "an XGBoost model"):

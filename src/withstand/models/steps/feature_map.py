@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import sparse
 
 from withstand.arrays import Bools, Floats, Ints, Labels
-from withstand.data.column_types import Numbers
+from withstand.data.column_types import Numbers, is_categorical
 from withstand.limits import LARGEST_SCALE
 from withstand.models.black_box import BlackBox
 from withstand.models.doubles import last_where
@@ -273,6 +273,13 @@ class FeatureMap:
             return False
         output = self._output(self.own_model, self.template[None])
         return not hasattr(output, "columns") and output.dtype.kind not in "fO"
+
+    def gives_categoricals(self) -> bool:
+        """Whether the user's own types reach the core as a frame with a categorical."""
+        if not self.own_model.schema.has_categoricals:
+            return False
+        output = self._output(self.own_model, self.template[None])
+        return any(map(is_categorical, getattr(output, "dtypes", ())))
 
     def evaluate(self, rows: Floats, own_types: bool = False) -> Floats:
         """The features of some rows."""

@@ -18,7 +18,7 @@ from withstand.models.cores.diagrams import stumps
 from withstand.models.geometry import Cut, Ensemble, Feature, Geometry, Link, Opaque, at_most_in_single
 from withstand.models.importers.catboost.categories import reroute
 from withstand.models.importers.catboost.hashing import Hashing
-from withstand.models.importers.catboost.reading import read
+from withstand.models.importers.catboost.reading import has_names, read
 from withstand.models.importers.catboost.trees import outline, with_thresholds
 from withstand.models.importers.registry import Importer
 from withstand.models.stock import alteration, library_of, require_stock
@@ -31,7 +31,7 @@ _JSON_START = re.compile(rb'\s*\{\s*"(ctr_data|features_info|model_info|obliviou
 
 
 def inputs(model: Any) -> Signature:
-    """A model that was fitted without names numbers its inputs."""
+    """A model that was fitted without names numbers its inputs, and reads them by position."""
     require_stock([model], "catboost")
     if not model.is_fitted():
         raise Opaque("it is not fitted")
@@ -42,7 +42,8 @@ def inputs(model: Any) -> Signature:
     kinds = [NUMBER if at in numbers else Input(Kind.CATEGORY) for at in range(len(names))]
     for at in categories:
         kinds[at] = Input(Kind.CATEGORY, refuses_floats=True, has_seen=partial(hashing.has_seen, at))
-    return Signature(tuple(kinds), None if names == tuple(map(str, range(len(names)))) else names)
+    is_numbered = names == tuple(map(str, range(len(names)))) and not has_names(model._serialize_model())
+    return Signature(tuple(kinds), None if is_numbered else names)
 
 
 def describe(model: Any) -> Geometry:

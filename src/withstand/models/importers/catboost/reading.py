@@ -164,6 +164,14 @@ def read(data: bytes) -> Stored:
     )
 
 
+def has_names(data: bytes) -> bool:
+    """Whether a model stores names for its inputs. In Python, their positions stand in where it does not."""
+    trees = _Table(data, 8).table(1)
+    return any(
+        len(each.array(name, np.uint8)) for field, name in ((4, 2), (5, 4)) for each in trees.tables(field)
+    )
+
+
 def _tables_of_counts(data: bytes) -> Iterator[_Table]:
     def length(at: int) -> int:
         return int.from_bytes(data[at : at + 4], "little")

@@ -275,7 +275,8 @@ def _entering(column: int, port: Port, rounded: Feature | None) -> Cell:
     assert port.dtype is not None
     feature = rounded or Feature(column, "affine" if port.is_of("f") else "table")
     cell = Cell(feature, port.dtype, port.dtype.itemsize < 8)
-    return cell.increasing() if port.dtype.itemsize < 4 else cell
+    is_clipped = port.dtype.itemsize < 4 or port.is_of("u")
+    return cell.increasing() if is_clipped else cell
 
 
 def _each(change: Callable[..., Cell], *operands: Any) -> Labels:

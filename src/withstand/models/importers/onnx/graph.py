@@ -54,6 +54,11 @@ def run(session: Any, names: Sequence[str], feeds: Feeds) -> list[Any]:
     try:
         return list(session.run(list(names), feeds))
     except Exception as error:
+        if "Unknown Category" in str(error):
+            raise InputError(
+                "the model's OneHotEncoder refuses a category that it was not fitted on, or a missing one: correct "
+                "the data, or export it with handle_unknown='ignore'"
+            ) from error
         raise InputError(f"the model failed to predict: {first_line(error)}") from error
 
 

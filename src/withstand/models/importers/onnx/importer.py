@@ -143,18 +143,23 @@ def _link(scores: Scores, number: Scores, is_classifier: bool = True) -> Link | 
 def _geometry(model: OnnxModel, graph: Graph, scores: Scores, link: Link | None) -> Geometry:
     first = scores.cores[0]
     epsilon = SINGLE_EPSILON if scores.was_single else DOUBLE_EPSILON
+    cancelled, size = scores.cancelled, float(scores.sizes.max())
     core: Ensemble | Linear
     if first.trees is None:
-        core = Linear(scores.values.T.copy(), scores.base, epsilon=epsilon)
+        sizes = np.abs(scores.values).max(axis=1) + cancelled
+        core = Linear(
+            scores.values.T.copy(), scores.base, epsilon=epsilon, sizes=sizes if cancelled.any() else None
+        )
         features = [cell.feature for cell in first.cells]
-        steepest = np.abs(core.weights).max(axis=0) @ [max(feature.slope, 1) for feature in features]
+        steepest = sizes @ [max(feature.slope, 1) for feature in features]
         terms, error = len(features), _UNDERFLOW * (1 + steepest) * scores.was_single
     else:
         core = _ensemble(scores, epsilon)
         features = [_for_trees(cell, first.takes_doubles) for cell in first.cells]
         terms, error = len(core.trees.roots), 0.0
+        size += np.maximum.reduceat(cancelled, core.trees.roots).sum()
     if not scores.is_untouched:
-        error += leaf_sum_error(terms, 2 * float(scores.sizes.max()), 2 * epsilon)
+        error += leaf_sum_error(terms, 2 * size, 2 * epsilon)
     if scores.function != "identity" and model.classes_ is not None:
         error += _TIE
     decision = model.decision[0]

@@ -144,12 +144,18 @@ class OnnxModel:
         if self.label is not None:
             return self.decision[1]
         assert self.scores is not None
+        if self._zipped is not None:
+            return self._zipped
         last = self._behind(*PASSING)
-        if last is not None and last.kind == "ZipMap":
-            return last.starting("classlabels")
         count = self.scores.width or self._width(self.scores.name) or 1
         is_chance = last is not None and last.kind == "Sigmoid"
         return np.arange(max(count, 2)) if count > 1 or is_chance else None
+
+    @cached_property
+    def _zipped(self) -> Labels | None:
+        """The label that a ZipMap gives to each score."""
+        last = self._behind(*PASSING)
+        return last.starting("classlabels") if last is not None and last.kind == "ZipMap" else None
 
     @property
     def refusal_of_labels(self) -> str:
@@ -246,7 +252,7 @@ class OnnxModel:
         def runner(feeds: Feeds) -> list[Any]:
             (output,) = run(self.session, [port.name], feeds)
             if port.dtype is None:  # a ZipMap's dictionaries are sorted by label, and the classes need not be
-                labels = list(output[0]) if self.classes_ is None else self.classes_.tolist()
+                labels = list(output[0]) if self._zipped is None else self._zipped.tolist()
                 output = np.array([[row[label] for label in labels] for row in output], np.float32)
             return [output]
 
@@ -274,6 +280,8 @@ class OnnxModel:
             return node, None if count is None else np.arange(count)
         if node.kind in ("Greater", "GreaterOrEqual"):
             return node, np.array([False, True])
+        if len(node.get("classlabels_int64s", ())) == 2 and np.ptp(node.get("class_ids", 0)):
+            return node, np.arange(2)  # ONNX Runtime ignores these labels if both classes have weights
         return node, node.starting("classlabels") if name == node.outputs[0] else None
 
     def _width(self, name: str) -> int | None:

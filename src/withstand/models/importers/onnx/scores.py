@@ -1,5 +1,6 @@
 """Following an ONNX graph back from its outputs to its trees or its linear model, the *core*."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -30,7 +31,7 @@ class Core:
     trees: Trees | None = None
     in_single: bool = True  # whether anything up to its outputs is rounded to float32
     takes_doubles: bool = False
-    cut: float = 0.0  # a classifier with one raw output gives the second class above this
+    cut: float | None = None  # if set, the second class wins where the last raw output is above this
     is_plain_sum: bool = True
 
     @property
@@ -67,9 +68,18 @@ class Scores:
     @property
     def values(self) -> Floats:
         """What each leaf or feature of the cores, in turn, adds to each score."""
+        return np.concatenate([core.values @ mix for core, mix in self._parts])
+
+    @property
+    def cancelled(self) -> Floats:
+        """For each leaf or feature, the size of what cancels in its `values`, but only after it has been rounded."""
+        sizes = np.concatenate([np.abs(core.values) @ np.abs(mix) for core, mix in self._parts])
+        return np.asarray((sizes - np.abs(self.values)).max(axis=1))
+
+    @property
+    def _parts(self) -> Iterable[tuple[Core, Floats]]:
         ends = np.cumsum([len(core.base) for core in self.cores])
-        parts = zip(self.cores, np.split(self.mix, ends[:-1]), strict=True)
-        return np.concatenate([core.values @ mix for core, mix in parts])
+        return zip(self.cores, np.split(self.mix, ends[:-1]), strict=True)
 
     @property
     def base(self) -> Floats:
@@ -113,10 +123,12 @@ class Head:
         if node.kind == "Cast" and node.target_type in (np.float32, np.float64):
             return replace(inner, was_single=inner.was_single or node.target_type == np.float32)
         if node.kind in REARRANGING:
-            chosen = rearranged(self.graph, node, np.arange(count)[None]).ravel()
-            if np.array_equal(chosen, range(count)):
+            chosen = rearranged(self.graph, node, np.arange(count)[None])
+            if chosen.ndim > 2 and chosen.size > 1:  # then the first axis and the last are no longer the same
+                raise node.refusal("spreads a row's scores over several axes")
+            if np.array_equal(chosen.ravel(), range(count)):
                 return inner
-            return self._by_column(inner, node).mapped(np.eye(count)[:, chosen])
+            return self._by_column(inner, node).mapped(np.eye(count)[:, chosen.ravel()])
         if node.kind == "Neg" and is_plain:
             return inner.mapped(-np.eye(count))
         if node.kind == "Normalizer" and node.get("norm") == "L1":
@@ -129,7 +141,9 @@ class Head:
         """The scores of which a node picks the highest."""
         if node.kind in CLASSIFIERS:
             core = self._core(node)
-            return Scores.of(core) if len(core.base) > 1 else Scores.of(core).mapped([[0, 1]], [0, -core.cut])
+            if core.cut is None:
+                return Scores.of(core)
+            return Scores.of(core).mapped(np.eye(len(core.base))[:, -1:] * [0, 1], [0, -core.cut])
         if node.kind == "ArgMax" and node.get("axis", 0) in (1, -1):
             return self.ranked(self.of(node.inputs[0]), node)
         if (
@@ -277,9 +291,9 @@ class Head:
         if node.kind.startswith("Linear"):
             weights = node.get("coefficients").reshape(-1, len(cells)).T
             bias = node.get("intercepts", np.zeros(0))
-            return Core(
-                node, cells, weights, bias if len(bias) == weights.shape[1] else np.zeros(weights.shape[1])
-            )
+            count = weights.shape[1]
+            bias = bias if len(bias) == count else np.zeros(count)
+            return Core(node, cells, weights, bias, cut=0.0 if count == 1 else None)
         weights, *rest = (self.graph.constant(name) for name in node.inputs[1:] if name)
         if weights is None or any(each is None for each in rest) or node.get("transA") or weights.ndim > 2:
             raise node.refusal("multiplies its inputs by one another")
@@ -314,12 +328,15 @@ def _forest(node: Node, cells: Labels, in_doubles: bool) -> Core:
 
 
 def _binary(core: Core, listed: trees.Listing, second_has_weights: bool) -> Core:
-    """ONNX Runtime looks at one score alone. If no weight is negative, it takes that for a probability."""
+    """ONNX Runtime decides by one score alone. If no weight is negative, it takes that for a probability.
+
+    Only if all weights are listed under the first class does it make that class's score from the second's.
+    """
     node, used = core.node, np.unique(listed.targets).tolist()
     is_share = len(used) == 1 and bool(np.all(listed.weights >= 0))
     if len(core.base) > (used == [0]) or (used != [0] and not second_has_weights):
         raise node.refusal("scores its two classes in a way that ONNX leaves open")
     if is_share and node.get("post_transform", "NONE") != "NONE":
         raise node.refusal("has no negative leaf, so that ONNX Runtime takes its raw score for a probability")
-    base = core.base if len(core.base) else np.zeros(1)
-    return replace(core, values=core.values[:, used[-1:]], base=base, cut=0.5 * is_share)
+    base = core.base if len(core.base) else np.zeros(used[-1] + 1)
+    return replace(core, values=core.values[:, : len(base)], base=base, cut=0.5 * is_share)

@@ -120,6 +120,8 @@ def flat_trees(node: Node, listed: Listing, width: int, in_single: bool) -> tupl
     )
     np.add.at(values, (listed.leaves, listed.targets), listed.weights)
     has_weight[listed.leaves, listed.targets] = True
+    if _is_merged_wrongly(listed, values, sources):
+        raise node.refusal("has tests for equality that ONNX Runtime merges, although their branches differ")
     modes, split = listed.modes[sources], listed.split[sources]
     is_leaf = modes == _LEAF
 
@@ -150,6 +152,40 @@ def flat_trees(node: Node, listed: Listing, width: int, in_single: bool) -> tupl
     return with_range_splits(trees, np.append(equal, sets), owners.astype(np.int64), ranges)[0], np.asarray(
         always
     )
+
+
+def _is_merged_wrongly(listed: Listing, values: Floats, nodes: Ints) -> bool:
+    """ONNX Runtime makes one test of two for equality in a row, if their true branches look alike.
+
+    It looks only at the splits and at each leaf's first weight, and not at its target or the way of missing values.
+    """
+    is_leaf, is_equality = listed.modes == _LEAF, np.isin(listed.modes, (_EQ, _MEMBER))
+    first = nodes[is_equality[nodes]]
+    second = listed.if_false[first]
+    in_a_row = is_equality[second] & (listed.feature[first] == listed.feature[second])
+    first, second = first[in_a_row], second[in_a_row]
+    weights = np.zeros(len(is_leaf))
+    weighted, places = np.unique(listed.leaves, return_index=True)
+    weights[weighted] = listed.weights[places]
+    seen = np.column_stack(
+        [
+            np.where(listed.modes == _MEMBER, _EQ, listed.modes),
+            listed.feature * ~is_leaf,
+            np.select([is_leaf, listed.modes == _MEMBER], [weights, 0], listed.split),
+        ]
+    )
+    unseen = np.column_stack([values * is_leaf[:, None], listed.missing_is_true & ~is_leaf])
+
+    look_alike = np.ones(len(first), dtype=bool)
+    differ = listed.missing_is_true[second] & ~listed.missing_is_true[first]
+    pairs = np.array([np.arange(len(first)), listed.if_true[first], listed.if_true[second]])
+    while pairs.size:  # walk the two branches of each chain side by side
+        chain, one, other = pairs
+        look_alike[chain[np.any(seen[one] != seen[other], axis=1)]] = False
+        differ[chain[np.any(unseen[one] != unseen[other], axis=1)]] = True
+        pairs = np.unique(pairs[:, look_alike[chain] & (one != other) & ~is_leaf[one]], axis=1)
+        pairs = np.hstack([[pairs[0], *side[pairs[1:]]] for side in (listed.if_true, listed.if_false)])
+    return bool(np.any(look_alike & differ))
 
 
 def _in_order(node: Node, listed: Listing) -> tuple[Ints, Ints, Ints, Ints]:
