@@ -1,5 +1,7 @@
 import csv
 import io
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,25 @@ def test_an_interrupted_write_leaves_earlier_files_whole(tmp_path):
         (scratch / "kept").write_text("half")
         raise KeyboardInterrupt
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("kept", "earlier")]
+
+
+def test_what_a_killed_run_left_is_cleared_and_what_a_live_one_writes_is_not(tmp_path):
+    program = (
+        "import sys; from withstand.files import staged\n"
+        "with staged(sys.argv[1]) as scratch: (scratch / 'half').touch(); print(flush=True); input()"
+    )
+    (tmp_path / ".withstand-notes").mkdir()
+    (tmp_path / ".withstand-notes" / "mine").touch()
+    with subprocess.Popen(
+        [sys.executable, "-c", program, tmp_path], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as run:
+        run.stdout.readline()
+        with staged(tmp_path):
+            assert len(list(tmp_path.glob("*/half"))) == 1
+        run.kill()
+    with staged(tmp_path) as scratch:
+        (scratch / "whole").touch()
+    assert sorted(path.name for path in tmp_path.rglob("*")) == [".withstand-notes", "mine", "whole"]
 
 
 def test_a_file_in_the_way_is_named(tmp_path):

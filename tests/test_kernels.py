@@ -47,7 +47,7 @@ def compiles():
 def cache(monkeypatch, tmp_path):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     config.reload_config()
-    compiling._warn_once.cache_clear()
+    monkeypatch.setattr(compiling, "refusals", [])
     yield tmp_path
     monkeypatch.undo()
     config.reload_config()

@@ -4,10 +4,11 @@ All of this rests on numba's internals. tests/test_kernels.py fails if they move
 """
 
 import gc
+import os
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import llvmlite.binding as llvm
 from numba.core import caching, config
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.misc.appdirs import AppDirs
 
 from withstand.progress import check_in
 
@@ -34,7 +36,9 @@ class _Library(JITCodeLibrary):
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        passes, builder = self._codegen._module_pass_manager()
+        passes, builder = self._codegen._module_pass_manager(
+            opt=2
+        )  # level 3 copies a loop for each test in it
         passes.run(self._final_module, builder)
 
 
@@ -98,6 +102,7 @@ def _cache_in(locator: Any) -> Any:
 
 _CHOSEN = [_cache_in(caching.UserProvidedCacheLocator)]
 _USUAL = [_cache_in(caching.InTreeCacheLocator), _cache_in(caching.UserWideCacheLocator)]
+refusals: list[str | None] = []  # for each kernel that no folder would take, the cause
 
 
 class KernelCache(caching.NullCache):
@@ -137,16 +142,17 @@ class KernelCache(caching.NullCache):
                     OSError
                 ):  # the index is written first, and may now name an older release's code
                     Path(folder._cache_file._index_path).unlink()
-        _warn_once(cause)
+        refusals.append(cause)
+        if len(refusals) == 1:
+            warnings.warn(
+                f"The compiled kernels could not be kept ({cause}), so each run compiles them again. To keep them, "
+                "set NUMBA_CACHE_DIR to a writable folder, or run `withstand compile` when the image is built.",
+                stacklevel=1,
+            )
 
 
-NOT_KEPT = "The compiled kernels could not be kept"
-
-
-@cache
-def _warn_once(cause: str) -> None:
-    warnings.warn(
-        f"{NOT_KEPT} ({cause}), so each run compiles them again. To keep them, set NUMBA_CACHE_DIR to a writable "
-        "folder with 20 MB free, or run `withstand compile` while the image is built.",
-        stacklevel=1,
-    )
+def cache_folder() -> str:
+    """The folder under which kernels are saved."""
+    package = Path(__file__).parent
+    usual = package if os.access(package, os.W_OK) else AppDirs("numba", False).user_cache_dir  # type: ignore[no-untyped-call]
+    return str(config.CACHE_DIR or usual)  # type: ignore[attr-defined]

@@ -26,6 +26,7 @@ Index = Any
 
 _PART: Any = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "pipeline_class": PartCompiler}
 INLINED = _PART | {"forceinline": True}
+_PART |= {"forceinline": False}  # or it would be inherited, by all that an inlined function calls
 
 
 @cache
@@ -71,7 +72,7 @@ def kernel(function: Function) -> Function:
     Reference counting is off, since it would cost two atomic operations for each array of a named tuple on
     every call. So the caller passes in the arrays to fill, and none is returned.
     """
-    return _compiled(function, _nrt=False, no_cfunc_wrapper=True)
+    return _compiled(function, _nrt=False, no_cfunc_wrapper=True, forceinline=False)
 
 
 def subroutine(function: Function) -> Function:

@@ -24,7 +24,8 @@ _WAKE_SECONDS = 0.2  # for a thread that waits on another
 class Watch:
     """Counts the finished rows of some chunks. Only the thread that made it calls `progress`."""
 
-    def __init__(self, progress: Progress = None, chunks: int = 1) -> None:
+    def __init__(self, progress: Progress = None, chunks: int = 1, quiet: float | None = None) -> None:
+        self._quiet = quiet or QUIET_SECONDS
         self._progress, self._thread, self._outer = progress, threading.get_ident(), _TASK.get()
         self._finished, self._told, self._spoke = [0] * chunks, 0, time.monotonic()
         self.is_abandoned = False
@@ -51,7 +52,7 @@ class Watch:
             raise CancelledError
         if finished and self._finished[chunk] < rows:  # the last row waits for the end of its chunk
             self._finished[chunk] = min(self._finished[chunk] + finished, rows - 1)
-        if threading.get_ident() == self._thread and time.monotonic() > self._spoke + QUIET_SECONDS:
+        if threading.get_ident() == self._thread and time.monotonic() > self._spoke + self._quiet:
             self._tell()
         if self._outer is not None:
             self._outer.watch.hear()

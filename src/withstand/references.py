@@ -4,9 +4,11 @@ numba passes a tuple by value, with seven machine words or more for each array i
 have hundreds of arguments each, and most of a first run would go into compiling those calls.
 """
 
+import re
 from typing import Any, TypeVar
 
 import numba
+from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
@@ -75,10 +77,22 @@ def _field(context: Any, builder: Any, reference: _Reference, pointer: Any, name
     field, place = reference.target[position], cgutils.gep_inbounds(builder, pointer, 0, position)
     if isinstance(field, types.BaseNamedTuple):
         return place
-    value = _load(builder, place, context.get_value_type(field))
+    value = builder.call(_loader(builder.module, context.get_value_type(field)), [place])
     if context.enable_nrt:
         context.nrt.incref(builder, field, value)
     return value
+
+
+def _loader(module: Any, kind: Any) -> Any:
+    """One function for each kind of field. Writing its instructions at every use would take Python seconds."""
+    name = "load_" + re.sub(r"\W", "_", str(kind))
+    function = cgutils.get_or_insert_function(module, ir.FunctionType(kind, [kind.as_pointer()]), name)
+    if function.is_declaration:
+        function.linkage = "internal"
+        function.attributes.add("alwaysinline")
+        builder = ir.IRBuilder(function.append_basic_block())
+        builder.ret(_load(builder, function.args[0], kind))
+    return function
 
 
 def _load(builder: Any, place: Any, kind: Any) -> Any:

@@ -36,7 +36,7 @@ def test_the_curve_draws_again_and_so_sees_below_rho():
     audit = ws.audit(positive, *rows_with_masses([-0.2] * 600), ws.Box(1), rho=0.1)
     curve = audit.curve([0.005])
     assert audit.rows.error_mass_upper.min() > 0.005
-    assert curve.rows.item() == 500 and curve.lower.item() > 0.9
+    assert curve.rows.item() == 600 and curve.lower.item() > 0.9
 
 
 @pytest.mark.parametrize("model", [positive, STUMP])

@@ -12,9 +12,10 @@ import pandas as pd
 
 from withstand.arrays import Floats, Ints
 from withstand.audits import figures
+from withstand.audits.budget import KERNEL_DRAWS
 from withstand.audits.figures import Figure
 from withstand.audits.outcomes import USUAL_DRAWS
-from withstand.audits.record import KERNEL_DRAWS, Record
+from withstand.audits.record import Record
 from withstand.engine.api import masses_goal, masses_of
 from withstand.engine.evidence import put
 from withstand.engine.results import ErrorMass
@@ -23,6 +24,9 @@ from withstand.limits import MAX_COUNTED_DRAWS, MAX_DRAWS
 from withstand.losses import Loss, Threshold
 from withstand.statistics.binomial import share_band, share_limits
 from withstand.statistics.sequential import least_draws
+
+_CURVE_ROWS = 5_000  # which are enough for a plot
+_CURVE_COST = 4  # row audits, since no row stops early
 
 
 def fixed_masses(record: Record, held: Ints, draws: int) -> ErrorMass:
@@ -46,7 +50,7 @@ def curve(record: Record, levels: Any, rows: Any, draws: Any) -> pd.DataFrame:
     if rows is None and record.masses.exact.all():
         masses = record.masses
     else:
-        default = max(record.allowance.curve_rows, len(record) // 20)
+        default = min(record.budget.rows("curve", _CURVE_COST), max(_CURVE_ROWS, len(record) // 20))
         masses = fixed_masses(record, record.sample(rows, default), draws)
     alpha = settings.alpha * record.driver.samples
     lower, upper = share_band(masses.lower, masses.upper, rhos, 1 - settings.confidence, alpha)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from withstand.arrays import Floats, Ints, Labels
+from withstand.audits.budget import COSTLY_DRAWS, KERNEL_DRAWS, MODEL_DRAWS, Allowance, Budget
 from withstand.audits.outcomes import USUAL_DRAWS, Outcomes, Settings, examine_and_estimate
 from withstand.engine.cautions import Census
 from withstand.engine.driver import Driver
@@ -17,23 +18,7 @@ from withstand.engine.problem import Problem, Progress
 from withstand.engine.results import ErrorMass, ModelSummary
 from withstand.errors import InputError, check_count
 from withstand.events import Event
-from withstand.models.cores.trees import Forest
-from withstand.perturbations.independent import Independent
 from withstand.randomness import Stream, row_keys
-
-
-class Allowance(NamedTuple):
-    """The sizes of the side analyses of a small audit. Those of a large one grow with it."""
-
-    least_rows: int  # for each repeat of the audit
-    total_rows: int  # over all the repeats of one analysis
-    curve_rows: int
-    columns: int  # the most that a report blames unasked
-
-
-KERNEL_DRAWS = Allowance(500, 50_000, 5_000, 200)
-MODEL_DRAWS = Allowance(100, 3_000, 500, 64)  # every draw is a call of the model
-COSTLY_DRAWS = Allowance(50, 500, 100, 10)  # every draw is an image, or a vote of many calls
 
 
 class Streamed(NamedTuple):
@@ -108,8 +93,11 @@ class Record:
             return COSTLY_DRAWS
         if self.settings.is_rare and self.outcomes.draws.any():
             return MODEL_DRAWS if driver.for_rare or self.settings.made_draws <= USUAL_DRAWS else COSTLY_DRAWS
-        calls_the_model = isinstance(driver.model, Forest) and not isinstance(driver.measure, Independent)
-        return MODEL_DRAWS if not driver.proves or (calls_the_model and driver.samples) else KERNEL_DRAWS
+        return KERNEL_DRAWS if driver.proves else MODEL_DRAWS
+
+    @property
+    def budget(self) -> Budget:
+        return Budget.of(self.driver, self.allowance, len(self))
 
     @property
     def available(self) -> int:

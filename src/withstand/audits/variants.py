@@ -24,6 +24,7 @@ from withstand.perturbations.independent import Independent
 from withstand.statistics.sequential import fixed_schedule
 
 _CHANGES = {"if_exact": 0.0, "if_twice_as_precise": 0.5}
+_GROWTH = 1.5  # the power of its scale by which a larger set costs more
 _Examine = Callable[[Record, Problem, Outcomes], Outcomes]  # from some rows and their earlier outcomes
 
 
@@ -34,7 +35,8 @@ def sweep(record: Record, perturbation: Perturbation, scales: Any, rows: Any) ->
         raise InputError(f"the scales must be a list of one or more numbers, not {scales!r}")
     factors, schema = np.asarray(scales, dtype=np.float64).tolist(), record.problem.measure.schema
     measures = [perturbation.scaled(factor)._measure(schema) for factor in factors]
-    held = record.sample(rows, _affordable(record, 2 * len(factors)))
+    cost = sum(max(factor, 1) ** _GROWTH for factor in factors if factor != 1)
+    record, held = _within_budget(record, rows, "sweep", cost)
     table = []
     for factor, measure in zip(factors, measures, strict=True):
         if factor == 1:
@@ -49,7 +51,7 @@ def features(record: Record, rows: Any) -> pd.DataFrame:
     """For each column, the accuracy gained if it were exact or twice as precise. The most to gain comes first."""
     measure = by_column(record)
     moving = measure.sized
-    held = record.sample(rows, _affordable(record, len(_CHANGES) * max(1, int(moving.sum()))))
+    record, held = _within_budget(record, rows, "features", len(_CHANGES) * int(moving.sum()))
     before = _side(record, record.outcomes.take(record.places(held)), record.driver)
     table = []
     for column, moves in enumerate(moving):
@@ -117,10 +119,17 @@ def _side(record: Record, outcomes: Outcomes, driver: Driver) -> Side:
     return Side(outcomes, record.settings, driver, found)
 
 
-def _affordable(record: Record, repeats: int) -> int:
-    """How many rows each repeat gets, so that together they cost a large audit about as much again."""
-    allowance = record.allowance
-    return max(allowance.least_rows, max(allowance.total_rows, len(record)) // repeats)
+def _within_budget(record: Record, rows: Any, analysis: str, cost: float) -> tuple[Record, Ints]:
+    """The rows of an analysis, and the record to repeat them with. A number of `rows` lifts the budget."""
+    return economical(record) if rows is None else record, record.sample(
+        rows, record.budget.rows(analysis, cost)
+    )
+
+
+def economical(record: Record) -> Record:
+    """The record, with the budget for a row's worst case that a side analysis gets."""
+    settings = record.settings
+    return replace(record, settings=replace(settings, budget=settings.budget * record.budget.search))
 
 
 def _under(

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from withstand import __version__
-from withstand.cli import audit, compare, console, demo, export, init, plan, predict, train
+from withstand.cli import audit, compare, compile, console, demo, export, init, plan, predict, train
 from withstand.errors import InputError
 
 BAD_INPUT, CRASH = 2, 3  # 1 is kept for a requirement that fails
@@ -24,6 +24,7 @@ for _command in (
     compare.compare,
     plan.plan,
     export.export,
+    compile.compile,
 ):
     app.command()(_command)
 

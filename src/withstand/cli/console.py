@@ -2,7 +2,7 @@
 
 import os
 import sys
-import time
+import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -13,7 +13,7 @@ import typer
 if TYPE_CHECKING:
     from withstand.workflows.auditor import Finished
 
-_QUIET_SECONDS = 10  # between lines of progress in a log
+_QUIET_SECONDS = 8  # between lines of progress in a log
 
 
 def say(text: object, prefix: str = "") -> None:
@@ -47,7 +47,6 @@ class Meter:
         self.total = total  # may be revised as a file is read
         self._title, self._bar, self._done = title, bar, 0.0
         self._task = bar.add_task(title, total=total)
-        self._spoke = time.monotonic()
 
     def advance(self, amount: float) -> None:
         self.reach(self._done + amount)
@@ -55,9 +54,11 @@ class Meter:
     def reach(self, done: float) -> None:
         self._done = done
         self._bar.update(self._task, completed=done, total=self.total)
-        if self._bar.disable and self.total and time.monotonic() > self._spoke + _QUIET_SECONDS:
-            say(f"{self._title}: {min(done / self.total, 1):.0%}")
-            self._spoke = time.monotonic()
+
+    def log(self, ended: threading.Event) -> None:
+        """This has a thread of its own, so that a line comes even while one step takes long."""
+        while not ended.wait(_QUIET_SECONDS):
+            say(f"{self._title}: {min(self._done / self.total, 0.99) if self.total else 0:.0%}")
 
 
 @contextmanager
@@ -74,7 +75,13 @@ def progress(title: str, total: float | None = None) -> Iterator[Meter]:
     with bars.Progress(
         *columns, bars.TimeElapsedColumn(), console=console, transient=True, disable=not console.is_terminal
     ) as bar:
-        yield Meter(title, total, bar)
+        meter, ended = Meter(title, total, bar), threading.Event()
+        if bar.disable:
+            threading.Thread(target=meter.log, args=[ended], daemon=True).start()
+        try:
+            yield meter
+        finally:
+            ended.set()
 
 
 def reserve_stdout() -> None:
@@ -100,7 +107,7 @@ def working() -> Iterator[None]:
         def on_start(self, started: Any) -> None:
             if not self.given:
                 self.given = True
-                say("Compiling numeric kernels. This can take a minute, and later runs reuse them.")
+                say("Compiling numeric kernels. This can take half a minute, and later runs reuse them.")
 
         def on_end(self, ended: Any) -> None:
             pass

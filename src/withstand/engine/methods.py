@@ -27,6 +27,7 @@ class Case:
     measure: Measure
     event: Event = WRONG_LABEL
     alpha: float = 0.001  # the level of a prover that certifies
+    most_trials: int | None = None  # of scales, in the search for a forest's safe one
 
     def fails(self, points: Floats, targets: Labels, schema: Schema | None = None) -> Bools:
         """The replay on the user's own model, in the user's types or in those of `schema`."""

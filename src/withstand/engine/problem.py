@@ -135,10 +135,10 @@ class Problem:
         self.driver = safer
         return self.assess(goal)
 
-    def safe_scales(self, budget: float) -> Floats | None:
+    def safe_scales(self, budget: float, progress: Progress = None) -> Floats | None:
         """Each row's safe scale, or None if one of those sets hits the tripwire, which withdraws every proof."""
         driver = self.driver
-        scales = np.concatenate(self.map(driver.safe_scales, budget))
+        scales = np.concatenate(self.map(driver.safe_scales, budget, progress=progress))
         if driver.prover is None or not tripwire.refutes_scales(
             driver.case, driver.prover, self.batch, scales
         ):

@@ -1,5 +1,6 @@
 """The search for the largest scale of a perturbation at which each row is safe."""
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -10,7 +11,11 @@ from withstand.limits import LARGEST_SCALE
 
 
 def largest_scales(
-    is_safe: Callable[[Ints, Floats], Bools], count: int, halvings: int, largest: float = LARGEST_SCALE
+    is_safe: Callable[[Ints, Floats], Bools],
+    count: int,
+    halvings: int,
+    largest: float = LARGEST_SCALE,
+    most_trials: int | None = None,
 ) -> Floats:
     """Double or halve each row's scale until it is bracketed, and then close in.
 
@@ -18,7 +23,9 @@ def largest_scales(
     """
     safe, unsafe = np.zeros(count), np.full(count, np.inf)
     active, trial = np.arange(count), np.ones(count)
-    while len(active):
+    for _ in itertools.islice(itertools.count(), most_trials):
+        if not len(active):
+            break
         holds = is_safe(active, trial)
         safe[active[holds]], unsafe[active[~holds]] = trial[holds], trial[~holds]
         wide = unsafe[active] > safe[active] * (1 + 2.0**-halvings)

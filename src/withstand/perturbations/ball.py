@@ -84,7 +84,7 @@ class NormBall(Region):
     def draw_by_column(self, rows: Floats, keys: Keys, start: int, count: int) -> Floats:
         if self.norm != 2:
             return super().draw_by_column(rows, keys, start, count)
-        out, room = np.zeros((*rows.shape, count)), (np.empty(256, np.uint64), np.empty(256))
+        out, room = np.empty((*rows.shape, count)), (np.empty(256, np.uint64), np.empty((2, 256)))
         sphere.fill_draws(
             self.radii, np.ascontiguousarray(rows), np.ascontiguousarray(keys), start, *room, out
         )

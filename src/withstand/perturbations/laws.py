@@ -61,7 +61,7 @@ def _reach(rules: Rules, column: int, value: float, scale: float) -> tuple[float
     return down, up
 
 
-@kernel
+@subroutine
 def _swaps(rules: Rules, column: int, value: float) -> tuple[int, int]:
     """The span of the pairs that start from `value`."""
     first, end = rules.swap_start[column], rules.swap_start[column + 1]
@@ -226,7 +226,7 @@ def draw_value(rules: Rules, column: int, value: float, key: Any, counter: int) 
     return _moved(rules, column, value, offset)
 
 
-@kernel
+@subroutine
 def nearest_member(rules: Rules, column: int, value: float, point: float) -> float:
     """A member near `point`. A category that is out of reach gives way to the row's own."""
     if has_swaps(rules, column):

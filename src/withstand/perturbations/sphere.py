@@ -8,15 +8,16 @@ import math
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from withstand.arrays import Floats, Keys
-from withstand.kernels import inlined, kernel
+from withstand.kernels import INLINED, inlined, kernel, subroutine
 from withstand.randomness import bits, subkey
 
 _ONE, _ROOT_HALF, _SHIFT = (np.float64(each).view(np.uint64) for each in (1.0, math.sqrt(0.5), 2.0**52))
 _FRACTION = np.uint64(2**52 - 1)
-_ARTANH = tuple(2 / (2 * power + 1) for power in reversed(range(10)))
-_SINE = tuple((-1) ** power / math.factorial(2 * power + 1) for power in reversed(range(10)))
+_ARTANH = tuple(2 / (2 * power + 1) for power in range(10))
+_SINE = tuple((-1) ** power / math.factorial(2 * power + 1) for power in range(10))
 
 
 @inlined
@@ -30,12 +31,14 @@ def _uniform(key: Any, counter: int) -> Any:
     return _as_double(bits(key, counter) >> np.uint64(12) | _ONE) - (1 - 2.0**-53)
 
 
-@inlined
+@register_jitable(**INLINED, fastmath={"contract"})  # which allows fused multiplications and additions
 def _series(terms: tuple[float, ...], square: float) -> float:
-    total = 0.0
-    for power in range(len(terms)):
-        total = total * square + terms[power]
-    return total
+    """Estrin's scheme for ten terms. In Horner's, each step would wait for the one before."""
+    fourth = square * square
+    eighth = fourth * fourth
+    low = (terms[0] + terms[1] * square) + (terms[2] + terms[3] * square) * fourth
+    high = (terms[4] + terms[5] * square) + (terms[6] + terms[7] * square) * fourth
+    return low + (high + (terms[8] + terms[9] * square) * eighth) * eighth
 
 
 @inlined
@@ -54,27 +57,45 @@ def _cosine_of_turns(turns: float) -> float:
     return angle * _series(_SINE, angle * angle)
 
 
+@subroutine
+def _fill_uniforms(keys: Keys, counter: int, out: Floats) -> None:
+    for draw in range(len(keys)):
+        out[draw] = _uniform(keys[draw], counter)
+
+
+@subroutine
+def _fill_exponentials(keys: Keys, counter: int, out: Floats) -> None:
+    _fill_uniforms(keys, counter, out)
+    for draw in range(len(keys)):
+        out[draw] = -_log(out[draw])
+
+
 @kernel
 def fill_draws(
-    radii: Floats, rows: Floats, keys: Keys, start: int, own: Keys, totals: Floats, out: Floats
+    radii: Floats, rows: Floats, keys: Keys, start: int, own: Keys, room: Floats, out: Floats
 ) -> None:
-    """`out` is (rows, columns, draws), and starts as zeros. `own` and `totals` are room for a block of draws."""
+    """`out` is (rows, columns, draws). `own`, and each of the two rows of `room`, hold a block of draws.
+
+    The loops are short, so that the processor can overlap their rounds.
+    """
+    totals, turns = room[0], room[1]
     for row in range(len(rows)):
         for first in range(0, out.shape[2], len(own)):
             size, key = min(len(own), out.shape[2] - first), keys[row]
             for draw in range(size):
                 own[draw] = subkey(key, start + first + draw)
-                totals[draw] = -_log(_uniform(own[draw], 0))
+            _fill_exponentials(own[:size], 0, totals)
             for column in range(len(radii)):
-                values = out[row, column][first:]
-                for draw in range(size if radii[column] > 0 else 0):
-                    values[draw] = math.sqrt(-_log(_uniform(own[draw], 2 * column + 1)))
-                for draw in range(size if radii[column] > 0 else 0):
-                    values[draw] *= _cosine_of_turns(_uniform(own[draw], 2 * column + 2))
-                    totals[draw] += values[draw] * values[draw]
+                if radii[column] > 0:
+                    values = out[row, column][first:]
+                    _fill_exponentials(own[:size], 2 * column + 1, values)
+                    _fill_uniforms(own[:size], 2 * column + 2, turns)
+                    for draw in range(size):
+                        values[draw] = math.sqrt(values[draw]) * _cosine_of_turns(turns[draw])
+                        totals[draw] += values[draw] * values[draw]
             for draw in range(size):
                 totals[draw] = 1 / math.sqrt(totals[draw])
             for column in range(len(radii)):
                 values, radius, centre = out[row, column][first:], radii[column], rows[row, column]
                 for draw in range(size):
-                    values[draw] = values[draw] * (radius * totals[draw]) + centre
+                    values[draw] = values[draw] * (radius * totals[draw]) + centre if radius > 0 else centre

@@ -35,7 +35,7 @@ def diagnosis(
         for requirement, outcome in zip(requirements, document["requirements"], strict=True)
         if outcome["value"] is None or outcome["lower"] < outcome["least"]
     ]
-    explained = [failure.explained(document["features"]) for failure in failed]
+    explained = [failure.explained(document["features"], len(failed)) for failure in failed]
     figures = [failure.requirement.figure for failure in failed]
     figure = min(figures, key=lambda name: name == "clean", default="probabilistic")
     return {
@@ -69,7 +69,8 @@ class _Failure:
                 self.weights[rows] = 1 / len(self.weights[rows])
         self.members = self.weights > 0
 
-    def explained(self, features: list[dict[str, Any]] | None) -> dict[str, Any]:
+    def explained(self, features: list[dict[str, Any]] | None, failures: int) -> dict[str, Any]:
+        """The `failures` share one budget."""
         cause = self._cause()
         return {
             "requirement": str(self.requirement),
@@ -77,7 +78,7 @@ class _Failure:
             "rows": self.members.sum(),
             "clean": None if cause == "no_rows" else self._share(self.record.outcomes.correct),
             "confusions": self._confusions() if cause == "wrong_already" else None,
-            "columns": self._columns(features) if cause == "fragile" and features else None,
+            "columns": self._columns(features, failures) if cause == "fragile" and features else None,
         }
 
     def _cause(self) -> str:
@@ -122,18 +123,22 @@ class _Failure:
             for label, other in pairs.sum().nlargest(_MOST_NAMED).index
         ]
 
-    def _columns(self, features: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    def _columns(self, features: list[dict[str, Any]], failures: int) -> list[dict[str, Any]]:
         """The columns that would add most to the figure if they were exact."""
         if self.requirement.scope is None and (key := _GAINS.get(self.requirement.figure)) in features[0]:
             gains, rows = {row["column"]: row[key] for row in features}, features[0]["rows"]
         else:
-            gains, rows = self._gains()
+            gains, rows = self._gains(failures)
         best = sorted(gains, key=lambda column: -gains[column])[:_MOST_NAMED]
         return [{"column": name, "gain": gains[name], "rows": rows} for name in best if gains[name] > 0]
 
-    def _gains(self) -> tuple[dict[Any, float], int]:
+    def _gains(self, failures: int) -> tuple[dict[Any, float], int]:
         """What `features` does not give: each column's gain in the average, or among some of the rows."""
-        record, measure, held = self.record, variants.by_column(self.record), self._sample()
+        record, measure, held = (
+            variants.economical(self.record),
+            variants.by_column(self.record),
+            self._sample(failures),
+        )
         if not len(held):
             return {}, 0
         places = record.places(held)
@@ -145,10 +150,11 @@ class _Failure:
             gains[measure.schema.columns[column]] = float(gain)
         return gains, len(held)
 
-    def _sample(self) -> Ints:
+    def _sample(self, failures: int) -> Ints:
         """A random choice among the held rows that the requirement is about."""
         record = self.record
         held = record.sample(record.available, 0)
         held = held[self.members[record.places(held)]]
         problem = record.problem
-        return held[lowest_keys(problem.seed, problem.positions[held], record.allowance.least_rows)]
+        size = record.budget.rows("diagnosis", failures * int(problem.measure.moving.sum()))
+        return held[lowest_keys(problem.seed, problem.positions[held], size)]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -15,6 +16,7 @@ from withstand.audits.result import AuditResult
 from withstand.audits.warning_signs import trained_on
 from withstand.errors import InputError
 from withstand.files import staged
+from withstand.progress import Watch
 from withstand.report import contents
 from withstand.report.contents import plain, records
 from withstand.report.describe import describe
@@ -24,6 +26,8 @@ from withstand.report.rows import line_series, write_rows
 from withstand.report.text import text
 
 FORMAT = 1
+ANALYSES = ("curve", "sweep", "features")  # in the order in which they run
+_QUIET_SECONDS = 8
 
 
 class Report:
@@ -31,7 +35,8 @@ class Report:
 
     `baselines` are other audits of the same rows, by name. `groups` has an entry for each row. `warnings`,
     `command` and `hashes` are shown as given. `brief` leaves out the analyses that call the model again at length:
-    the curve, the sweep and the columns to blame. `progress` is called with the name of each as it starts.
+    the curve, the sweep and the columns to blame. `progress` is called with the name of each as it starts,
+    and again every few seconds while it lasts.
     `largest_scale` adds, for each requirement, the largest multiple of the errors at which it is shown.
     `trained_on_rows` says that the rows trained the model, where the audit cannot tell. Then no requirement passes.
     `data` and `target` name the table and its column of labels, and `lines` has each row's line in that file.
@@ -143,15 +148,15 @@ class Report:
             if self._brief:
                 left_out[name] = "a brief report was asked for"
                 continue
-            if self._progress is not None:
-                self._progress(name)
             try:
-                results[name] = analysis()
+                with self._telling(name):
+                    results[name] = analysis()
             except InputError as error:  # it does not apply, or the model fails outside of the audited sets
                 left_out[name] = str(error)
         rest = {
             **results,
             "left_out": left_out,
+            "search_share": record.budget.search,
             "fragile": contents.fragile_counts(audit) | {"rows": self._fragile()},
             "rows_needed": contents.plans(audit),
             "sampling": contents.sampling(audit),
@@ -163,6 +168,11 @@ class Report:
         }
         document = self._findings | plain(rest)
         return document | plain(diagnosis(document, self.requirements, record, self._groups))
+
+    def _telling(self, name: str) -> AbstractContextManager[None]:
+        tell = self._progress or (lambda name: None)
+        tell(name)
+        return Watch(lambda rows: tell(name), quiet=_QUIET_SECONDS).over()
 
     def _largest_scales(self) -> list[dict[str, Any]] | None:
         if not self._largest_scale:

@@ -18,6 +18,7 @@ from withstand.losses import Loss, Threshold, WorstCase
 from withstand.perturbations.ball import NormBall
 from withstand.perturbations.finite import Family
 from withstand.perturbations.independent import Independent
+from withstand.progress import interruptibly
 from withstand.theory.base import Fit, HypothesisClass, LearningTask
 from withstand.theory.finite import exact_losses
 from withstand.theory.hypotheses import Halfspace
@@ -158,7 +159,8 @@ def _largest_feasible(scores: Floats, clock: _Clock) -> Bools:
     rows, boxes, width = scores.shape
     excuses = sparse.kron(sparse.eye_array(rows), np.full((boxes, 1), 1 + MARGIN))
     binary = np.repeat([0.0, 1.0], [width, rows])
-    result = milp(
+    result = interruptibly(
+        milp,
         binary,
         integrality=binary,
         bounds=Bounds(0, 1),
@@ -178,4 +180,6 @@ def _widest_margin(scores: Floats) -> Floats:
     forms = scores.reshape(-1, scores.shape[2])
     is_margin = np.append(np.zeros(forms.shape[1]), 1.0)
     limits = np.vstack([np.column_stack([-forms, np.ones(len(forms))]), 1 - is_margin])
-    return np.asarray(linprog(-is_margin, A_ub=limits, b_ub=np.append(np.zeros(len(forms)), 1.0)).x[:-1])
+    return np.asarray(
+        interruptibly(linprog, -is_margin, A_ub=limits, b_ub=np.append(np.zeros(len(forms)), 1.0)).x[:-1]
+    )

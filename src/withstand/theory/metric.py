@@ -12,6 +12,7 @@ from withstand.arrays import Bools, Ints
 from withstand.errors import InputError, check_count, check_positive
 from withstand.perturbations.base import bind
 from withstand.perturbations.finite import Family, Finite
+from withstand.progress import interruptibly
 from withstand.theory.finite import FiniteClass
 
 MAX_POINTS = 2_000
@@ -80,7 +81,8 @@ def smallest_cover(distances: ArrayLike, radius: float, members: ArrayLike | Non
     balls = _balls(distances, radius)
     covered = balls if members is None else balls[_positions(members, len(balls))]
     ones = np.ones(len(balls))
-    result = milp(
+    result = interruptibly(
+        milp,
         ones,
         integrality=ones,
         bounds=Bounds(0, 1),

@@ -19,15 +19,13 @@ from withstand.events import event_for
 from withstand.files import staged
 from withstand.models.black_box import classes_of
 from withstand.perturbations.base import Perturbation
-from withstand.report.document import Report
+from withstand.report.document import ANALYSES, Report
 from withstand.storage.contents import Contents
 from withstand.workflows.audit import Audit, audit_chunks
 from withstand.workflows.cluster import workers
 from withstand.workflows.model_table import ModelTable
 from withstand.workflows.radius import Request
 from withstand.workflows.settings import Auditing, Meter, Question, Stages
-
-_ANALYSES = 3  # the curve, the sweep and the columns to blame
 
 
 @dataclass
@@ -95,7 +93,7 @@ class Auditor:
     ) -> Finished:
         """Write the reports, and whatever `beside` adds to their folder: all of them, or none."""
         warnings = list(dict.fromkeys(self.warnings))
-        with self.stages("Making the report", _ANALYSES + 1) as meter:
+        with self.stages("Making the report", len(ANALYSES) + 1) as meter:
             report = Report(
                 result,
                 requirements=self.requirements,
@@ -104,12 +102,13 @@ class Auditor:
                 hashes={f"{name} (SHA-256)": digest for name, digest in hashes.items()},
                 brief=self.options.brief,
                 largest_scale=self.largest_scale,
-                progress=lambda analysis: meter.advance(1),
+                progress=lambda analysis: meter.reach(ANALYSES.index(analysis)),
                 **contents,
             )
             text = report.json() if self.options.as_json else report.text()
             if self.out is not None:
                 report.json()  # the last work that can fail, ahead of making the folder
+                meter.reach(len(ANALYSES))
                 with staged(self.out) as scratch:
                     report.write(scratch)
                     if beside is not None:

@@ -12,6 +12,7 @@ from scipy.optimize import linprog, nnls
 
 from withstand.arrays import Floats, Ints
 from withstand.learners.halfspaces.row_sets import ConvexSets, RowSets
+from withstand.progress import interruptibly
 
 _STEPS = 2000
 _VALUES = 5_000_000  # in the constraints that one step adds
@@ -76,7 +77,8 @@ def _program(boxes: ConvexSets, rivals: Ints, rows: Ints, classes: int) -> Float
     for index, (low, high) in enumerate(pairs[classes - 1 :]):
         ties[index, [classes - 1 + index, high - 1, low - 1]] = 1, -1, 1
     equalities = sparse.kron(ties, sparse.hstack([sparse.eye_array(width), -sparse.eye_array(width)]))
-    result = linprog(
+    result = interruptibly(
+        linprog,
         np.ones(margins.shape[1]),
         -margins,
         -np.ones(len(rows)),
@@ -129,7 +131,7 @@ def _least_norm(cuts: Floats) -> Floats | None:
     system = np.vstack([cuts.T, np.ones(len(cuts))])
     target = np.append(np.zeros(cuts.shape[1]), 1.0)
     try:
-        multipliers, residual = nnls(system, target, maxiter=30 * len(cuts))
+        multipliers, residual = interruptibly(nnls, system, target, maxiter=30 * len(cuts))
     except RuntimeError:
         return None
     if residual < 1e-11:

@@ -4,7 +4,7 @@ A node of the search is a box of cells. Its bound is the sum of each tree's leas
 those leaves have a point in common, the bound is attained. If not, the box is split at the threshold on which
 they disagree at the greatest cost. A leaf whose runner-up would lift the bound above zero is forced, and
 shrinks the box without a split. So does a threshold beyond which the trees together would lose too much. For a
-ball, a box is also dropped once its nearest point is out of reach.
+ball, a box also loses the cells that are out of reach.
 
 Such a search is slow to come upon a rare failure, so a quarter of its work goes to a `descent` from the current box.
 """
@@ -269,7 +269,7 @@ def _greedy(live: Live, search: Branching, count: int, fixed: float) -> float:
 def _settle(live: Live, search: Branching, count: int, fixed: float, fresh: bool) -> float:
     """The box's bound, after entering the forced leaves. Unless `fresh`, the box has only shrunk since."""
     while True:
-        if _distance(search) > _REACH:
+        if not _keep_in_reach(search):
             return np.inf
         bound = fixed
         for tree in range(count):
@@ -288,6 +288,24 @@ def _settle(live: Live, search: Branching, count: int, fixed: float, fresh: bool
                 search.gap[tree] = np.inf
         if search.counters[_TRAIL] == length:
             return bound
+
+
+@subroutine
+def _keep_in_reach(search: Branching) -> bool:
+    """Cut off the cells that a ball cannot reach, given where the other columns must be. False if it misses the box."""
+    left = _REACH - _distance(search)
+    for column in range(len(search.low) if 0 <= left < _REACH else 0):
+        nearest, low, high = _nearest(search, column), search.low[column], search.high[column]
+        most = search.cost[nearest] + left
+        while low < nearest and search.cost[low] > most:
+            low += 1
+        while high > nearest and search.cost[high] > most:
+            high -= 1
+        if low > search.low[column]:
+            _narrow(search, column, low - 1, False)
+        if high < search.high[column]:
+            _narrow(search, column, high, True)
+    return left >= 0
 
 
 @inlined

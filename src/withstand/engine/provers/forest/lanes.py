@@ -39,8 +39,9 @@ _MOST_STEPS = 2**22
 _LANE, _CELL, _LEFT, _RIGHT, _SLOT = range(5)
 _ON_STACK, _TOTAL = -1, -1
 
-# A draw's state, which each margin can only raise. The odd ones are set aside.
-RIGHT, ASIDE, WRONG, UNOWNED = range(4)
+# A draw's state, which each margin can only raise. The odd ones are set aside: the last, since its numbers
+# do not tell its cells.
+RIGHT, ASIDE, WRONG, UNSURE = range(4)
 MIXED = 4  # what `plan` gives if the state differs from draw to draw
 
 USED, _MARGINS = range(2)  # the entries of Lanes.counts

@@ -14,7 +14,7 @@ from withstand.engine.provers.forest.lanes import (
     NUMBERS,
     OFFSET,
     RIGHT,
-    UNOWNED,
+    UNSURE,
     USED,
     WRONG,
     Lanes,
@@ -102,7 +102,7 @@ def _fill_numbers(cells: Cells, key: Any, first: int, lanes: Lanes, source: Sour
             words[word] = bits(stream, (first >> 2) + word)
         owned = lanes.limit[cells.start[column + 1] - 1]
         for index in range(LANES):
-            state[index] |= np.int16(UNOWNED if numbers[index] >= owned else 0)
+            state[index] |= np.int16(UNSURE if numbers[index] >= owned else 0)
 
 
 @subroutine

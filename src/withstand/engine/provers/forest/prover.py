@@ -72,8 +72,9 @@ class ForestProver(Prover, Estimator):
                 safe &= _run(case, forest, part, budget * _FOR_A_SCALE, scales=scales).outcomes == SAFE
             return safe
 
-        scales = largest_scales(is_safe, len(batch.rows), halvings=10, largest=scale_limit(case))
-        if len(short := np.flatnonzero(scales < 1)):  # with the whole budget, some of these may hold at 1
+        scales = largest_scales(is_safe, len(batch.rows), 10, scale_limit(case), case.most_trials)
+        short = np.flatnonzero(scales < 1)
+        if len(short) and not case.most_trials:  # with the whole budget, some of these may hold at 1
             scales[short[self.prove(case, batch.take(short), Goal(budget)).safe]] = 1
         return scales
 

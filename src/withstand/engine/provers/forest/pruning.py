@@ -193,7 +193,7 @@ def prune(trees: Trees, layout: Layout, rules: Rules, row: RowSet, cells: Cells,
 
 
 @inlined
-def _first_from(cuts: Floats, first: Index, end: Index, value: float) -> Index:
+def first_from(cuts: Floats, first: Index, end: Index, value: float) -> Index:
     """The first of some sorted thresholds that is not below a value. The halving has no branch to mispredict."""
     length = end - first
     while length > 1:
@@ -211,8 +211,8 @@ def _find_thresholds(
     for column in range(len(row)):
         low, high = lower[column], upper[column]
         start, end = np.int64(layout.cut_start[column]), np.int64(layout.cut_start[column + 1])
-        first = _first_from(cuts, start, end, low)
-        beyond = _first_from(cuts, start, end, high)
+        first = first_from(cuts, start, end, low)
+        beyond = first_from(cuts, start, end, high)
         if first > start and low < high:
             clearance = min(clearance, (low - cuts[first - 1]) / (high - low))
         if beyond < end and low < high:
