@@ -19,7 +19,7 @@ OURS = {f"{weight:g}": ours(LOSS, clean_weight=weight, calibrate=False) for weig
 THEIRS = {
     "r": xgboost_on_copies,
     "r/3": lambda X, y, box: xgboost_on_copies(X, y, box.scaled(1 / 3)),
-    "no copies": xgboost,
+    "none": xgboost,
 }
 
 
@@ -34,7 +34,7 @@ def plot(table: pd.DataFrame, path: Path) -> None:
     figure = Figure(figsize=(11, 4.2), layout="constrained")
     lines = (
         (OURS, "o-", "#1f5fa8", "withstand boosting, by clean_weight", (5, 4), "left"),
-        (THEIRS, "s--", "#b3541e", "XGBoost on 40 copies, by their radius", (-6, -9), "right"),
+        (THEIRS, "s--", "#b3541e", "XGBoost on 40 copies, by their radius", (-5, -11), "right"),
     )
     for axes, (name, row) in zip(np.ravel(figure.subplots(1, len(table))), table.iterrows(), strict=True):
         for methods, style, colour, label, offset, side in lines:

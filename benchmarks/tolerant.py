@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import folds, load, timed
+from common import arguments, folds, load, timed
 from learners import majority, options, show
 from scipy.stats import beta
 from sklearn.model_selection import train_test_split
@@ -98,6 +98,6 @@ def compression_bounds(folder: Path) -> None:
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "the model has collapsed")
-    args, sets = options(__doc__)
+    args, sets = options(arguments(__doc__))
     compression_bounds(args.data)
     accuracies(args.data, sets, args.folds)

@@ -128,7 +128,6 @@ def fresh_copy(learner: Any, seed: int, worst_case_on: Perturbation | None = Non
             learner.set_params(**{name: seed % 2**31})
         elif name == "perturbation" and worst_case_on is not None:
             wanted = {"perturbation": worst_case_on, "loss": WorstCase(), "gamma": 0.0, "cover": False}
-            wanted["calibrate"] = False  # only its labels are used
             learner.set_params(**{key: wanted[key] for key in wanted.keys() & learner.get_params().keys()})
     return learner
 
