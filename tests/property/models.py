@@ -12,6 +12,7 @@ from sklearn import discriminant_analysis, ensemble, linear_model, svm, tree
 import withstand as ws
 from tests.property import catboosts, composites, exports
 from tests.property.steps import CONVERTED, NUMERIC
+from withstand.learners.nearest_mean import NearestMean
 
 
 def at_most(values, thresholds):
@@ -240,6 +241,7 @@ MODELS = [
         "robust-boosting", lambda: ws.RobustBoostingClassifier(n_estimators=4, max_depth=3), learner_splits
     ),
     learner("robust-linear", ws.RobustLinearClassifier),
+    learner("nearest-mean", NearestMean),
     learner(
         "robust-tree-threshold", lambda: ws.RobustTreeClassifier(threshold=0.3), learner_splits, binary=True
     ),
