@@ -188,7 +188,7 @@ def check_rare_mass(case):
     with no_withdrawal():
         mass = ws.error_mass(*case.arguments, draws=DRAWS, alpha=ALPHA, rho=1e-6, **case.event.keywords)
         counts = Counter({"rows": len(case.y), "counted masses": int(np.sum(mass.draws > DRAWS))})
-        return counts + masses_hold(as_examined(case, mass.model), mass.lower, mass.upper, mass.exact)
+        return counts + masses_hold(case, mass.lower, mass.upper, mass.exact)
 
 
 def check_audit(case):
