@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from contextlib import contextmanager
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -185,7 +186,10 @@ def check_rare_mass(case):
     """A black box has no limits here but those of `check_error_mass`."""
     if not case.has_geometry:
         return Counter()
-    with no_withdrawal():
+    no_estimates = patch(
+        "withstand.engine.api.add_estimates", return_value=np.zeros(0)
+    )  # which claim nothing
+    with no_withdrawal(), no_estimates:
         mass = ws.error_mass(*case.arguments, draws=DRAWS, alpha=ALPHA, rho=1e-6, **case.event.keywords)
         counts = Counter({"rows": len(case.y), "counted masses": int(np.sum(mass.draws > DRAWS))})
         return counts + masses_hold(case, mass.lower, mass.upper, mass.exact)
