@@ -3,12 +3,13 @@
 They wrap an `Independent` and are none, so no method can take the rules of one for the whole law.
 """
 
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from withstand.arrays import Bools, Floats, Ints
+from withstand.arrays import Bools, Floats, Ints, Keys
 from withstand.perturbations.base import Measure, Region
 from withstand.perturbations.enclosure import Enclosure
 from withstand.perturbations.product import Product
@@ -47,6 +48,12 @@ class Compound(Measure):
 
     def _void_rules(self) -> Iterator[str]:
         return self.inner._void_rules()
+
+    def draw(self, rows: Floats, keys: Keys, start: int, count: int) -> Floats:
+        return np.ascontiguousarray(self.draw_by_column(rows, keys, start, count).transpose(0, 2, 1))
+
+    @abstractmethod
+    def draw_by_column(self, rows: Floats, keys: Keys, start: int, count: int) -> Floats: ...
 
     def values(self, rows: Floats, column: int) -> Floats | None:
         return self.inner.values(rows, column)

@@ -77,20 +77,22 @@ class Derived(CompoundRegion):
         summary = table_summary(texts, int(self.moving.sum()), "")
         return Description(f"{summary} A derived column follows its sources.", texts)
 
-    def draw(self, rows: Floats, keys: Keys, start: int, count: int) -> Floats:
-        return self.completed(rows, self.inner.draw(rows, keys, start, count))
+    def draw_by_column(self, rows: Floats, keys: Keys, start: int, count: int) -> Floats:
+        out = self.inner.draw_by_column(rows, keys, start, count)
+        self.completed(rows, out.transpose(0, 2, 1))
+        return out
 
-    def completed(self, rows: Floats, out: Floats) -> Floats:
+    def completed(self, rows: Floats, points: Floats) -> Floats:
         """Draws of `inner`, with the derived columns written into them."""
         for each in self.derivations:
-            if not (is_defined := _derive(each, rows[:, None], out)).all():
-                point, names = out[~is_defined][0], self.schema.columns
+            if not (is_defined := _derive(each, rows[:, None], points)).all():
+                point, names = points[~is_defined][0], self.schema.columns
                 where = ", ".join(f"{names[source]} = {number(point[source])}" for source in each.sources)
                 raise InputError(
                     f"the formula of column {names[each.column]!r} has no finite value at {where}, which the "
                     "errors can reach: keep its sources in range with min or max"
                 )
-        return out
+        return points
 
     def hull(self, rows: Floats, scale: float | Floats = 1.0) -> tuple[Floats, Floats]:
         lower, upper = self.inner.hull(rows, scale)
@@ -114,23 +116,23 @@ class Derived(CompoundRegion):
         return lower, upper
 
     def project(self, rows: Floats, points: Floats) -> Floats:
-        return self._completed(rows, self.inner.project(rows, points))
+        return self._members(rows, self.inner.project(rows, points))
 
     def parametrised(self, rows: Floats) -> Parametrised:
-        return Parametrised(self.inner, rows, lambda owners, points: self._completed(rows[owners], points))
+        return Parametrised(self.inner, rows, lambda owners, points: self._members(rows[owners], points))
 
     def rounded_inwards(self, rows: Floats, members: Floats) -> Floats:
         """A derived column follows its sources as they are stored."""
         if not self.schema.single_precision:
             return members
-        return self.schema.rounded(self._completed(rows, self.inner.rounded_inwards(rows, members)))
+        return self.schema.rounded(self._members(rows, self.inner.rounded_inwards(rows, members)))
 
     def values(self, rows: Floats, column: int) -> Floats | None:
         if any(each.column == column for each in self.derivations):
             return Measure.values(self, rows, column)
         return self.inner.values(rows, column)
 
-    def _completed(self, rows: Floats, points: Floats) -> Floats:
+    def _members(self, rows: Floats, points: Floats) -> Floats:
         """The points with their derived columns. One at which a formula has no value gives way to its row."""
         points, is_defined = points.copy(), np.ones(len(rows), dtype=bool)
         for each in self.derivations:

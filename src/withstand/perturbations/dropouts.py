@@ -87,12 +87,12 @@ class Dropouts(Compound):
         summary = table_summary(texts, int(self.moving.sum()), "independently" * inner.independent)
         return inner._replace(summary=summary, rules=texts)
 
-    def draw(self, rows: Floats, keys: Keys, start: int, count: int) -> Floats:
-        out = self.inner.draw(rows, keys, start, count)
+    def draw_by_column(self, rows: Floats, keys: Keys, start: int, count: int) -> Floats:
+        out = self.inner.draw_by_column(rows, keys, start, count)
         for column, lost in zip(self.columns.tolist(), self.losses, strict=True):
             numbers = uniforms(subkeys(subkeys(keys, _DROPOUTS), column), start, count)
             owners, draws = np.nonzero((numbers < self.chances[column]) & ~np.isnan(rows[:, [column]]))
-            cells = owners[:, None], draws[:, None], np.flatnonzero(lost)
+            cells = owners[:, None], np.flatnonzero(lost), draws[:, None]
             out[cells] = np.where(np.isnan(out[cells]), out[cells], np.nan)  # a NaN's sign marks a marker
         return out
 

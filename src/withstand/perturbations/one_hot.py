@@ -117,8 +117,8 @@ class OneHot(CompoundRegion):
         summary = table_summary(texts, int(self.moving.sum()), "")
         return Description(f"{summary} The columns of a one-hot group change together.", texts)
 
-    def draw(self, rows: Floats, keys: Keys, start: int, count: int) -> Floats:
-        out = self.inner.draw(rows, keys, start, count)
+    def draw_by_column(self, rows: Floats, keys: Keys, start: int, count: int) -> Floats:
+        out = self.inner.draw_by_column(rows, keys, start, count)
         for group in self.groups:
             states, own_keys = group.states(rows), subkeys(subkeys(keys, _SWAPS), int(group.columns[0]))
             chances, counts = (
@@ -129,7 +129,7 @@ class OneHot(CompoundRegion):
             # A number that fell below the chance is uniform below it, and so picks the target too.
             picks = np.minimum(chances[owners, draws] / group.chance * counts[owners], counts[owners] - 1)
             targets = np.argsort(~group.targets, axis=1, kind="stable")[states[owners], picks.astype(np.intp)]
-            out[owners[:, None], draws[:, None], group.columns] = group.members[targets]
+            out[owners[:, None], group.columns, draws[:, None]] = group.members[targets]
         return out
 
     def scaled(self, factor: float | Floats) -> Region:

@@ -69,55 +69,55 @@ def fill_draws(
     normals: Floats,
     out: Floats,
 ) -> None:
-    """`normals` is room for a block of each independent normal number, and in its last row for one column's."""
-    rank, width, noise = len(normals) - 1, rows.shape[1], normals[len(normals) - 1]
+    """`out` is (rows, columns, draws). `normals` is room for a block of each independent normal number."""
+    rank, width = len(normals), rows.shape[1]
     for row in range(len(rows)):
         _load(sizing, rows[row], rules)
         key, noise_key = keys[row], subkey(keys[row], _NOISE)
-        for first in range(0, out.shape[1], BLOCK):
-            block, number = out[row, first : first + BLOCK], start + first
+        for first in range(0, out.shape[2], BLOCK):
+            size, number = min(BLOCK, out.shape[2] - first), start + first
             for index in range(rank):
-                for draw in range(len(block)):
-                    normals[index, draw] = quick_normal(noise_key, (number + draw) * rank + index)
+                own = normals[index]
+                for draw in range(size):
+                    own[draw] = quick_normal(noise_key, (number + draw) * rank + index)
             for column in range(width):
-                value = rows[row, column]
+                value, block = rows[row, column], out[row, column][first : first + size]
+                counter = 2 * (number * width + column)
                 if rules.sigma[column] > 0 and not math.isnan(value):
-                    _mix(mixing, column, normals, noise)
-                    _add_noise(rules, column, value, key, number, noise, block)
+                    _mix(mixing, column, rules.sigma[column], normals, block)
+                    _add_bias(rules, column, value, key, counter, block)
+                    _add_to_reading(rules, column, value, block)
                     continue
-                for draw in range(len(block)):
-                    counter = 2 * ((number + draw) * width + column)
-                    block[draw, column] = laws.draw_value(rules, column, value, key, counter)
+                for draw in range(size):
+                    block[draw] = laws.draw_value(rules, column, value, key, counter + 2 * width * draw)
 
 
 @subroutine
-def _mix(mixing: Mixing, column: int, normals: Floats, noise: Floats) -> None:
+def _mix(mixing: Mixing, column: int, sigma: float, normals: Floats, noise: Floats) -> None:
     for draw in range(len(noise)):
         noise[draw] = 0.0
     for entry in range(mixing.start[column], mixing.start[column + 1]):
-        weight, source = mixing.weight[entry], normals[mixing.normal[entry]]
+        weight, source = sigma * mixing.weight[entry], normals[mixing.normal[entry]]
         for draw in range(len(noise)):
             noise[draw] += weight * source[draw]
 
 
 @subroutine
-def _add_noise(
-    rules: Rules, column: int, value: float, key: Any, number: int, noise: Floats, block: Floats
-) -> None:
-    """Draws of one column, from `number` on: its noise plus its bias, rounded to steps, and clipped."""
-    sigma, step, count = rules.sigma[column], rules.step[column], len(block)
-    share = rules.relative[column] * abs(value)
+def _add_bias(rules: Rules, column: int, value: float, key: Any, counter: int, changes: Floats) -> None:
+    share, stride = rules.relative[column] * abs(value), 2 * len(rules.relative)
     down, up = rules.below[column] + share, rules.above[column] + share
-    low, high = laws.ends(rules, column, value, 1.0)  # which also keep a draw within the bounds
-    for draw in range(count):
-        noise[draw] *= sigma
-    if down + up > 0:
-        for draw in range(count):
-            noise[draw] += uniform(key, 2 * ((number + draw) * block.shape[1] + column)) * (down + up) - down
+    for draw in range(len(changes) if down + up > 0 else 0):
+        changes[draw] += uniform(key, counter + stride * draw) * (down + up) - down
+
+
+@subroutine
+def _add_to_reading(rules: Rules, column: int, value: float, block: Floats) -> None:
+    """Turn changes into readings: rounded to steps, and kept within the set's ends, which lie within its bounds."""
+    step, (low, high) = rules.step[column], laws.ends(rules, column, value, 1.0)
     if step > 0:
-        for draw in range(count):
-            moved = laws.after_steps(value, step, np.rint(noise[draw] / step), rules.float_size[column])
-            block[draw, column] = min(max(moved, low), high)
+        for draw in range(len(block)):
+            moved = laws.after_steps(value, step, np.rint(block[draw] / step), rules.float_size[column])
+            block[draw] = min(max(moved, low), high)
     else:
-        for draw in range(count):
-            block[draw, column] = min(max(value + noise[draw], low), high)
+        for draw in range(len(block)):
+            block[draw] = min(max(value + block[draw], low), high)

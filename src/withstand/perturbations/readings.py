@@ -99,8 +99,8 @@ class Readings(CompoundRegion):
     def as_parameters(self, names: Sequence[str] = ()) -> str:
         return self.inner.as_parameters(names) + ", correlated" * (self.correlations is not None)
 
-    def draw(self, rows: Floats, keys: Keys, start: int, count: int) -> Floats:
-        out, matrix = np.empty((len(rows), count, rows.shape[1])), self.mixing
+    def draw_by_column(self, rows: Floats, keys: Keys, start: int, count: int) -> Floats:
+        out, matrix = np.empty((*rows.shape, count)), self.mixing
         reading_laws.fill_draws(
             self.sizing,
             Mixing(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data),
@@ -108,7 +108,7 @@ class Readings(CompoundRegion):
             np.ascontiguousarray(rows),
             np.ascontiguousarray(keys),
             start,
-            np.zeros((matrix.shape[1] + 1, min(count, BLOCK))),
+            np.empty((matrix.shape[1], min(count, BLOCK))),
             out,
         )
         return out
