@@ -9,11 +9,11 @@ from withstand.arrays import Floats, Ints, Keys
 from withstand.kernels import kernel, subroutine
 from withstand.perturbations import laws
 from withstand.perturbations.laws import Rules
-from withstand.perturbations.ziggurat import quick_normal
+from withstand.perturbations.ziggurat import fill_normals
 from withstand.randomness import subkey, uniform
 
 SIZES = ("below", "above", "relative", "sigma")
-BLOCK = 128  # draws that are made together, a column at a time, so that the loops over them vectorise
+BLOCK = 256  # draws that are made together, a column at a time, so that the loops over them vectorise
 _NOISE = 101  # the tag of the normal numbers' key
 
 
@@ -77,9 +77,7 @@ def fill_draws(
         for first in range(0, out.shape[2], BLOCK):
             size, number = min(BLOCK, out.shape[2] - first), start + first
             for index in range(rank):
-                own = normals[index]
-                for draw in range(size):
-                    own[draw] = quick_normal(noise_key, (number + draw) * rank + index)
+                fill_normals(noise_key, number * rank + index, rank, normals[index][:size])
             for column in range(width):
                 value, block = rows[row, column], out[row, column][first : first + size]
                 counter = 2 * (number * width + column)

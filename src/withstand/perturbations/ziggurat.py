@@ -13,8 +13,8 @@ from withstand.arrays import Floats
 from withstand.kernels import inlined, subroutine
 from withstand.randomness import bits, subkey, uniform
 
-_LAYERS = 256
-_TAIL = 3.6541528853610088  # where the base layer's tail begins, if 256 layers are to reach the peak
+_LAYERS = 1024
+_TAIL = 4.038849846109505  # where the base layer's tail begins, if the layers are to reach the peak
 
 
 def _widths() -> Floats:
@@ -39,13 +39,16 @@ def _in_a_layer(word: Any) -> tuple[Any, float]:
     return layer, float(np.int64(word) >> 11) * 2.0**-52 * _WIDTHS[layer]
 
 
-@inlined
-def quick_normal(key: Any, counter: Any) -> float:
-    """The key's normal number `counter`."""
-    layer, value = _in_a_layer(bits(key, counter))
-    if abs(value) < _WIDTHS[layer + np.uint64(1)]:
-        return value
-    return _at_the_edge(subkey(key, counter), layer, value)
+@subroutine
+def fill_normals(key: Any, first: int, stride: int, out: Floats) -> None:
+    """The key's normal numbers `first`, `first + stride` and so on. The first loop has no branch, and vectorises."""
+    for index in range(len(out)):
+        layer, value = _in_a_layer(bits(key, first + stride * index))
+        out[index] = value if abs(value) < _WIDTHS[layer + np.uint64(1)] else np.nan
+    for index in range(len(out)):
+        if math.isnan(out[index]):
+            layer, value = _in_a_layer(bits(key, first + stride * index))
+            out[index] = _at_the_edge(subkey(key, first + stride * index), layer, value)
 
 
 @subroutine
