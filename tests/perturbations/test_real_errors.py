@@ -412,3 +412,13 @@ def test_bad_rules_name_their_cause(make, message):
 def test_two_indicators_at_once_are_refused():
     with pytest.raises(ws.InputError, match="'line_a', 'line_b' are 1 together at row position"):
         group().sample(machines(9)[0].assign(line_a=True, line_c=False))
+
+
+def test_many_readings_that_drop_out_are_searched_but_not_proved():
+    X = np.random.default_rng(0).normal(size=(200, 11))
+    model = DecisionTreeClassifier(random_state=0).fit(X, X[:, 0] > 0)
+    found = ws.verify(model, X, X[:, 0] > 0, ws.Columns({}, {"missing": 1e-6}))
+    assert "11 columns may drop out" in found.model.reason and "proved" not in found.verdict
+    assert np.array_equal(found.verdict == "broken", model.predict(X * np.nan) != (X[:, 0] > 0))
+    with pytest.raises(ws.InputError, match="may drop out is 6,000"):
+        ws.Columns({}, {"missing": 0.1}).sample(np.zeros((1, 6000)))

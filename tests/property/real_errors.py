@@ -301,6 +301,10 @@ def one_hot(choose, table, fitted, cells):
         reject()
     states = np.arange(len(cells)) % (len(group) + 1)  # the last has no indicator on
     cells[:, group] = np.where(np.isnan(cells[:, group]), np.nan, states[:, None] == np.arange(len(group)))
+    try:
+        fitted.predict(table.build(cells))
+    except ValueError:  # as Box and Cox's transformation does at 0
+        reject()
     keys, chance, turns = [table.columns[at].key for at in group], choose([0.1, 0.5]), range(1, len(group))
     swaps = {key: [other for other in keys if other != key] for key in keys[:-1]}
     rules = {at: _rule(choose, table.columns[at], "interval") for at in _wide(table) if at not in group}
@@ -340,8 +344,8 @@ REAL_ERRORS = [
     _kind("missing", missing),
     _kind("biased", biased),
     _kind("row-sizes", row_sizes, most_rows=100),
-    _kind("derived", derived, geometric=False),
-    _kind("one-hot", one_hot, geometric=False),
+    _kind("derived", derived, most_rows=200),
+    _kind("one-hot", one_hot, most_rows=200),
     _kind("empirical", empirical, geometric=False, exhaustive=True),
     _kind("correlated", correlated, most_rows=100),
 ]

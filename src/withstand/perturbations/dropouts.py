@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints, Keys
+from withstand.errors import check_count
 from withstand.perturbations.base import Measure, changed
 from withstand.perturbations.compound import Compound
 from withstand.perturbations.derived import Derivation
-from withstand.perturbations.wording import EXACT, Description, percent, table_summary
+from withstand.perturbations.wording import EXACT, Description, percent, some, table_summary
 from withstand.randomness import subkeys, uniforms
 
+MAX_DROPPING = 5_000  # columns, in rows that are no wider. Wider ones may have fewer
 _DROPOUTS = 103  # the tag of their keys
 
 
@@ -27,6 +29,11 @@ class Dropouts(Compound):
     derivations: list[Derivation]  # a derived column goes missing with any of its sources
     fills_enclosure = False
     name = "readings that drop out"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        limit = MAX_DROPPING**2 // max(self.schema.width, MAX_DROPPING)
+        check_count("the number of columns that may drop out", len(self.columns), most=limit)
 
     @cached_property
     def columns(self) -> Ints:
@@ -80,8 +87,15 @@ class Dropouts(Compound):
 
     def describe(self) -> Description:
         inner = self.inner.describe()
-        texts = list(inner.rules)
-        for column in self.columns.tolist() if texts else ():
+        if not (texts := list(inner.rules)):
+            chances = some(
+                [percent(each) for each in np.unique(self.chances[self.columns])], separator=" or "
+            )
+            dropping = f"A value goes missing with probability {chances}."
+            return inner._replace(
+                summary=f"{inner.summary} {dropping}" if self.inner.moving.any() else dropping
+            )
+        for column in self.columns.tolist():
             dropping = f"missing with probability {percent(self.chances[column])}"
             texts[column] = dropping if texts[column] == EXACT else f"{texts[column]}, or {dropping}"
         summary = table_summary(texts, int(self.moving.sum()), "independently" * inner.independent)

@@ -17,6 +17,7 @@ from withstand.statistics.sequential import Schedule, fixed_schedule
 
 _ROWS_AT_ONCE = 4096
 _MOST_PROVED = 10  # columns that drop out
+_MOST_TRIED = 64  # columns, each of which an attack drops on its own
 _MOST_SUMMED = 6  # columns. With more, a row's patterns cost more than its draws
 
 
@@ -101,16 +102,17 @@ class PatternMasses(_ByPattern, Estimator):
 
 
 class LikelyPatterns(_ByPattern, Attack):
-    """Where no prover goes through all the patterns, this tries no missing reading, each one, and all of them."""
+    """Where no prover goes through all the patterns, this tries no missing reading, all of them, and each alone."""
 
     def lacks(self, case: Case) -> str | None:
         return None if EveryPattern(self.driver_for).lacks(case) else "every pattern has been tried"
 
     def attack(self, case: Case, batch: Batch, budget: float) -> tuple[Suspects, Bools]:
         measure = _dropouts(case)
-        each = measure.columns == measure.columns_that_matter[:, None]
+        matter = measure.columns_that_matter
+        singles = measure.columns == matter[: _MOST_TRIED if len(matter) > 1 else 0, None]
         patterns = np.vstack(
-            [np.zeros_like(measure.columns, bool), each, *[each.any(axis=0)] * (len(each) > 1)]
+            [np.zeros_like(measure.columns, bool), np.isin(measure.columns, matter), singles]
         )
         found, _ = self._examine(case, batch, patterns, budget)
         return _suspects(found), np.ones(len(batch.rows), dtype=bool)
