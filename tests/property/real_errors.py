@@ -192,7 +192,9 @@ class Line:
         return self.box.rounding(rows)
 
     def weighed(self, rows, fitted):
-        return None if fitted.entry.splits is None else _joined([self._atoms(row, fitted) for row in rows])
+        if self.box.weighed(rows[:1], fitted) is None:
+            return None
+        return _joined([self._atoms(row, fitted) for row in rows])
 
     def _atoms(self, row, fitted):
         present = [not column.is_missing(x) for column, x in zip(self.box.table.columns, row, strict=True)]

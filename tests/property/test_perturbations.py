@@ -11,10 +11,17 @@ from tests.property.running import names, run
 SMOOTHABLE = [kind for kind in PERTURBATIONS if kind.smoothable and kind.geometric]
 
 
-@pytest.mark.parametrize("kind", PERTURBATIONS + REAL_ERRORS, ids=names(PERTURBATIONS + REAL_ERRORS))
+@pytest.mark.parametrize("kind", PERTURBATIONS, ids=names(PERTURBATIONS))
 def test_claims_hold_under_perturbation(kind):
     counts = run(check_all, cases(60, kinds=[kind]), 2, kind.name)
     assert counts["predictions"]
+
+
+@pytest.mark.parametrize("kind", REAL_ERRORS, ids=names(REAL_ERRORS))
+def test_claims_hold_under_real_errors(kind):
+    """On trees and on a linear model. A soak tries them on all the others."""
+    for pinned in (("xgboost", "bare"), ("logistic", "imputed-one-hot")):
+        assert run(check_all, cases(40, *pinned, kinds=[kind]), 1, kind.name)["predictions"]
 
 
 @pytest.mark.parametrize("model", ["tree", "random-forest", "logistic", "xgboost"])
