@@ -452,3 +452,17 @@ def test_an_unsigned_input_is_not_taken_to_go_below_zero():
     proto = graph_of(nodes, {"Y": 3}, constants=[numpy_helper.from_array(np.eye(3, dtype="f"), "W")])
     proto.graph.input[0].type.tensor_type.elem_type = TensorProto.UINT32
     assert "clips some values" in brute_force.view(proto, np.eye(3) + 9).reason
+
+
+@pytest.mark.parametrize("mode", ["BRANCH_LEQ", "BRANCH_LT"])
+@pytest.mark.parametrize("split", [np.inf, -np.inf, np.finfo("f").max, np.finfo("f").min])
+def test_values_that_overflow_in_float32(mode, split):
+    """CatBoost's export puts a threshold at the end of float32, to split off the missing values."""
+    proto = two_leaves([0], [-1.0, 1.0])
+    settings = {each.name: each for each in proto.graph.node[0].attribute}
+    settings["nodes_values"].floats[0], settings["nodes_modes"].strings[0] = split, mode.encode()
+    points = np.outer([-1e39, -3.4028235e38, 0, 3.4028235e38, 1e39], np.ones(3))
+    with np.errstate(over="ignore"):
+        own = start(proto).run(None, {"X": points.astype("f")})[0]
+    forest = brute_force.view(proto, np.zeros((1, 3)))
+    assert np.array_equal(forest.ensemble.scores(points).argmax(axis=1), own.argmax(axis=1))

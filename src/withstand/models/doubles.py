@@ -6,6 +6,8 @@ import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints
 
+LARGEST_SINGLE = np.nextafter(2.0**128 - 2.0**103, 0)  # the last double that is finite in float32
+
 
 def last_where(holds: Callable[[Floats], Bools], low: Floats, high: Floats, trials: int = 1) -> Floats:
     """For each pair of ends, a double at which a test was seen to hold, and at whose successor it was not.

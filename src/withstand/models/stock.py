@@ -19,6 +19,11 @@ def library_of(thing: Any) -> str:
     return str(type(thing).__module__).partition(".")[0]
 
 
+def is_a(model: Any, module: str, name: str) -> bool:
+    """Whether a model is of a library's class. That library is not imported to find out."""
+    return module in sys.modules and isinstance(model, getattr(sys.modules[module], name))
+
+
 def alteration(things: Iterable[Any], library: str) -> str:
     """What sets one of the objects apart from `library`'s own, or "" if nothing does."""
     methods: dict[type, set[str]] = {}

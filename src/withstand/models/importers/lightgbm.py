@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -23,7 +22,7 @@ from withstand.extras import optional
 from withstand.models.cores.rerouting import CategorySplits, with_category_splits, without_categoricals
 from withstand.models.geometry import Ensemble, Feature, Geometry, Link, Opaque, Trees, as_trees
 from withstand.models.importers.registry import Importer, plain_signature
-from withstand.models.stock import library_of, require_stock
+from withstand.models.stock import is_a, library_of, require_stock
 from withstand.rounding import DOUBLE_EPSILON
 
 _ZERO = float(np.float32(1e-35))  # LightGBM reads a value of this size or less as zero, in most containers
@@ -70,7 +69,7 @@ class BoosterClassifier:
 
 
 def _is_booster(model: Any) -> bool:
-    return "lightgbm" in sys.modules and isinstance(model, sys.modules["lightgbm"].Booster)
+    return is_a(model, "lightgbm", "Booster")
 
 
 def _require_stock(model: Any) -> None:

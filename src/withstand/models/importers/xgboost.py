@@ -39,7 +39,7 @@ from withstand.models.geometry import (
 )
 from withstand.models.importers.registry import Importer, plain_signature
 from withstand.models.steps.feature_map import as_floats
-from withstand.models.stock import library_of, require_stock
+from withstand.models.stock import is_a, library_of, require_stock
 from withstand.rounding import SINGLE_EPSILON
 
 _OBJECTIVES = (
@@ -100,7 +100,7 @@ def _matrix(X: Any, **settings: Any) -> Any:
 
 
 def _is_booster(model: Any) -> bool:
-    return "xgboost" in sys.modules and isinstance(model, sys.modules["xgboost"].Booster)
+    return is_a(model, "xgboost", "Booster")
 
 
 def _stock_booster(model: Any) -> Any:

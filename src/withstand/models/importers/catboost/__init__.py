@@ -15,6 +15,7 @@ from withstand.data.inputs import NUMBER, Input, Kind, Signature
 from withstand.errors import failure_named, listing
 from withstand.extras import optional
 from withstand.models.cores.diagrams import stumps
+from withstand.models.doubles import LARGEST_SINGLE
 from withstand.models.geometry import Cut, Ensemble, Feature, Geometry, Link, Opaque, at_most_in_single
 from withstand.models.importers.catboost.categories import reroute
 from withstand.models.importers.catboost.hashing import Hashing
@@ -26,7 +27,6 @@ from withstand.rounding import DOUBLE_EPSILON
 
 _CLASSIFYING = ("Logloss", "CrossEntropy", "Focal", "MultiClass", "MultiClassOneVsAll")
 _LINK_EPSILON = 2.0**-44  # its exponential is an approximation, which errs by a few times a double's rounding
-_LARGEST_SINGLE = np.nextafter(2.0**128 - 2.0**103, 0)  # the last double that is finite in float32
 _JSON_START = re.compile(rb'\s*\{\s*"(ctr_data|features_info|model_info|oblivious_trees|scale_and_bias)"')
 
 
@@ -69,7 +69,7 @@ def describe(model: Any) -> Geometry:
         error=0.0 if scale == 1 else DOUBLE_EPSILON,
     )
 
-    thresholds = np.minimum(at_most_in_single(stored.borders), _LARGEST_SINGLE)
+    thresholds = np.minimum(at_most_in_single(stored.borders), LARGEST_SINGLE)
     splits = stored.number_inputs, thresholds, ~stored.missing_above
     if categories := model.get_cat_feature_indices():
         width = len(model.feature_names_)

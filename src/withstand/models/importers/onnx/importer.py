@@ -1,7 +1,6 @@
 """ONNX models: what each takes, its geometry if it is a tree ensemble or a linear model, and its files."""
 
 import re
-import sys
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +18,7 @@ from withstand.models.importers.onnx.graph import Graph, library, start_session
 from withstand.models.importers.onnx.running import OnnxModel, from_bytes
 from withstand.models.importers.onnx.scores import CORES, Head, Scores
 from withstand.models.importers.registry import Importer
-from withstand.models.stock import require_stock
+from withstand.models.stock import is_a, require_stock
 from withstand.rounding import DOUBLE_EPSILON, SINGLE_EPSILON, leaf_sum_error
 
 # ONNX Runtime takes small probabilities from 1, or from a rational function, so their error does not shrink with them.
@@ -225,12 +224,8 @@ def load(path: Path, start: bytes) -> OnnxModel | None:
         return from_bytes(path.read_bytes())
 
 
-def _is_a(model: Any, module: str, name: str) -> bool:
-    return module in sys.modules and isinstance(model, getattr(sys.modules[module], name))
-
-
 def _adapted(model: Any) -> OnnxModel:
-    if _is_a(model, "onnx", "ModelProto"):
+    if is_a(model, "onnx", "ModelProto"):
         return from_bytes(model.SerializeToString())
     return model if isinstance(model, OnnxModel) else OnnxModel(model)
 
@@ -238,8 +233,8 @@ def _adapted(model: Any) -> OnnxModel:
 IMPORTER = Importer(
     lambda model: (
         isinstance(model, OnnxModel)
-        or _is_a(model, "onnx", "ModelProto")
-        or _is_a(model, "onnxruntime", "InferenceSession")
+        or is_a(model, "onnx", "ModelProto")
+        or is_a(model, "onnxruntime", "InferenceSession")
     ),
     describe,
     inputs,

@@ -6,6 +6,7 @@ import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints
 from withstand.models.cores.rerouting import with_range_splits
+from withstand.models.doubles import LARGEST_SINGLE
 from withstand.models.geometry import Trees, as_trees, at_most_in_single, below_in_single
 from withstand.models.importers.onnx.graph import Node
 
@@ -125,11 +126,22 @@ def flat_trees(node: Node, listed: Listing, width: int, in_single: bool) -> tupl
     modes, split = listed.modes[sources], listed.split[sources]
     is_leaf = modes == _LEAF
 
+    finite = (
+        np.nextafter(-LARGEST_SINGLE, -np.inf),
+        LARGEST_SINGLE,
+    )  # beyond these ends, float32 has infinities
+
     def at_most(bounds: Floats) -> Floats:
-        return at_most_in_single(bounds) if in_single else bounds
+        return (
+            np.where(bounds < np.inf, at_most_in_single(bounds).clip(*finite), bounds)
+            if in_single
+            else bounds
+        )
 
     def below(bounds: Floats) -> Floats:
-        return below_in_single(bounds) if in_single else np.nextafter(bounds, -np.inf)
+        if not in_single:
+            return np.nextafter(bounds, -np.inf)
+        return np.where(bounds > -np.inf, below_in_single(bounds).clip(*finite), bounds)
 
     is_turned = np.isin(modes, (_GTE, _GT, _NEQ))
     trees = as_trees(
