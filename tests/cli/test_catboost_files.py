@@ -71,12 +71,15 @@ def test_audit_agrees_with_python(withstand, form, levels):
     assert json.loads(report.out)["worst_case"]["value"] == pytest.approx(np.mean(expected == "proved"))
 
 
-def test_a_regressor_is_held_to_a_tolerance(withstand):
+def test_a_regressor_is_held_to_a_tolerance(withstand, refusal):
     saved(["a", "b", "c"], kind=catboost.CatBoostRegressor)
     outcome = withstand(
         "audit", "model", "rows.csv", "--target", "label", "--radius", "0.3", "--within", "1", "--brief"
     )
     assert "examined as a forest" in outcome.out
+    assert "give --within or" in refusal(
+        "predict", "model", "rows.csv", "--radius", "0.3", "--out", "out.csv"
+    )
 
 
 def test_a_missing_category_is_refused(refusal):

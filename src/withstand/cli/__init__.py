@@ -1,5 +1,6 @@
 """The command line. Commands import the library when they run, so that `--help` stays quick."""
 
+import re
 import shlex
 import sys
 import traceback
@@ -56,7 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with console.library_warnings() as cautions:
             status = app(given, "withstand", standalone_mode=False, obj=shlex.join(["withstand", *given]))
     except InputError as error:
-        console.say(error, "error: ")
+        console.say(re.sub(r"\b(give|or) (within|threshold)=", r"\1 --\2", str(error)), "error: ")
         return BAD_INPUT
     except typer.TyperException as error:
         console.say(error.format_message(), "error: ")
