@@ -39,7 +39,7 @@ from withstand.smoothing.evidence import DRAWS, Effort, Examined
 from withstand.smoothing.importing import Importer
 from withstand.smoothing.pairing import round_ball, sigmas
 from withstand.smoothing.view import Smoothed
-from withstand.smoothing.vote import has_exact_masses, is_its_own_smoothing, tested_vote, value_keys, vote
+from withstand.smoothing.vote import has_exact_masses, is_its_own_smoothing, value_keys, vote, vote_with_test
 
 _NOT_NESTED = (
     "smoothing cannot take {}, since its certificates need the same independent noise around every point of a set: "
@@ -103,7 +103,7 @@ class Smoothing(TableClassifier):
         """
         alpha, problem = check_share("alpha", alpha), self._problem(X)[0]
         count = self.votes if draws is None else check_count("draws", draws, most=MAX_DRAWS)
-        parts = problem.map(_tested_vote, problem, count, alpha)
+        parts = problem.map(_vote_with_test, problem, count, alpha)
         labels, settled = (np.concatenate(each) for each in zip(*parts, strict=True))
         known = labels if problem.model.classes is None else problem.model.classes
         if not isinstance(abstain, Hashable) or abstain in set(known.tolist()):
@@ -287,8 +287,8 @@ class Smoothing(TableClassifier):
         return labels, certifier.examine(Batch(rows, labels, keys))
 
 
-def _tested_vote(batch: Batch, problem: Problem, draws: int, alpha: float) -> tuple[Labels, Bools]:
-    return tested_vote(problem.model, problem.measure, batch.rows, problem.seed, draws, alpha)
+def _vote_with_test(batch: Batch, problem: Problem, draws: int, alpha: float) -> tuple[Labels, Bools]:
+    return vote_with_test(problem.model, problem.measure, batch.rows, problem.seed, draws, alpha)
 
 
 def _trips(

@@ -64,7 +64,7 @@ def vote(model: BlackBox, noise: Measure, rows: Floats, seed: int, votes: int) -
     return _Ballot(model, noise, centres, keys).run(doubling_looks(FIRST_LOOK, votes))
 
 
-def tested_vote(
+def vote_with_test(
     model: BlackBox, noise: Measure, rows: Floats, seed: int, draws: int, alpha: float
 ) -> tuple[Labels, Bools]:
     """Each row's leader, and whether a two-sided sign test against the runner-up shows it to be the plurality.
