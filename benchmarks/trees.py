@@ -16,7 +16,7 @@ import withstand as ws
 
 SETS = ("magic", "wine-quality", "banknote", "diabetes")
 DRAWS = 10_000
-TARGETS = {"exact mass": 2000, "sampled mass": 25, "audit": 50, "verify": 3}
+TARGETS = {"exact mass": 2000, "sampled mass": 25, "audit": 500, "verify": 3}
 
 
 def numpy_seconds(model, X, y, radius):

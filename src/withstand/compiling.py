@@ -154,5 +154,5 @@ class KernelCache(caching.NullCache):
 def cache_folder() -> str:
     """The folder under which kernels are saved."""
     package = Path(__file__).parent
-    usual = package if os.access(package, os.W_OK) else AppDirs("numba", False).user_cache_dir  # type: ignore[no-untyped-call]
+    usual = package if os.access(package, os.W_OK) else AppDirs("numba", False).user_cache_dir
     return str(config.CACHE_DIR or usual)  # type: ignore[attr-defined]

@@ -53,7 +53,7 @@ def share_out(rules: Rules, row: Floats, cells: Cells, lanes: Lanes, source: Sou
         for cell in range(cells.start[column], last + 1):
             share = 1.0
             if cell < last:
-                share = max(laws.share_up_to(rules, column, row[column], cells.last[cell]), before)
+                share = max(laws.share_up_to(rules, column, float(row[column]), cells.last[cell]), before)
             owned += int((share - before) * (NUMBERS - 1))
             lanes.limit[cell], source.remainder[cell] = owned - OFFSET, share * NUMBERS - owned
             before = share

@@ -224,7 +224,7 @@ def _find_thresholds(
         is_continuous = rules.step[column] == 0 and not laws.has_swaps(rules, column) and high < _FAR
         walk.is_continuous[column] = is_continuous
         while first < beyond and not is_continuous:
-            member, after = laws.member_above(rules, column, row[column], cuts[first]), first + 1
+            member, after = laws.member_above(rules, column, row[column], float(cuts[first])), first + 1
             while after < beyond and cuts[after] < member:
                 after += 1
             for cut in range(first, after):
