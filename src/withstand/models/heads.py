@@ -7,8 +7,17 @@ import numpy as np
 
 from withstand.arrays import Floats
 from withstand.models.black_box import Asked, as_class_scores
-from withstand.models.geometry import Cut, Ensemble, Geometry, Linear, Opaque
+from withstand.models.geometry import Combination, Cut, Ensemble, Geometry, Linear, Link, Opaque
 from withstand.rounding import DOUBLE_EPSILON, GRID
+
+# For a model with over two classes whose probabilities are neither its scores nor their softmax.
+NO_SPREAD = Link("logistic", floor=np.inf)
+
+
+def require_decision_function(geometry: Geometry) -> None:
+    """A bag's scores are its members' mean probabilities, which say nothing of its decision function."""
+    if isinstance(geometry.core, Combination) and geometry.spread.function == "identity":
+        raise Opaque("a bag's decision_function is not imported, only its probabilities")
 
 
 def as_asked(geometry: Geometry, asked: Asked) -> Geometry:

@@ -20,7 +20,7 @@ from withstand.models.graph.building import Builder
 from withstand.models.heads import as_asked
 from withstand.models.importers import as_classifier, describe, signature_of, unwrapped
 from withstand.models.steps.feature_map import FeatureMap
-from withstand.models.steps.folding import folded
+from withstand.models.steps.folding import folded, transforms_of
 from withstand.perturbations.base import Measure
 
 
@@ -82,7 +82,7 @@ def _imported(model: BlackBox, geometry: Geometry, measure: Measure, rows: Float
         raise Opaque("the data are in half precision, whose rounding is too coarse to allow for")
     measure, rows = measure.to_import(rows)
     in_doubles = model.typed(measure.schema.in_doubles()) if measure.schema.single_precision else None
-    imported = _exact(model, folded(geometry), measure, rows)
+    imported = _exact(model, geometry, measure, rows)
     if isinstance(imported, Forest) and in_doubles is not None:
         twin = _exact(in_doubles, geometry, measure, rows)
         assert isinstance(twin, Forest)
@@ -105,12 +105,15 @@ def _imported(model: BlackBox, geometry: Geometry, measure: Measure, rows: Float
 def _exact(model: BlackBox, geometry: Geometry, measure: Measure, rows: Floats) -> Forest | Halfspaces | None:
     if isinstance(geometry.core, Combination):
         return None
+    transforms, geometry = transforms_of(geometry), folded(geometry)
     mapping = FeatureMap.of(geometry, model, measure, rows)
     is_forest = isinstance(geometry.core, Ensemble)
     if not (mapping.is_exact if is_forest else mapping.are("affine", "table")).all():
         return None
     imported = (Forest if is_forest else Halfspaces).build(model, geometry, mapping)
     imported.link = geometry.link
+    if isinstance(imported, Halfspaces) and not imported.in_single:
+        imported.in_single = mapping.has_rounded_slopes() or any(map(mapping.gives_single, transforms))
     check_import(imported, geometry, mapping, rows)
     return imported
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from withstand.arrays import Bools, Floats, Ints
 from withstand.models.graph.operation import Hints, Span
+from withstand.perturbations.ball import vector_norms
 from withstand.perturbations.base import Measure
 from withstand.rounding import ALLOWANCE
 
@@ -60,7 +61,7 @@ class Sets:
         if not 1 <= norm < np.inf:
             return on_box
         rows, dual = self.rows[boxes.owners], np.inf if norm == 1 else norm / (norm - 1)
-        reach = np.linalg.norm(weights * self._radii(boxes.owners), dual, axis=1) * (1 + ALLOWANCE)
+        reach = vector_norms(weights * self._radii(boxes.owners), dual) * (1 + ALLOWANCE)
         return np.maximum(on_box, Span(rows, rows).least(weights).sum(axis=1) - reach)
 
     def choose(self, boxes: Boxes, hints: Hints, is_known: Bools) -> tuple[Ints, Floats]:

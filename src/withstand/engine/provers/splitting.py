@@ -24,6 +24,7 @@ _BOXES = 2000  # for each margin of a row, at a budget of 1
 _LEAST_BOXES = 16
 _FOR_A_SCALE = 0.02  # the share of the budget for each step of the search for a safe scale
 _DRAWS = 4
+_GROWTH_IN_SINGLE, _GROWTH = 1e-2, 1e-7  # of a ball, to take in the bands that it reaches
 
 
 class Splitting(Prover):
@@ -110,6 +111,10 @@ def _exact(case: Case, rows: Floats, scales: float | Floats = 1.0, share: float 
         return _Exact(prover, case, np.arange(len(rows)))
     if model.forest is None:
         return None
+    if model.bands and 0 < enclosure.norm < np.inf and share == 1:
+        # The source may turn at a band's near end, which leaves more of a ball for other columns than the far end does.
+        growth = _GROWTH_IN_SINGLE if model.schema.single_precision else _GROWTH
+        case, share = replace(case, measure=case.measure.scaled(1 + growth)), growth / (2 * len(model.bands))
     return _Exact(
         ForestProver(), replace(case, model=model.forest), np.flatnonzero(model.is_forest(enclosure, share))
     )

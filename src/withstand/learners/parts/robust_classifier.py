@@ -180,11 +180,11 @@ class RobustClassifier(TableClassifier):
     def _describe(self) -> Geometry:
         check_is_fitted(self)
         link = self._link() if len(self.classes_) == 2 else None
+        spread = self._link() if self._link().function == "logistic" else Link()
+        geometry = Geometry(self.core_, self._scores, link=link, spread=spread)
         if self.encoding_.is_identity:
-            return Geometry(self.core_, self._scores, link=link)
-        return Geometry(
-            self.core_, self._scores, self.encoding_.features(), self.encoding_.transform, link=link
-        )
+            return geometry
+        return replace(geometry, features=self.encoding_.features(), transform=self.encoding_.transform)
 
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self)

@@ -45,6 +45,7 @@ class Halfspaces(BlackBox):
     epsilon: float
     ties_to_last: bool
     is_plain: bool  # whether the source computes weights·x + bias and no more
+    in_single: bool  # whether it may compute in float32, as it does with such weights and small integers too
 
     @classmethod
     def build(cls, model: BlackBox, geometry: Geometry, mapping: FeatureMap) -> "Halfspaces":
@@ -87,12 +88,8 @@ class Halfspaces(BlackBox):
             epsilon=core.epsilon,
             ties_to_last=core.ties_to_last,
             is_plain=mapping.is_plain and core.sizes is None and not geometry.error,
+            in_single=model.schema.single_precision or model.schema.has_small_integers,
         )
-
-    @property
-    def in_single(self) -> bool:
-        """Whether the source may compute in float32, as it does with such weights and small integers too."""
-        return self.schema.single_precision or self.schema.has_small_integers
 
     def own_scores(self, rows: Floats) -> Floats:
         """The score of each class, but for the `jumps`."""

@@ -11,7 +11,6 @@ from scipy import sparse
 from scipy.special import expit
 
 from withstand.arrays import Floats, Ints
-from withstand.data.column_types import Numbers
 from withstand.models.black_box import Asked, BlackBox
 from withstand.models.cores.trees import Forest, rerouted
 from withstand.models.geometry import (
@@ -34,7 +33,7 @@ from withstand.models.graph.graph import Graph, Node
 from withstand.models.graph.lookups import Imputed, JointLookup, Lookup
 from withstand.models.graph.operation import Operation, Span
 from withstand.models.graph.trees import TreeSums
-from withstand.models.heads import as_asked
+from withstand.models.heads import NO_SPREAD, as_asked, require_decision_function
 from withstand.models.steps.composing import behind, in_turn
 from withstand.models.steps.feature_map import FeatureMap
 from withstand.perturbations.base import Measure
@@ -127,12 +126,15 @@ class Builder:
             geometry = as_asked(geometry, Asked())
             head: list[Operation] = [Winner(geometry.error)]
         elif member.gives == "scores":
+            require_decision_function(geometry)
             head = [Affine(np.array([[-1.0, 1.0]]))] if classes == 2 else []
         elif classes == 2:
             link = as_asked(geometry, Asked(number=True)).link
             assert link is not None
             head = [Affine(np.array([[-1.0, 1.0]])), *_through(link)]
             head += [BOTH_CHANCES, Clip(0.0, np.inf)] if member.gives == "probabilities" else []
+        elif geometry.spread == NO_SPREAD:
+            raise Opaque("the probabilities of one of its members are no known function of its scores")
         else:
             head = [Affine(np.eye(classes) / geometry.spread.divisor)]
             head += [Softmax() if geometry.spread.function == "logistic" else Clip(0.0, np.inf)]
@@ -227,10 +229,7 @@ class Builder:
         if stage not in self._stages:
             assert stage.operation is not None
             mapping, operation = self._mapping(stage), stage.operation
-            types = [
-                self.model.schema.type(column) for column in mapping.columns[mapping.are("affine")].tolist()
-            ]
-            sizes = [_integer_size(each) for each in types if isinstance(each, Numbers) and not each.is_float]
+            sizes = [each.itemsize for each in mapping.own_types() if each.kind in "biu"]
             if min(sizes, default=8) < operation.least_integer_size:
                 raise Opaque(
                     "a NumPy function among its steps works coarsely on small integers, so give it floats"
@@ -243,11 +242,6 @@ class Builder:
             self.in_single |= mapping.is_in_single()
             self._stages[stage] = self._add(operation, inputs, self.in_single)
         return self._stages[stage]
-
-
-def _integer_size(numbers: Numbers) -> int:
-    ends = numbers.whole_range
-    return 8 if ends is None else max(int(np.log2(ends[1] - ends[0] + 1) / 8 + 0.5), 1)
 
 
 def _remembering(transform: Callable[[Any], Any]) -> Callable[[Any], Any]:

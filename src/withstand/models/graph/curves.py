@@ -19,7 +19,7 @@ _ULPS = 8  # of a library's function, ours and the source's together. NumPy's ar
 
 
 class Curve(Operation):
-    """An increasing function. Beyond its domain it is NaN or infinite."""
+    """An increasing function. Beyond its domain it is NaN or infinite, and so is any curve of that."""
 
     takes_missing = True
 
@@ -29,7 +29,7 @@ class Curve(Operation):
 
     def bounds(self, given: Span, epsilon: float) -> Span:
         lower, upper = self.at(given.lower, -1, epsilon), self.at(given.upper, 1, epsilon)
-        is_lost = ~np.isnan(given.lower) & ~(np.isfinite(lower) & np.isfinite(upper))
+        is_lost = ~np.isnan(given.lower) & ~np.isfinite([lower, upper, *given]).all(axis=0)
         return Span(np.where(is_lost, -np.inf, lower), np.where(is_lost, np.inf, upper))
 
 

@@ -19,9 +19,11 @@ from withstand.models.graph.building import BOTH_CHANCES
 from withstand.models.graph.choices import NoShares, Shares, Softmax
 from withstand.models.graph.curves import Function, Interpolation
 from withstand.models.graph.operation import Operation, SideBySide
+from withstand.models.heads import NO_SPREAD
 from withstand.models.importers.registry import Importer, geometry_of
 from withstand.models.importers.sklearn import inputs, votes_link
 from withstand.models.steps.composing import behind
+from withstand.models.steps.features import require_own_inputs
 from withstand.models.stock import require_stock
 from withstand.rounding import DOUBLE_EPSILON, GRID, on_grid
 
@@ -30,6 +32,9 @@ _CHANCE = Link("identity", 2.0, 1.0, 2.0**-23)  # of the second class, from the 
 
 def describe(model: Any) -> Geometry:
     require_stock([model], "sklearn")
+    members = getattr(model, "calibrated_classifiers_", None) or model.estimators_
+    if not hasattr(model, "estimators_features_"):  # a bag gives each member a copy
+        require_own_inputs(members)
     return _GEOMETRIES[type(model)](model)
 
 
@@ -111,12 +116,14 @@ def _isotonic(calibrator: Any) -> Interpolation:
 def _voting(model: Any) -> Geometry:
     voters = model.estimators_
     weights = np.ones(len(voters)) if model.weights is None else np.array(model._weights_not_none, np.float64)
+    if np.any(weights < 0):
+        raise Opaque("one of its weights is negative")
     if is_regressor(model):
         return _mean(model, [_member(each, "number") for each in voters], weights / weights.sum())
     codes = np.arange(len(model.classes_))
     if model.voting == "soft":
         members = [_member(each, "probabilities") for each in voters]
-        return _of_chances(model, members, _placed(voters, codes, weights / weights.sum()))
+        return _of_chances(model, members, np.kron(weights / weights.sum(), np.eye(len(codes))))
     # Round weights add exactly, so a nudge can give a tie to the first class, as the source does.
     nudges = -codes / (2 * GRID * len(codes)) * on_grid(weights, GRID).all()
     members, sums = [_member(each, "votes") for each in voters], _placed(voters, codes, weights)
@@ -222,7 +229,8 @@ def _one_against_the_rest(model: OneVsRestClassifier) -> Geometry:
         return np.asarray(np.column_stack(own) @ sums.T + base)
 
     link = members[0].geometry.link if has_scores else _CHANCE._replace(divisor=1.0, shift=0.5)
-    return Geometry(Combination(members, [Affine(sums)], base), scores, link=link if is_binary else None)
+    core = Combination(members, [Affine(sums)], base)
+    return Geometry(core, scores, link=link if is_binary else None, spread=NO_SPREAD)
 
 
 _GEOMETRIES = {

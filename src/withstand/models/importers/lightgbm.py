@@ -21,6 +21,7 @@ from withstand.errors import failure_named
 from withstand.extras import optional
 from withstand.models.cores.rerouting import CategorySplits, with_category_splits, without_categoricals
 from withstand.models.geometry import Ensemble, Feature, Geometry, Link, Opaque, Trees, as_trees
+from withstand.models.heads import NO_SPREAD
 from withstand.models.importers.registry import Importer, plain_signature
 from withstand.models.stock import is_a, library_of, require_stock
 from withstand.rounding import DOUBLE_EPSILON
@@ -143,6 +144,7 @@ def describe(model: Any) -> Geometry:
         thresholds_in=_thresholds_in,
         integers_in_single=True,
         link=link if classes == 2 and objective != "multiclassova" else None,
+        spread=NO_SPREAD if objective == "multiclassova" else Link("logistic", rounds),
         is_regression=regresses,
         error=error,
     )

@@ -38,6 +38,7 @@ from withstand.arrays import Floats
 from withstand.data.inputs import NUMBER, Input, Kind, Signature, merged
 from withstand.models.black_box import as_class_scores
 from withstand.models.geometry import Ensemble, Geometry, Linear, Link, Opaque, at_most_in_single, join_trees
+from withstand.models.heads import NO_SPREAD
 from withstand.models.importers.registry import Importer, plain_signature, signature_of
 from withstand.models.stock import library_of, require_stock
 from withstand.rounding import EXACT_TOTAL, GRID, SINGLE_EPSILON, on_grid
@@ -154,7 +155,11 @@ def _linear(model: Any) -> Geometry:
     core = Linear(as_class_scores(weights.T).T.copy(), as_class_scores(bias[None])[0])
     if is_regressor(model) and len(weights) > 1:
         raise Opaque("it has several targets")
-    return Geometry(core, _scores_of(model), link=link_of(model))
+    geometry = Geometry(core, _scores_of(model), link=link_of(model))
+    by_rivals = type(model) is SGDClassifier or getattr(model, "multi_class", "") == "ovr"
+    if by_rivals or getattr(model, "solver", "") == "liblinear":  # each class has a curve of its own
+        geometry.spread = NO_SPREAD
+    return geometry
 
 
 def _scores_of(model: Any) -> Any:
@@ -202,7 +207,8 @@ def _constant(model: Any) -> Geometry:
         "missing_left": [0],
         "value": [bias],
     }
-    return Geometry(Ensemble(join_trees([leaf], 0), np.zeros(len(bias))), scores, features=[])
+    core = Ensemble(join_trees([leaf], 0), np.zeros(len(bias)))
+    return Geometry(core, scores, features=[], spread=NO_SPREAD)
 
 
 _LINKS = {

@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from withstand.data.inputs import Signature
 from withstand.models.black_box import View
 from withstand.models.geometry import Cut, Geometry, Opaque
+from withstand.models.heads import require_decision_function
 from withstand.models.importers import registry
 from withstand.models.importers.registry import Importer, plain_signature, signature_of
 from withstand.models.steps.composing import behind
@@ -75,7 +76,10 @@ def _at_threshold(model: Any) -> Geometry:
             model.pos_label,
         )
     positive = 1 if label is None else model.classes_.tolist().index(label)
-    return replace(registry.geometry_of(inner), cut=Cut(float(threshold), positive, of_probability))
+    geometry = registry.geometry_of(inner)
+    if not of_probability:
+        require_decision_function(geometry)
+    return replace(geometry, cut=Cut(float(threshold), positive, of_probability))
 
 
 def _thresholded(model: Any) -> Any:

@@ -5,7 +5,7 @@ Evaluating the real transformers, not a formula for them, keeps their rounding i
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -79,7 +79,18 @@ class FeatureMap:
                 mapping.tables[column] = values_in_reach(measure, rows, column)
         for column, cause in causes.items():
             mapping.require_row_wise(mapping.with_values(column, mapping.tables[column]), cause)
+        mapping._require_integers_alike()
         return mapping
+
+    def _require_integers_alike(self) -> None:
+        """Tables are filled from floats, but NumPy rounds coarsely or wraps around where it is given small integers."""
+        types = {column: self.own_model.schema.type(column) for column in self.tables}
+        whole = [at for at, each in types.items() if isinstance(each, Numbers) and not each.is_float]
+        own = np.isin(self.columns, whole) & self.are("table")
+        if own.any() and self.transform is not None:
+            rows = np.vstack([self.with_values(column, self.tables[column]) for column in whole])
+            if not self._are_alike(rows, own):
+                raise Opaque("its steps work otherwise on small integers than on floats, so give it floats")
 
     def _tabulate_all(self, column: int) -> bool:
         """Take all of a column's categories, unless it has none or the model refuses one that may never occur."""
@@ -190,6 +201,8 @@ class FeatureMap:
             raise Opaque(
                 "its bins round small integers otherwise than float32, so give it columns of one type"
             )
+        for cause in {each.cause for each in self.features if each.column == column} - {""}:
+            self.require_row_wise(self.with_values(column, values), cause)
         return ends, self.of_values(column, values)
 
     def require_row_wise(self, rows: Floats, cause: str) -> None:
@@ -230,7 +243,7 @@ class FeatureMap:
 
     def leaves_zeros_out(self) -> bool:
         """Whether the features come as a sparse matrix that does not store a zero."""
-        return self.transform is not None and not self._absent_is_missing and sparse.issparse(self._sample)
+        return not self._absent_is_missing and sparse.issparse(self._sample)
 
     @property
     def _absent_is_missing(self) -> bool:
@@ -263,9 +276,26 @@ class FeatureMap:
 
     def is_in_single(self) -> bool:
         """Whether the features come as float32, or in a type that NumPy turns into that."""
-        output = self._sample
-        types = list(output.dtypes) if isinstance(output, pd.DataFrame) else [getattr(output, "dtype", None)]
-        return any(isinstance(each, np.dtype) and each.kind in "fiu" and each.itemsize < 8 for each in types)
+        is_narrow = any(each.kind in "fiu" and each.itemsize < 8 for each in _types_of(self._sample))
+        return is_narrow or self.has_rounded_slopes()
+
+    def gives_single(self, transform: Callable[[Any], Any]) -> bool:
+        """Whether some steps make an array of float32 of these columns."""
+        types = _types_of(replace(self, transform=transform)._sample)
+        return all(each.kind in "biuf" for each in types) and np.result_type(bool, *types) == np.float32
+
+    def has_rounded_slopes(self) -> bool:
+        """A scaler that was fitted in float32 multiplies a sparse matrix by a reciprocal in that."""
+        scaled = self.is_scaled & self.are("affine")
+        if self.model.schema.container != "sparse" or not scaled.any():
+            return False
+        slopes, offsets, sizes = self.affine_parts[:, scaled]
+        found = self.evaluate(self.with_values(self.columns[scaled].tolist(), np.ones((1, 1))))[0, scaled]
+        return bool(np.any(np.abs(found - slopes - offsets) > 8 * DOUBLE_EPSILON * (slopes + sizes)))
+
+    def own_types(self) -> list[np.dtype[Any]]:
+        """Those in which the features come when the columns are in the user's own."""
+        return _types_of(self._output(self.own_model, self.template[None]))
 
     def may_give_integers(self) -> bool:
         """Whether whole numbers in the user's own types can reach the core as an array of integers."""
@@ -355,7 +385,7 @@ class FeatureMap:
             goes_left, low, high, max(1, min(_TRIALS // count, 2**20 // count // schema.width, 63))
         )
         limits = np.where(left_throughout, np.inf, np.where(left_of_all, last, -np.inf))
-        if schema.single_precision and self.own_model.schema.has_small_integers:
+        if self.own_model.schema.has_small_integers:
             self._check_integers(columns, limits, goes_left)
         return np.asarray(limits[inverse.ravel()])
 
@@ -385,7 +415,7 @@ class FeatureMap:
     def _check_integers(
         self, columns: Ints, limits: Floats, goes_left: Callable[[Floats, bool], Bools]
     ) -> None:
-        """Small integers were given as float32, but a scaler that sees only them works in doubles."""
+        """A scaler works in doubles if it sees only small integers, and in float32 if it sees that beside them."""
         types = [self.own_model.schema.type(column) for column in columns.tolist()]
         ranges = [getattr(each, "whole_range", None) or (np.nan, np.nan) for each in types]
         least, most = np.array(ranges, dtype=np.float64).T
@@ -395,13 +425,21 @@ class FeatureMap:
             )
             if np.any((goes_left(values, True) != (values <= limits)) & ~np.isnan(least)):
                 raise Opaque(
-                    "its scalers round small integers otherwise than float32, so give it columns of one type"
+                    "its scalers round small integers otherwise than floats, so give it columns of one float type"
                 )
 
     def _output(self, model: BlackBox, rows: Floats) -> Any:
         given = model.present(rows.copy())
         with np.errstate(all="ignore"):  # other features of a column may overflow where one is tried
             return given if self.transform is None else self.transform(given)
+
+
+def _types_of(features: Any) -> list[np.dtype[Any]]:
+    """That of an array, or that of each column of a pandas frame, which NumPy's functions keep apart."""
+    if isinstance(features, pd.DataFrame):
+        types = (getattr(each, "numpy_dtype", getattr(each, "subtype", each)) for each in features.dtypes)
+        return [each if isinstance(each, np.dtype) else np.dtype(object) for each in types]
+    return [features.dtype if sparse.issparse(features) else np.asarray(features).dtype]
 
 
 def as_floats(features: Any) -> Floats:

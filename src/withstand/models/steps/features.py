@@ -1,5 +1,6 @@
 """Following a Pipeline's steps: which columns each feature comes from, and how."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -47,6 +48,27 @@ def steps_of(pipeline: Pipeline, end: int | None = None) -> list[Any]:
     return [step for step in steps if not (leaves_out_samplers and hasattr(step, "fit_resample"))]
 
 
+def require_own_inputs(readers: Sequence[Any]) -> None:
+    """Steps or members that are given one array in turn must each leave it as it is."""
+    if len(readers) > 1 and any(map(_overwrites, readers)):
+        raise Opaque("a step with copy=False may overwrite the values that another reads, so let it copy")
+
+
+def _overwrites(model: Any) -> bool:
+    if isinstance(model, Pipeline):
+        for step in steps_of(model):
+            if _overwrites(step):
+                return True
+            if getattr(step, "copy", None) is True or isinstance(step, ColumnTransformer | FeatureUnion):
+                break  # what follows has an array of its own
+        return False
+    own = getattr(model, "__dict__", {})
+    inner = [own[name] for name in ("estimator", "best_estimator_") if name in own]
+    inner += [each[1] for name in ("transformers_", "transformer_list") for each in own.get(name, ())]
+    inner += [each for _, each in own.get("estimators", ())]
+    return own.get("copy") is False or any(map(_overwrites, inner))
+
+
 def _of_step(step: Any, inputs: int, outputs: int | None) -> Features:
     """A step that cannot be imported may still be run, if it turns out to see only a few values."""
     if is_skipped(step):
@@ -73,18 +95,23 @@ def _weighted(features: Features, weights: Any, name: str) -> Features:
 
 
 def _by_column(step: ColumnTransformer, inputs: int, outputs: int | None) -> Features:
-    features = []
+    features, readers = [], defaultdict(list)
     for name, transformer, keys in step.transformers_:
         chosen = [Feature(int(index)) for index in step._transformer_to_input_indices[name]]
         if chosen and not (isinstance(transformer, str) and transformer == "drop"):
+            for each in chosen:
+                readers[each.column].append(transformer)
             places = step.output_indices_[name]
             made = _of_step(transformer, len(chosen), places.stop - places.start)
             selected = compose(made, chosen, partial(_safe_indexing, indices=keys, axis=1))
             features += _weighted(selected, step.transformer_weights, name)
+    for sharing in readers.values():
+        require_own_inputs(sharing)
     return features
 
 
 def _side_by_side(step: FeatureUnion, inputs: int, outputs: int | None) -> Features:
+    require_own_inputs([each for _, each in step.transformer_list])
     return [
         feature
         for name, each in step.transformer_list

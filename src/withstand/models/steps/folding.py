@@ -1,12 +1,13 @@
 """A linear model behind a projection such as PCA is a linear model of what goes into that."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from withstand.models.geometry import Feature, Geometry, Linear
+from withstand.models.geometry import Feature, Geometry, Linear, Stage
 from withstand.models.graph.arithmetic import Affine
 from withstand.models.steps.feature_map import as_floats
 
@@ -55,9 +56,15 @@ def folded(geometry: Geometry) -> Geometry:
     return folded(geometry)
 
 
+def transforms_of(whole: Geometry | Stage) -> list[Callable[[Any], Any]]:
+    """What makes the input of the core, and that of each projection."""
+    stages = {each.stage for each in whole.features or () if each.kind == "mixed" and each.stage is not None}
+    return [*filter(None, [whole.transform]), *(each for stage in stages for each in transforms_of(stage))]
+
+
 def _beside(first: Callable[[Any], Any], kept: Any, second: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def transform(X: Any) -> Any:
-        outer = as_floats(first(X))
+        outer = as_floats(first(copy.deepcopy(X)))  # a step may write to its input
         return np.column_stack([outer[:, kept], as_floats(second(X)), np.ones(len(outer))])
 
     return transform

@@ -17,6 +17,7 @@ from withstand.extras import optional
 from withstand.models.cores.diagrams import stumps
 from withstand.models.doubles import LARGEST_SINGLE
 from withstand.models.geometry import Cut, Ensemble, Feature, Geometry, Link, Opaque, at_most_in_single
+from withstand.models.heads import NO_SPREAD
 from withstand.models.importers.catboost.categories import reroute
 from withstand.models.importers.catboost.hashing import Hashing
 from withstand.models.importers.catboost.reading import has_names, read
@@ -63,6 +64,7 @@ def describe(model: Any) -> Geometry:
         core,
         lambda X: np.maximum(model.predict(X, prediction_type="RawFormulaVal", thread_count=1), floor),
         link=_link(model) if len(core.base) == 2 and loss != "MultiClassOneVsAll" else None,
+        spread=Link("logistic") if loss == "MultiClass" else NO_SPREAD,
         is_regression=not classifies,
         cut=None if threshold == 0.5 else Cut(threshold),
         # It scales the sum and not the leaves, so scaled leaves that add up exactly prove no tie.
