@@ -14,6 +14,8 @@ from numba.core import caching, config
 from withstand import compiling, kernels, randomness
 from withstand.references import by_reference
 
+tried = pytest.mark.skipif(not compiling.IS_TRIED, reason="this release of numba keeps its own cache")
+
 
 class Inner(NamedTuple):
     step: float
@@ -60,12 +62,22 @@ def failing(code):
     return fail
 
 
+def test_a_release_of_numba_that_was_not_tried_compiles_and_caches_in_its_own_way(cache, monkeypatch):
+    for module in (compiling, kernels):
+        monkeypatch.setattr(module, "IS_TRIED", False)
+    assert compiles() and not compiles()
+    monkeypatch.setattr(kernels, "_digest_of_kernels", lambda module: "upgraded")
+    assert compiles()
+
+
+@tried
 def test_a_read_only_cache_is_read(cache, monkeypatch):
     assert compiles()
     monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", failing(errno.EROFS))
     assert not compiles()
 
 
+@tried
 def test_a_cache_that_takes_nothing_is_named_once(cache, monkeypatch):
     monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", failing(errno.EROFS))
     with pytest.warns(UserWarning, match="Read-only file system.*NUMBA_CACHE_DIR.*withstand compile") as seen:
@@ -73,6 +85,7 @@ def test_a_cache_that_takes_nothing_is_named_once(cache, monkeypatch):
     assert len(seen) == 1
 
 
+@tried
 def test_a_full_disk_does_not_pass_off_an_older_release_as_this_one(cache, monkeypatch):
     assert compiles()
     monkeypatch.setattr(kernels, "_digest_of_kernels", lambda module: "upgraded")
@@ -94,6 +107,7 @@ def test_a_reference_leaves_its_arrays_as_it_found_them(cache):
             index.unlink()
 
 
+@tried
 def test_cached_kernels_are_stamped_with_all_their_sources():
     randomness.row_keys(0, [0])
     files = [folder._cache_file for folder in randomness._absorb._cache.folders]

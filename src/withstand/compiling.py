@@ -1,6 +1,7 @@
 """What `kernels` changes in numba: less work on a first run, and a cache that may be read-only or full.
 
-All of this rests on numba's internals. tests/test_kernels.py fails if they move.
+All of this rests on numba's internals, so it is used only with the releases that it was tried on. With any other,
+numba compiles and caches in its own way, and a first run takes longer.
 """
 
 import gc
@@ -8,17 +9,20 @@ import os
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
+import numba
 from numba.core import caching, config
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.misc.appdirs import AppDirs
 
 from withstand.progress import check_in
+
+IS_TRIED = (0, 63) <= tuple(numba.version_info.short) <= (0, 68)
 
 
 class _Library(JITCodeLibrary):
@@ -93,15 +97,33 @@ class PartCompiler(KernelCompiler):
     library = _PartLibrary
 
 
-def _cache_in(locator: Any) -> Any:
+@cache
+def _cache_in(place: str) -> Any:
     """numba's cache in one kind of folder. It would not even read from a folder that it cannot write to."""
+    locator = getattr(caching, f"{place}CacheLocator")
     unchecked = type(locator.__name__, (locator,), {"from_function": classmethod(lambda cls, *at: cls(*at))})
     store = type("Store", (caching.CompileResultCacheImpl,), {"_locator_classes": [unchecked]})
     return type("Cache", (caching.FunctionCache,), {"_impl_class": store})
 
 
-_CHOSEN = [_cache_in(caching.UserProvidedCacheLocator)]
-_USUAL = [_cache_in(caching.InTreeCacheLocator), _cache_in(caching.UserWideCacheLocator)]
+def _stamped(folder: Any, digest: str) -> Any:
+    # numba's own stamp misses a change to a callee in another file, which would outlive an upgrade.
+    folder._cache_file._source_stamp = digest
+    # It checks the version first, and the stamp only after it has unpickled types that may have moved since.
+    folder._cache_file._version += digest
+    return folder
+
+
+def keep(dispatcher: Any, digest: str) -> None:
+    """Have a kernel cached, for as long as the `digest` of its sources stays the same."""
+    if IS_TRIED:
+        dispatcher._cache = KernelCache(dispatcher.py_func, digest)
+        return
+    with suppress(RuntimeError):  # no folder can be written to, so each process compiles
+        dispatcher.enable_caching()
+        _stamped(dispatcher._cache, digest)
+
+
 refusals: list[str | None] = []  # for each kernel that no folder would take, the cause
 
 
@@ -111,18 +133,13 @@ class KernelCache(caching.NullCache):
     The folder is NUMBA_CACHE_DIR if that is set. Otherwise it is the package's own, and then the user's cache.
     """
 
-    def __init__(self, function: Callable[..., Any], digest: Callable[[], str]) -> None:
+    def __init__(self, function: Callable[..., Any], digest: str) -> None:
         self._function, self._digest = function, digest
 
     @cached_property
     def folders(self) -> list[Any]:
-        folders = [kind(self._function) for kind in (_CHOSEN if config.CACHE_DIR else _USUAL)]  # type: ignore[attr-defined]
-        for folder in folders:
-            # numba's own stamp misses a change to a callee in another file, which would outlive an upgrade.
-            folder._cache_file._source_stamp = self._digest()
-            # It checks the version first, and the stamp only after it has unpickled types that may have moved since.
-            folder._cache_file._version += self._digest()
-        return folders
+        places = ["UserProvided"] if config.CACHE_DIR else ["InTree", "UserWide"]  # type: ignore[attr-defined]
+        return [_stamped(_cache_in(place)(self._function), self._digest) for place in places]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         for folder in self.folders:

@@ -7,7 +7,7 @@ children or aborts under other threads, depending on its backend.
 import hashlib
 import re
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -16,7 +16,7 @@ import numpy as np
 from numba.core import cgutils, types
 from numba.extending import intrinsic, overload, register_jitable
 
-from withstand.compiling import KernelCache, KernelCompiler, PartCompiler
+from withstand.compiling import IS_TRIED, KernelCompiler, PartCompiler, keep
 from withstand.progress import check_in
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -24,7 +24,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # A whole number of any width. Kernels cast indices to unsigned types, which spares numba's test for negative ones.
 Index = Any
 
-_PART: Any = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "pipeline_class": PartCompiler}
+_PART: Any = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_PART |= {"pipeline_class": PartCompiler} if IS_TRIED else {}
 INLINED = _PART | {"forceinline": True}
 _PART |= {"forceinline": False}  # or it would be inherited, by all that an inlined function calls
 
@@ -52,12 +53,12 @@ def _digest_of_kernels(module: str) -> str:
 
 
 def _compiled(function: Function, **options: Any) -> Function:
-    dispatcher = numba.njit(nogil=True, error_model="numpy", pipeline_class=KernelCompiler, **options)(
-        function
-    )
+    options |= {"pipeline_class": KernelCompiler} if IS_TRIED else {}
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
     if dispatcher is function:  # NUMBA_DISABLE_JIT is set
         return _interpreted(function)
-    dispatcher._cache = KernelCache(function, partial(_digest_of_kernels, function.__module__))
+    # The digest is taken now. After an upgrade, a process that still runs the old code must not pass it off as new.
+    keep(dispatcher, _digest_of_kernels(function.__module__))
     return cast(Function, dispatcher)
 
 
