@@ -104,6 +104,13 @@ def is_rightly_refused(case, reason):
             and (case.step.keeps_values or "imputer" in case.step.name)
             and large
         )
+    if "small integers" in reason:
+        return any(
+            column.type.name.split("-")[-1].startswith(("uint8", "int16", "int32", "bool"))
+            for column in case.table.columns
+        )
+    if "no known function of its scores" in reason or "a bag's decision_function" in reason:
+        return case.fitted.entry.name.startswith(("one-against", "bagged"))
     if "too large to carry" in reason:  # through a clip, in float32
         return case.fitted.in_single and any(abs(column.levels[0]) > 1e30 for column in columns)
     if "turns a missing value" in reason:  # as np.asarray does with a frame of these and other integers
@@ -136,7 +143,8 @@ def rows_are_settled(case, verdicts):
             case.fitted.entry.splits is None and not case.kind.exhaustive
         ):  # so may one that rounding decides
             left = np.setdiff1d(left, owners[case.fitted.is_tied(members)])
-        if len(left) > 2 + len(verdicts) // 20:
+        # Behind a projection, a reading on a grid can lie on a threshold, and a member's tie cannot be told either.
+        if len(left) > 2 + len(verdicts) // (3 if case.fitted.is_smooth else 20):
             breakable = np.isin(left, owners[failed.any(axis=0)])
             raise TooCautious(
                 f"too many rows are unknown: {len(left)}, of which {breakable.sum()} can be broken"

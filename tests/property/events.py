@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 from sklearn.base import is_regressor
+from sklearn.linear_model import Ridge
+from sklearn.tree import DecisionTreeRegressor
 
 
 def label(fitted, X):
@@ -61,6 +63,12 @@ def with_chances(entry):
     return replace(entry, binary=True) if has_them and entry.has_chances and not entry.multiclass else None
 
 
+_REGRESSORS = {
+    False: lambda: DecisionTreeRegressor(max_depth=2),
+    True: Ridge,
+}  # for a bag, by whether it is smooth
+
+
 def as_regressor(entry):
     """The regressor of the same library, with the same settings."""
     if not (entry.make and not entry.fit and entry.imported):
@@ -71,6 +79,12 @@ def as_regressor(entry):
     if not (name != type(model).__name__ and hasattr(library, name)):
         return None
     twin = getattr(library, name)
+    if "estimators" in model.get_params() or "AdaBoost" in name:  # a median of regressors is not imported
+        return None
+    if "estimator" in model.get_params():
+        return replace(
+            entry, make=lambda: twin(_REGRESSORS[entry.smooth](), 3, random_state=0), any_labels=False
+        )
     settings = {
         key: value
         for key, value in model.get_params().items()
