@@ -288,3 +288,13 @@ def test_a_step_that_is_only_run_is_tried_on_several_batches_behind_bins_too():
     centred = FunctionTransformer(lambda bins: bins - bins.mean())
     model = make_pipeline(KBinsDiscretizer(encode="ordinal", strategy="uniform"), centred, tree())
     assert "other rows" in view(model.fit(X[:, :1], y), X[:, :1], y).reason
+
+
+@pytest.mark.parametrize(("dtype", "kind"), [(np.uint8, "black box"), (np.float64, "composite")])
+def test_a_whole_weight_may_wrap_small_integers_around(dtype, kind):
+    X = pd.DataFrame({"a": np.arange(120).astype(dtype)})
+    steps = ColumnTransformer([("own", "passthrough", ["a"])], transformer_weights={"own": 2})
+    model = make_pipeline(steps, LogisticRegression()).fit(X, X["a"] > 50)
+    result = ws.verify(model, X[-1:], [True], ws.Columns({"a": {"radius": 20, "step": 1}}))
+    assert result.model.kind == kind
+    assert result.verdict[0] == ("proved" if model.predict(X[-1:] + dtype(20))[0] else "broken")

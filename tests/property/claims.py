@@ -133,6 +133,7 @@ def rows_are_settled(case, verdicts):
     blurred |= coarse and bool(
         case.event.keywords
     )  # a number also tells the two readings apart in more places
+    blurred |= case.step.name == "neighbours"  # what it fills in after a swap to a missing value is not known
     if case.kind.exhaustive or (case.has_geometry and not blurred):
         owners, members, failed = failures(case, rows)
         split = np.setdiff1d(owners[failed.any(axis=0)], owners[failed.all(axis=0)])

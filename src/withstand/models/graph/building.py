@@ -232,7 +232,7 @@ class Builder:
             sizes = [each.itemsize for each in mapping.own_types() if each.kind in "biu"]
             if min(sizes, default=8) < operation.least_integer_size:
                 raise Opaque(
-                    "a NumPy function among its steps works coarsely on small integers, so give it floats"
+                    "one of its steps rounds small integers coarsely, or lets them wrap around, so give it floats"
                 )
             if not operation.takes_sparse and issubclass(mapping.form(), sparse.sparray | sparse.spmatrix):
                 raise Opaque(

@@ -76,6 +76,12 @@ class Clip(Curve):
         return _moved(clipped, side, epsilon) if epsilon > DOUBLE_EPSILON else np.asarray(clipped)
 
 
+class WideIntegers(Clip):
+    """Values on their way to arithmetic in their own type."""
+
+    least_integer_size = 8
+
+
 class Present(Curve):
     """Values as they are, unless they are missing: what then fills them in is not known."""
 

@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
+from numbers import Integral
 from typing import Any
 
+import numpy as np
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
@@ -12,8 +14,9 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing
 
 from withstand.models.geometry import Feature, Opaque
+from withstand.models.graph.curves import WideIntegers
 from withstand.models.steps.composing import Features, as_they_are, compose, unknown
-from withstand.models.steps.transformers import TRANSFORMERS, scaled
+from withstand.models.steps.transformers import TRANSFORMERS, each_through, scaled
 from withstand.models.stock import library_of, require_stock
 
 
@@ -89,9 +92,15 @@ def _of_step(step: Any, inputs: int, outputs: int | None) -> Features:
         return unknown(as_they_are(inputs), outputs, str(error))
 
 
-def _weighted(features: Features, weights: Any, name: str) -> Features:
-    weight = (weights or {}).get(name)
-    return features if weight is None else compose(scaled(len(features), weight, 0.0), features)
+def _weighted(features: Features, step: Any, name: str, transformer: Any) -> Features:
+    """Integers that pass through stay integers under a whole weight, and small ones may then wrap around."""
+    weight = (step.transformer_weights or {}).get(name, 1)
+    if weight == 1:
+        return features
+    weighted = scaled(len(features), weight, 0.0)
+    if isinstance(weight, Integral) and any(each.slope == 1 and each.kind != "table" for each in features):
+        weighted = compose(weighted, each_through(WideIntegers(-np.inf, np.inf), len(features)))
+    return compose(weighted, features, partial(run, [transformer] * (not is_skipped(transformer))))
 
 
 def _by_column(step: ColumnTransformer, inputs: int, outputs: int | None) -> Features:
@@ -103,8 +112,8 @@ def _by_column(step: ColumnTransformer, inputs: int, outputs: int | None) -> Fea
                 readers[each.column].append(transformer)
             places = step.output_indices_[name]
             made = _of_step(transformer, len(chosen), places.stop - places.start)
-            selected = compose(made, chosen, partial(_safe_indexing, indices=keys, axis=1))
-            features += _weighted(selected, step.transformer_weights, name)
+            made = _weighted(made, step, name, transformer)
+            features += compose(made, chosen, partial(_safe_indexing, indices=keys, axis=1))
     for sharing in readers.values():
         require_own_inputs(sharing)
     return features
@@ -116,7 +125,7 @@ def _side_by_side(step: FeatureUnion, inputs: int, outputs: int | None) -> Featu
         feature
         for name, each in step.transformer_list
         if not (isinstance(each, str) and each == "drop")
-        for feature in _weighted(_of_step(each, inputs, None), step.transformer_weights, name)
+        for feature in _weighted(_of_step(each, inputs, None), step, name, each)
     ]
 
 

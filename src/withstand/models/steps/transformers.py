@@ -54,7 +54,7 @@ def scaled(count: int, slopes: Any, offsets: Any) -> Features:
     return [Feature(at, "curved" if slope < 0 else "affine", slope, offset) for at, (slope, offset) in pairs]
 
 
-def _each_through(operation: Operation, count: int, kind: Any = "curved") -> Features:
+def each_through(operation: Operation, count: int, kind: Any = "curved") -> Features:
     stage = Stage(operation, as_they_are(count))
     return [Feature(index, kind, stage=stage, output=index) for index in range(count)]
 
@@ -76,7 +76,7 @@ def _standard(step: Any, count: int) -> Features:
 def _clipped(features: Features, clips: bool, ends: Any, unclipped: Callable[[Any], Any]) -> Features:
     if not clips:
         return features
-    return compose(_each_through(curves.Clip(*ends), len(features), "increasing"), features, unclipped)
+    return compose(each_through(curves.Clip(*ends), len(features), "increasing"), features, unclipped)
 
 
 def _min_max(step: Any, count: int) -> Features:
@@ -150,7 +150,7 @@ def _binarised(step: Any, count: int) -> Features:
 def _power(step: Any, count: int) -> Features:
     lambdas, mirrored = np.array([step.lambdas_, 2 - step.lambdas_], dtype=np.float64)
     curve = curves.BoxCox(lambdas) if step.method == "box-cox" else curves.YeoJohnson(lambdas, mirrored)
-    features = _each_through(curve, count)
+    features = each_through(curve, count)
     if not step.standardize:
         return features
     require_stock([step._scaler], "sklearn")
@@ -161,7 +161,7 @@ def _quantiles(step: Any, count: int) -> Features:
     knots = step.quantiles_.astype(np.float64)
     if np.any(np.diff(knots, axis=0) < 0):
         raise Opaque("its quantiles are out of order")
-    return _each_through(
+    return each_through(
         curves.Quantiles(knots, step.references_, step.output_distribution == "normal"), count
     )
 
@@ -176,11 +176,11 @@ def _function(step: Any, count: int) -> Features:
             np.broadcast_to(np.asarray(far if end is None else end, dtype=np.float64), count)
             for end, far in zip(ends, (-np.inf, np.inf), strict=True)
         )
-        return _each_through(curves.Clip(low, high), count, "increasing")
+        return each_through(curves.Clip(low, high), count, "increasing")
     if arguments or not any(function is each for each in (*_MONOTONE, *_EVEN)):
         name = getattr(function, "__name__", type(function).__name__)
         raise Opaque(f"its FunctionTransformer step calls {name}, which cannot be imported")
-    return _each_through((curves.Even if function in _EVEN else curves.Function)(function), count)
+    return each_through((curves.Even if function in _EVEN else curves.Function)(function), count)
 
 
 def _polynomial(step: Any, count: int) -> Features:
