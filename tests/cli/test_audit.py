@@ -150,7 +150,7 @@ def test_a_saved_booster_is_audited_as_from_python(new, tmp_path, report, monkey
     labels = (NEW["grade"] == "good").astype(int)
     expected = ws.audit(booster, inputs(NEW), labels, ws.Box(0.2), rho=0.1, draws=200)
     assert_same_figures(found, expected)
-    assert expected.model.kind == ("black box" if inputs is with_site else "forest")
+    assert expected.model.kind == "forest"
 
 
 @pytest.mark.parametrize("dump", [joblib.dump, lambda model, path: path.write_bytes(pickle.dumps(model))])

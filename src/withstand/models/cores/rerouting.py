@@ -13,6 +13,7 @@ import numpy as np
 from withstand.arrays import Bools, Floats, Ints
 from withstand.models.geometry import Opaque, Trees, as_trees, at_most_in_single, rounding_to
 from withstand.models.steps.feature_map import FeatureMap
+from withstand.models.steps.thresholds import pull_back, staircases
 
 READS_CODES = "it reads a categorical by its codes, where it was fitted on numbers: give it numbers"
 
@@ -88,7 +89,7 @@ def on_columns(trees: Trees, mapping: FeatureMap) -> Trees:
     missing_left[splits] = _go_left(trees, of_missing[features], splits)
     scaled = mapping.is_scaled[features]
     if scaled.any():
-        threshold[splits[scaled]] = mapping.pull_back(features[scaled], cuts[scaled])
+        threshold[splits[scaled]] = pull_back(mapping, features[scaled], cuts[scaled])
     moved = trees._replace(feature=columns, threshold=threshold, missing_left=missing_left)
 
     is_stepped = np.isin(trees.feature, np.flatnonzero(mapping.are("stepped")))
@@ -101,7 +102,7 @@ def on_columns(trees: Trees, mapping: FeatureMap) -> Trees:
             (low, high, _go_left(trees, imputed[trees.feature[nodes]], nodes))
         )
     chains = [_around(moved, np.flatnonzero((columns == at) & ~is_stepped), own) for at, own in jumps.items()]
-    for column, (ends, table) in mapping.staircases.items():
+    for column, (ends, table) in staircases(mapping).items():
         nodes = np.flatnonzero((columns == column) & is_stepped)
         go_left = _go_left(trees, table[:, trees.feature[nodes]], nodes)
         targets = np.where(go_left, trees.left[nodes], trees.right[nodes]).T

@@ -36,6 +36,8 @@ from withstand.models.graph.trees import TreeSums
 from withstand.models.heads import NO_SPREAD, as_asked, require_decision_function
 from withstand.models.steps.composing import behind, in_turn
 from withstand.models.steps.feature_map import FeatureMap
+from withstand.models.steps.reach import combinations_in_reach
+from withstand.models.steps.thresholds import staircases
 from withstand.perturbations.base import Measure
 from withstand.rounding import DOUBLE_EPSILON, SINGLE_EPSILON
 
@@ -181,20 +183,21 @@ class Builder:
             key = (kind, *mapping.sources(feature)) if kind in ("table", "stepped", "joint") else ("formula",)
             groups.setdefault(key, []).append(index)
         missing = mapping.of_missing() if groups else np.zeros(0)
+        stairs = staircases(mapping) if mapping.are("stepped")[wanted].any() else {}
         for (kind, *columns), group in groups.items():
             if kind == "formula":
                 places[group] = self._by_formula(mapping, group, missing[group])
             elif kind == "joint":
                 places[group] = self._add(self._joint(mapping, columns, group), columns)
             else:
-                ends, table = mapping.pieces(columns[0], kind)
+                ends, table = stairs[columns[0]] if kind == "stepped" else _as_stairs(mapping, columns[0])
                 places[group] = self._add(Lookup(ends, np.vstack([table, missing])[:, group]), columns)
         self.claims.append(Claim(places[wanted], lambda rows: mapping.evaluate(rows)[:, wanted]))
         return np.asarray(places[wanted])
 
     def _joint(self, mapping: FeatureMap, columns: list[int], group: list[int]) -> JointLookup:
         cause = mapping.features[group[0]].cause or "it encodes values that another step has mixed"
-        keys = mapping.combinations(columns, cause)
+        keys = combinations_in_reach(self.measure, self.rows, columns, cause)
         self._keep_to({at: np.unique(own[~np.isnan(own)]) for at, own in zip(columns, keys.T, strict=True)})
         rows = mapping.with_values(columns, keys)
         mapping.require_row_wise(rows, cause)
@@ -242,6 +245,12 @@ class Builder:
             self.in_single |= mapping.is_in_single()
             self._stages[stage] = self._add(operation, inputs, self.in_single)
         return self._stages[stage]
+
+
+def _as_stairs(mapping: FeatureMap, column: int) -> tuple[Floats, Floats]:
+    """A table in the form of `staircases`. A column that is missing throughout has one piece, which no box meets."""
+    values = mapping.tables[column]
+    return values[:-1], mapping.of_table(column) if len(values) else mapping.of_missing()[None]
 
 
 def _remembering(transform: Callable[[Any], Any]) -> Callable[[Any], Any]:

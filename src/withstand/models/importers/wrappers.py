@@ -16,8 +16,8 @@ from withstand.models.heads import require_decision_function
 from withstand.models.importers import registry
 from withstand.models.importers.registry import Importer, plain_signature, signature_of
 from withstand.models.steps.composing import behind
-from withstand.models.steps.feature_map import CURE
 from withstand.models.steps.features import follow, library_of_pipeline, run, steps_of
+from withstand.models.steps.reach import CURE
 from withstand.models.steps.signatures import signature_through
 from withstand.models.stock import alteration, require_stock
 

@@ -15,25 +15,11 @@ from scipy import sparse
 
 from withstand.arrays import Bools, Floats, Ints, Labels
 from withstand.data.column_types import Numbers, is_categorical
-from withstand.limits import LARGEST_SCALE
 from withstand.models.black_box import BlackBox
-from withstand.models.doubles import last_where
-from withstand.models.geometry import Feature, Geometry, Opaque, Stage, rounding_to
+from withstand.models.geometry import Feature, Geometry, Opaque, Stage
+from withstand.models.steps.reach import values_in_reach
 from withstand.perturbations.base import Measure
-from withstand.rounding import DOUBLE_EPSILON, SINGLE_EPSILON
-
-# Transformers are tried up to these sizes, which leave their arithmetic room in float32 and in doubles.
-_FAR_IN_SINGLE, _FAR_IN_DOUBLE = 1e37, 1e150
-_NEAR = 1e30  # and up to this size, unless a threshold is expected further out
-_MOST_COMBINATIONS = 200_000
-_TRIALS = (
-    2**12
-)  # about how many rows are worth a call of the transformers, whose overhead is far above a row's
-
-CURE = (
-    "for proofs, have a ColumnTransformer give that step only columns that are exact or take a few values, "
-    "or use steps that are imported"
-)
+from withstand.rounding import DOUBLE_EPSILON
 
 
 @dataclass(eq=False)
@@ -89,7 +75,7 @@ class FeatureMap:
         own = np.isin(self.columns, whole) & self.are("table")
         if own.any() and self.transform is not None:
             rows = np.vstack([self.with_values(column, self.tables[column]) for column in whole])
-            if not self._are_alike(rows, own):
+            if not self.are_alike(rows, own):
                 raise Opaque("its steps work otherwise on small integers than on floats, so give it floats")
 
     def _tabulate_all(self, column: int) -> bool:
@@ -142,68 +128,12 @@ class FeatureMap:
         touched = [column for each in kinds.values() for column in self.sources(each)]
         return ~has_formula & ~(self.is_scaled & np.isin(self.columns, touched))
 
-    def pieces(self, column: int, kind: str) -> tuple[Floats, Floats]:
-        """A staircase, or a table in that form."""
-        if kind == "stepped":
-            return self.staircases[column]
-        values = self.tables[column]
-        return values[:-1], self.of_values(column, values if len(values) else np.array([np.nan]))
-
-    def combinations(self, columns: list[int], cause: str) -> Floats:
-        """Every combination of values that some columns take in the rows' sets."""
-        keys = pd.DataFrame(self.rows[:, columns]).drop_duplicates()
-        for at, column in enumerate(columns):
-            if self.measure.moving[column]:
-                reach = {
-                    value: values_in_reach(self.measure, self.rows[positions], column, cause)
-                    for value, positions in pd.Series(self.rows[:, column])
-                    .groupby(self.rows[:, column])
-                    .indices.items()
-                }
-                keys[at] = keys[at].map(reach)
-                if sum(map(np.size, keys[at])) > max(_MOST_COMBINATIONS, len(self.rows)):
-                    raise Opaque(
-                        f"{cause}, and its columns take over {_MOST_COMBINATIONS:,} values together: {CURE}"
-                    )
-                keys = keys.explode(at).astype(np.float64).drop_duplicates()
-        return np.asarray(keys.to_numpy())
-
     def sources(self, feature: Feature) -> list[int]:
         """The columns that a feature may depend on."""
         if feature.kind not in ("mixed", "joint"):
             return [feature.column]
         order = self.model.order or range(self.model.schema.width)
         return sorted(order[column] for column in feature.columns)
-
-    @cached_property
-    def staircases(self) -> dict[int, tuple[Floats, Floats]]:
-        """For each column with stepped features: the ends of its pieces but the last, and the features on each."""
-        stepped = {each for each, kind in zip(self.features, self.kinds, strict=True) if kind == "stepped"}
-        ends: dict[int, list[float]] = {each.column: [] for each in stepped}
-        for stage in {each.stage for each in stepped if each.stage is not None}:
-            edges = [(each, edge) for each in stepped if each.stage is stage for edge in each.edges]
-            if edges:
-                inner = FeatureMap.of(stage, self.own_model, self.measure, self.rows)
-                pairs = np.array([(each.output, edge) for each, edge in edges])
-                limits = inner.pull_back(pairs[:, 0].astype(np.intp), pairs[:, 1])
-                for (each, _), limit in zip(edges, limits.tolist(), strict=True):
-                    ends[each.column].append(limit)
-        for column, marker in self.markers:
-            low, high = rounding_to(marker, self.model.schema.float_sizes[column] < 8)
-            ends.get(column, []).extend([np.nextafter(low, -np.inf), high])
-        return {column: self._on_pieces(column, np.unique(own)) for column, own in ends.items()}
-
-    def _on_pieces(self, column: int, ends: Floats) -> tuple[Floats, Floats]:
-        ends = ends[np.isfinite(ends)]
-        values = np.append(ends, np.nextafter(ends[-1], np.inf) if len(ends) else self.template[column])
-        whole = self.with_values(column, np.append(np.floor(ends), np.floor(ends) + 1))
-        if self.own_model.schema.has_small_integers and not self._are_alike(whole, self.are("stepped")):
-            raise Opaque(
-                "its bins round small integers otherwise than float32, so give it columns of one type"
-            )
-        for cause in {each.cause for each in self.features if each.column == column} - {""}:
-            self.require_row_wise(self.with_values(column, values), cause)
-        return ends, self.of_values(column, values)
 
     def require_row_wise(self, rows: Floats, cause: str) -> None:
         """A step that is only run must answer alike whatever the other rows are, and whatever holds the numbers."""
@@ -213,10 +143,11 @@ class FeatureMap:
         for part in apart if len(rows) else ():
             if not np.allclose(self.evaluate(rows[part])[:, run], together[part], 0, 0, equal_nan=True):
                 raise Opaque(f"{cause}, and what it makes of a row depends on the other rows")
-        if not self._are_alike(rows, run):
+        if not self.are_alike(rows, run):
             raise Opaque(f"{cause}, and it tells integers from floats: give it floats, or categories")
 
-    def _are_alike(self, rows: Floats, features: Bools) -> bool:
+    def are_alike(self, rows: Floats, features: Bools) -> bool:
+        """Whether some features are the same in the user's own types as in floats."""
         rows = rows[self.own_model.schema.held(rows)]
         return not len(rows) or np.array_equal(
             self.evaluate(rows)[:, features], self.evaluate(rows, True)[:, features], equal_nan=True
@@ -345,89 +276,6 @@ class FeatureMap:
         rows[:, columns] = values
         return rows
 
-    def pull_back(self, features: Ints, thresholds: Floats) -> Floats:
-        """The greatest value of each increasing feature's column that keeps it at most its threshold.
-
-        This searches the doubles in their order, for all thresholds at once.
-        """
-        pairs, inverse = np.unique(np.column_stack([features, thresholds]), axis=0, return_inverse=True)
-        features, thresholds = pairs[:, 0].astype(np.intp), pairs[:, 1]
-        columns = self.columns[features]
-        slots = np.zeros(len(pairs), dtype=np.intp)  # thresholds on different columns share a probe row
-        for column in np.unique(columns):
-            slots[columns == column] = np.arange(np.count_nonzero(columns == column))
-        markers, schema, count = self.markers, self.model.schema, slots.max() + 1
-
-        def goes_left(values: Floats, own_types: bool = False) -> Bools:
-            """`values` has a column for each threshold, and may have several rows."""
-            places = slots + count * np.arange(len(values))[:, None] if values.ndim == 2 else slots
-            probes = np.tile(self.template, (places.max() + 1, 1))
-            probes[places, columns] = values
-            for column, marker in markers:  # the feature jumps there, so the next value stands in
-                floats = np.dtype(f"f{schema.float_sizes[column]}").type
-                at_marker = probes[:, column].astype(floats) == marker
-                probes[at_marker, column] = np.nextafter(floats(marker), floats(np.inf))
-            return np.asarray(self.evaluate(probes, own_types)[places, features] <= thresholds)
-
-        far = self._far(features, thresholds)
-        slopes, offsets, sizes = self.affine_parts[:, features]
-        with np.errstate(all="ignore"):  # the formula tells where to look first
-            epsilon = SINGLE_EPSILON if schema.single_precision else DOUBLE_EPSILON
-            guess, error = (
-                (thresholds - offsets) / slopes,
-                8 * epsilon * (np.abs(thresholds) + sizes) / slopes,
-            )
-            near = np.clip(np.nan_to_num([guess - error, guess + error]), -far, far)
-        left_of_all, left_of_near, left_beyond, left_throughout = goes_left(np.vstack([-far, near, far]))
-        low, high = np.where(left_of_near, near[0], -far), np.where(left_beyond, far, near[1])
-        low = np.where(left_throughout | ~left_of_all, high, low)  # these need no search
-        last = last_where(
-            goes_left, low, high, max(1, min(_TRIALS // count, 2**20 // count // schema.width, 63))
-        )
-        limits = np.where(left_throughout, np.inf, np.where(left_of_all, last, -np.inf))
-        if self.own_model.schema.has_small_integers:
-            self._check_integers(columns, limits, goes_left)
-        return np.asarray(limits[inverse.ravel()])
-
-    def _far(self, features: Ints, thresholds: Floats) -> Floats:
-        """How far out to look for each threshold: well beyond where the scalers' formulas put it.
-
-        One that is not found counts as infinite. That is right if a scaler clips, or else if no set reaches so far.
-        """
-        schema, (slopes, offsets, _) = self.model.schema, self.affine_parts[:, features]
-        most = _FAR_IN_SINGLE if schema.single_precision else _FAR_IN_DOUBLE
-        with np.errstate(all="ignore"):
-            expected = np.where(slopes > 0, 4 * (np.abs(thresholds) + np.abs(offsets)) / slopes, 0.0)
-            most = most / np.maximum(slopes, 1)
-        is_staged = np.array([each.stage is not None for each in self.features])[features]
-        expected[is_staged] = np.inf  # the formula is only of what follows the clipping
-        most[is_staged] = _NEAR if schema.single_precision else _NEAR**3
-        beyond = np.isfinite(thresholds) & (expected > most)
-        if beyond.any():
-            enclosure = self.measure.enclosure(self.rows, LARGEST_SCALE)
-            sizes = np.nan_to_num(np.abs([self.rows] if enclosure is None else enclosure[:2])).max(
-                axis=(0, 1)
-            )
-            if np.any(sizes[self.columns[features[beyond]]] >= most[beyond]):
-                raise Opaque("its values are too large to carry its thresholds back through its scalers")
-        return np.asarray(np.minimum(np.maximum(np.where(np.isfinite(thresholds), expected, 0), _NEAR), most))
-
-    def _check_integers(
-        self, columns: Ints, limits: Floats, goes_left: Callable[[Floats, bool], Bools]
-    ) -> None:
-        """A scaler works in doubles if it sees only small integers, and in float32 if it sees that beside them."""
-        types = [self.own_model.schema.type(column) for column in columns.tolist()]
-        ranges = [getattr(each, "whole_range", None) or (np.nan, np.nan) for each in types]
-        least, most = np.array(ranges, dtype=np.float64).T
-        for step in (0, 1):
-            values = np.where(
-                np.isnan(least), self.template[columns], np.clip(np.floor(limits) + step, least, most)
-            )
-            if np.any((goes_left(values, True) != (values <= limits)) & ~np.isnan(least)):
-                raise Opaque(
-                    "its scalers round small integers otherwise than floats, so give it columns of one float type"
-                )
-
     def _output(self, model: BlackBox, rows: Floats) -> Any:
         given = model.present(rows.copy())
         with np.errstate(all="ignore"):  # other features of a column may overflow where one is tried
@@ -446,14 +294,3 @@ def as_floats(features: Any) -> Floats:
     if isinstance(features, pd.DataFrame):
         features = features.to_numpy(dtype=np.float64, na_value=np.nan)
     return np.asarray(features.toarray() if sparse.issparse(features) else features, dtype=np.float64)
-
-
-def values_in_reach(measure: Measure, rows: Floats, column: int, cause: str = "") -> Floats:
-    """The values of a column in the rows and in their sets, or `Opaque` if they are not few."""
-    values = measure.values(rows, column)
-    if values is None:
-        name = measure.schema.columns[column]
-        if cause:
-            raise Opaque(f"{cause}, and column {name!r} takes too many values to try them all: {CURE}")
-        raise Opaque(f"it encodes column {name!r} as categories, which the perturbation does not keep to")
-    return np.union1d(values, rows[~np.isnan(rows[:, column]), column])
