@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from withstand.workflows.audit import audit as audit
     from withstand.workflows.audit import audit_chunks as audit_chunks
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _MODULES = ("bounds", "losses", "theory", "torch")
 _HOMES = {

@@ -26,7 +26,7 @@ sys.modules["torch"] = None
 ws.torch
 """
     errors = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
-    assert errors.strip().endswith("withstand.torch needs PyTorch: pip install 'withstand[torch]'")
+    assert errors.strip().endswith("from the extra withstand[torch]: pip install matplotlib torch")
 
 
 @pytest.mark.parametrize("n_jobs", [1, 3])

@@ -24,7 +24,7 @@ def written(portable: Portable) -> Runtime:
     """The text, as LightGBM reads it."""
     if not isinstance(portable.core, Ensemble):
         raise InputError("LightGBM's format holds trees, and this model is linear: export it to a .onnx file")
-    lightgbm = optional("lightgbm", "an export to LightGBM's format", "withstand[lightgbm]")
+    lightgbm = optional("lightgbm", "an export to LightGBM's format")
     trees, model, encoding = portable.core.trees, portable.model, portable.encoding
     text = "\n".join(_lines(portable, trees))
     booster = lightgbm.Booster(model_str=text)

@@ -26,9 +26,7 @@ _MISSING = (
 
 def written(portable: Portable) -> Runtime:
     """The graph, as ONNX Runtime runs it."""
-    onnx, runtime = (
-        optional(name, "an export to ONNX", "withstand[onnx]") for name in ("onnx", "onnxruntime")
-    )
+    onnx, runtime = (optional(name, "an export to ONNX") for name in ("onnx", "onnxruntime"))
     encoding, classes = portable.encoding, portable.model.classes_
     by_column = hasattr(portable.model, "feature_names_in_") or bool(encoding.categories)
     names = [encoding.column_name(at) or f"x{at}" for at in range(portable.width)] if by_column else ["X"]

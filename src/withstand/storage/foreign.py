@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from withstand.errors import InputError, first_line, listing
+from withstand.extras import MissingExtra, extras_named
 from withstand.limits import MAX_MODEL_BYTES
 
 # Beyond scikit-learn's estimators, which skops trusts by itself. All hold data, and call nothing on loading.
@@ -65,7 +66,10 @@ def loads(data: bytes) -> Any:
     if strangers := _strangers(data):
         raise UnknownPart(f"it holds {listing(strangers)}, which could run code")
     try:
-        return skops.loads(data, trusted=sorted(_TRUSTED))
+        with extras_named("it"):
+            return skops.loads(data, trusted=sorted(_TRUSTED))
+    except MissingExtra as error:
+        raise UnknownPart(error) from error
     except (ImportError, AttributeError) as error:
         raise UnknownPart(f"it needs a library, or a release of one, that is absent ({error})") from error
 

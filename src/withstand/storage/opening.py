@@ -10,7 +10,7 @@ import numpy as np
 from withstand.arrays import Labels
 from withstand.data.inputs import Signature
 from withstand.errors import InputError, failure_named, listing
-from withstand.extras import optional
+from withstand.extras import extras_named, optional
 from withstand.models import importers
 from withstand.models.black_box import classes_of
 from withstand.models.geometry import Geometry
@@ -57,7 +57,7 @@ def read_model(path: Path, allow_pickle: bool) -> Contents:
     if suffix == ".pt2":
         if not allow_pickle:
             raise InputError(f"PyTorch loads {path} with pickle, which can run any code: {consent}")
-        optional("torch", "an exported network", "withstand[torch]")
+        optional("torch", "an exported network")
         from withstand.storage.exported import load_exported
 
         return Contents(load_exported(path))
@@ -66,7 +66,7 @@ def read_model(path: Path, allow_pickle: bool) -> Contents:
             raise InputError(
                 f"{path} is not a withstand model file but a pickle, which can run any code: {consent}"
             )
-        with failure_named(path, "a pickle"):
+        with failure_named(path, "a pickle"), extras_named("it"):
             return Contents(joblib.load(path))
     if start.startswith(b"PK") or suffix == ".withstand":
         return archive.read(path)

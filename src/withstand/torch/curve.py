@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from withstand.arrays import Floats
 from withstand.errors import InputError, check_share, first_line, listing
+from withstand.extras import optional
 from withstand.statistics.binomial import share_band
 
 
@@ -56,12 +57,11 @@ def plot_certified_accuracy(
 
     `logs` is a certification log or the path of one, ours or another's, or {name: log} for several curves.
     """
-    from matplotlib.figure import Figure
-
     named = logs if isinstance(logs, Mapping) else {"": logs}
     level = 0.95 if confidence is None else confidence
     curves = [certified_accuracy(log, confidence=level, alpha=alpha) for log in named.values()]
-    ax = Figure(figsize=(6, 4), layout="constrained").subplots() if ax is None else ax
+    if ax is None:
+        ax = optional("matplotlib.figure", "a plot").Figure(figsize=(6, 4), layout="constrained").subplots()
     lines = []
     for curve in curves:  # each value holds up to its radius, and there included
         radii = curve["radius"].to_numpy()

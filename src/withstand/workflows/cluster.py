@@ -17,7 +17,7 @@ def workers(scheduler: str | None, jobs: int) -> Iterator[int]:
     if scheduler is None:
         yield jobs
         return
-    distributed = optional("distributed", "--scheduler", "withstand[dask]")
+    distributed = optional("distributed", "--scheduler")
     try:
         client = distributed.Client(scheduler, timeout=PATIENCE_SECONDS)
     except (OSError, ValueError) as error:

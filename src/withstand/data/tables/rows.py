@@ -102,7 +102,7 @@ class Workbook(Source):
     trims_rows = True
 
     def _rows(self) -> Iterator[Row]:
-        openpyxl = optional("openpyxl", "reading an xlsx file", "withstand[excel]")
+        openpyxl = optional("openpyxl", "reading an xlsx file")
         with closing(openpyxl.load_workbook(self.path, read_only=True, data_only=True)) as book:
             sheet = self._sheet({each.title: each for each in book.worksheets})
             count = sheet.max_row or 1

@@ -59,7 +59,7 @@ class TypedTable(Table):
 class Parquet(TypedTable):
     def __init__(self, path: Path, reading: Reading) -> None:
         super().__init__(path, reading)
-        self._types = optional("pyarrow.types", "reading a Parquet file", "withstand[parquet]")
+        self._types = optional("pyarrow.types", "reading a Parquet file")
         with self._file() as file:
             self._schema = file.schema_arrow
             self._fields = [field for field in self._schema if not field.name.startswith("__index_level_")]
@@ -88,7 +88,7 @@ class Parquet(TypedTable):
 
     @contextmanager
     def _file(self) -> Iterator[Any]:
-        parquet = optional("pyarrow.parquet", "reading a Parquet file", "withstand[parquet]")
+        parquet = optional("pyarrow.parquet", "reading a Parquet file")
         with (
             failures_named(self.path, self.reading),
             parquet.ParquetFile(self.path, pre_buffer=False, buffer_size=2**16) as file,

@@ -276,7 +276,7 @@ def _category_splits(trees: list[dict[str, str]], flat: Trees, decisions: Ints) 
 def load(path: Path, start: bytes) -> Any:
     if start.split()[:1] != [b"tree"]:
         return None
-    lightgbm = optional("lightgbm", "a LightGBM model", "lightgbm")
+    lightgbm = optional("lightgbm", "a LightGBM model")
     with failure_named(path, "a LightGBM model"):
         text = path.read_text(encoding="utf-8")
         if "\nend of trees" not in text:  # LightGBM would take the trees that are there

@@ -319,7 +319,7 @@ def load(path: Path, start: bytes) -> Any:
         )
     if not (start.lstrip().startswith(b"{") and b"learner" in start):
         return None
-    xgboost = optional("xgboost", "an XGBoost model", "xgboost")
+    xgboost = optional("xgboost", "an XGBoost model")
     with failure_named(path, "an XGBoost model"):
         model = xgboost.Booster(model_file=bytearray(path.read_bytes()))
         saved_by = model.attr("scikit_learn") or ""  # a wrapper, unlike a Booster, stops early

@@ -149,7 +149,7 @@ def load(path: Path, start: bytes) -> Any:
     form = "cbm" if start.startswith(b"CBM1") else "json" if _JSON_START.match(start) else None
     if form is None:
         return None
-    catboost = optional("catboost", "a CatBoost model", "withstand[catboost]")
+    catboost = optional("catboost", "a CatBoost model")
     with failure_named(path, "a CatBoost model"):
         if form == "json":
             json.loads(path.read_bytes())  # CatBoost would take a file that is cut short, as far as it goes

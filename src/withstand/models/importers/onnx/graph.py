@@ -17,7 +17,7 @@ _STANDARD = ("", "ai.onnx", "ai.onnx.ml")
 
 def library(name: str) -> Any:
     """onnx or onnxruntime."""
-    return optional(name, "an ONNX model", "withstand[onnx]")
+    return optional(name, "an ONNX model")
 
 
 def start_session(proto: Any, optimisation: Any = None) -> Any:
