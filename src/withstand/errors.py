@@ -9,7 +9,22 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """The data, model or settings cannot be used. The message is one line that names the cause."""
+    """The data, model or settings cannot be used. It is a `ValueError`.
+
+    Parameters
+    ----------
+    *args : str
+        The message: one line that names the cause.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> try:
+    ...     ws.Box(-1)
+    ... except ws.InputError as error:
+    ...     print(error)
+    radius must not be negative, but is -1
+    """
 
 
 def suggestion(name: object, known: Iterable[object]) -> str:

@@ -33,10 +33,31 @@ __all__ = [
 
 
 class Loss(Parameters, ABC):
-    """The base of all losses."""
+    """The base of all losses: what a row costs, given its error mass p.
+
+    Call a loss on error masses. For one of your own, use `Lipschitz`.
+
+    Examples
+    --------
+    >>> from withstand import losses
+    >>> loss = losses.Ramp(0.1)
+    >>> isinstance(loss, losses.Loss), loss.lipschitz, loss.range
+    (True, 5.0, (0.0, 1.0))
+    """
 
     def __call__(self, mass: ArrayLike) -> Floats:
-        """The loss at each error mass."""
+        """The loss at each error mass.
+
+        Parameters
+        ----------
+        mass : float or array
+            Error masses, from 0 to 1.
+
+        Returns
+        -------
+        ndarray of float
+            In the same shape.
+        """
         masses = np.asarray(mass, dtype=np.float64)
         if not np.all((masses >= 0) & (masses <= 1)):
             raise InputError("an error mass must lie in [0, 1]")
@@ -44,7 +65,7 @@ class Loss(Parameters, ABC):
 
     @property
     def lipschitz(self) -> float:
-        """The Lipschitz constant in the margin; infinite if there is none."""
+        """The Lipschitz constant in the margin 1 − 2p; infinite if there is none."""
         return math.inf
 
     @property
@@ -63,7 +84,14 @@ class Loss(Parameters, ABC):
 
 @dataclass(repr=False, eq=False)
 class Average(Loss):
-    """p: the chance of an error under a random perturbation."""
+    """p: the chance of an error under a random perturbation.
+
+    Examples
+    --------
+    >>> from withstand import losses
+    >>> losses.Average()([0.0, 0.25]).tolist()
+    [0.0, 0.25]
+    """
 
     lipschitz = 0.5
 
@@ -73,7 +101,19 @@ class Average(Loss):
 
 @dataclass(repr=False, eq=False)
 class Threshold(Loss):
-    """1[p > ρ]: wrong on more than a share ρ of perturbations. ρ = 0 is not the worst case."""
+    """1[p > ρ]: wrong on more than a share ρ of perturbations.
+
+    Parameters
+    ----------
+    rho : float
+        The error mass that a row may have, from 0 to below 1. ρ = 0 is not the worst case: see `WorstCase`.
+
+    Examples
+    --------
+    >>> from withstand import losses
+    >>> losses.Threshold(0.1)([0.0, 0.1, 0.2]).tolist()
+    [0.0, 0.0, 1.0]
+    """
 
     rho: float
 
@@ -86,7 +126,21 @@ class Threshold(Loss):
 
 @dataclass(repr=False, eq=False)
 class Ramp(Loss):
-    """clip((p − ρ*)/(ρ − ρ*), 0, 1): a Lipschitz loss between `Threshold(rho)` and `Threshold(rho_star)`."""
+    """clip((p − ρ*)/(ρ − ρ*), 0, 1): a Lipschitz loss between ``Threshold(rho)`` and ``Threshold(rho_star)``.
+
+    Parameters
+    ----------
+    rho : float
+        The error mass from which the loss is 1.
+    rho_star : float, default 0
+        The error mass up to which it is 0. It must be below `rho`.
+
+    Examples
+    --------
+    >>> from withstand import losses
+    >>> losses.Ramp(0.1)([0.0, 0.05, 0.5]).tolist()
+    [0.0, 0.5, 1.0]
+    """
 
     rho: float
     rho_star: float = 0
@@ -105,7 +159,14 @@ class Ramp(Loss):
 
 @dataclass(repr=False, eq=False)
 class Hinge(Loss):
-    """1 − t = 2p."""
+    """2p, which is 1 − t for the margin t = 1 − 2p.
+
+    Examples
+    --------
+    >>> from withstand import losses
+    >>> losses.Hinge()([0.0, 0.25, 1.0]).tolist()
+    [0.0, 0.5, 2.0]
+    """
 
     lipschitz = 1.0
 
@@ -115,7 +176,14 @@ class Hinge(Loss):
 
 @dataclass(repr=False, eq=False)
 class Squared(Loss):
-    """(1 − t)² = 4p²."""
+    """4p², which is (1 − t)² for the margin t = 1 − 2p.
+
+    Examples
+    --------
+    >>> from withstand import losses
+    >>> losses.Squared()([0.0, 0.25, 1.0]).tolist()
+    [0.0, 0.25, 4.0]
+    """
 
     lipschitz = 4.0
 
@@ -125,7 +193,14 @@ class Squared(Loss):
 
 @dataclass(repr=False, eq=False)
 class Exponential(Loss):
-    """exp(−t) = exp(2p − 1)."""
+    """exp(2p − 1), which is exp(−t) for the margin t = 1 − 2p.
+
+    Examples
+    --------
+    >>> from withstand import losses
+    >>> losses.Exponential()([0.0, 0.5, 1.0]).round(3).tolist()
+    [0.368, 1.0, 2.718]
+    """
 
     lipschitz = math.e
 
@@ -135,7 +210,17 @@ class Exponential(Loss):
 
 @dataclass(repr=False, eq=False)
 class WorstCase(Loss):
-    """1 if any perturbation causes an error. It cannot be called, since errors on a null set leave p at 0."""
+    """1 if any perturbation causes an error. It cannot be called, since errors on a null set leave p at 0.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> model = DecisionTreeClassifier().fit([[-1.0], [1.0]], ["low", "high"])  # splits at 0
+    >>> X, y = [[-2.0], [-0.5], [0.5], [2.0]], ["low", "low", "high", "high"]
+    >>> ws.audit(model, X, y, ws.Box(1.0)).risk(ws.losses.WorstCase()).value
+    0.5
+    """
 
     range = (0.0, 1.0)
 
@@ -145,9 +230,21 @@ class WorstCase(Loss):
 
 @dataclass(repr=False, eq=False)
 class Lipschitz(Loss):
-    """Your own loss: `f` maps error masses to losses, and is `constant`-Lipschitz in the margin 1 − 2p.
+    """Your own loss of the error mass.
 
-    The constant is checked on a grid, which catches most mistakes but proves nothing between its points.
+    Parameters
+    ----------
+    f : callable
+        Maps an array of error masses to their losses.
+    constant : float
+        Its Lipschitz constant in the margin 1 − 2p, which is half of that in p. It is checked on a grid, which
+        catches most mistakes but proves nothing between its points.
+
+    Examples
+    --------
+    >>> from withstand import losses
+    >>> losses.Lipschitz(lambda p: p**2, constant=1.0)([0.5, 1.0]).tolist()
+    [0.25, 1.0]
     """
 
     f: Callable[[Floats], ArrayLike]

@@ -22,9 +22,27 @@ _DRAWS = 32
 
 
 class Areas:
-    """The area on the `clean` rows, on `average` under random errors, and at least in the `worst_case`.
+    """The area under the ROC curve, with limits for the population. `Audit.auc` makes one.
 
-    Each has a `value`, a `lower` and an `upper` limit. `worst_case` is None under Gaussian noise.
+    Attributes
+    ----------
+    clean : Figure
+        On the rows as they are.
+    average : Figure
+        Under random errors, from 32 draws of each row.
+    worst_case : Figure or None
+        At least this, where each row of the second class gets its lowest probability and each other its highest. It
+        is None under Gaussian noise.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> model = DecisionTreeClassifier().fit([[-1.0], [1.0]], ["low", "high"])  # splits at 0
+    >>> X, y = [[-2.0], [-0.5], [0.5], [2.0]], ["low", "low", "high", "high"]
+    >>> areas = ws.audit(model, X, y, ws.Box(0.25)).auc()
+    >>> areas.clean.value, areas.worst_case.value
+    (1.0, 1.0)
     """
 
     def __init__(self, record: Record) -> None:

@@ -14,9 +14,30 @@ from withstand.events import Event
 
 
 class Comparison:
-    """The first audit's accuracies minus the second's, each with `value`, `lower`, `upper` and `finding`.
+    """The first audit's accuracies minus the second's. `compare` makes one, and printing it shows them.
 
-    `worst_case` is None unless both audits have one, and `certified` unless either model is smoothed as well.
+    Attributes
+    ----------
+    clean, average, probabilistic : Difference
+        Each has a `value`, `lower`, `upper` and `finding`.
+    worst_case : Difference or None
+        None unless both audits have one.
+    certified : Difference or None
+        None unless both have a worst case, and either model is smoothed.
+    models : (ModelSummary, ModelSummary)
+        The first and the second.
+    rho, confidence : float
+        The ρ of both audits, and the chance that each pair of limits holds.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> model = DecisionTreeClassifier().fit([[-1.0], [1.0]], ["low", "high"])  # splits at 0
+    >>> X, y = [[-2.0], [-0.5], [0.5], [2.0]], ["low", "low", "high", "high"]
+    >>> comparison = ws.compare(ws.audit(model, X, y, ws.Box(0.25)), ws.audit(model, X, y, ws.Box(1.0)))
+    >>> comparison.clean.value, comparison.probabilistic.value
+    (0.0, 0.5)
     """
 
     def __init__(self, first: AuditResult, second: AuditResult, confidence: float) -> None:
@@ -58,9 +79,30 @@ class Comparison:
 def compare(a: AuditResult, b: AuditResult, confidence: float | None = None) -> Comparison:
     """Each accuracy of `a` minus that of `b`, with limits for the population.
 
-    The audits must be of the same rows, in the same order and at the same ρ. Their models, their perturbations or
-    both may differ. Rows on which they agree cancel, so the limits are much closer than two separate intervals imply.
-    Each holds with probability `confidence`, by default that of `a`, and counts undecided rows against it.
+    Rows on which the audits agree cancel, so the limits are much closer than two separate intervals imply.
+    Undecided rows count against each limit.
+
+    Parameters
+    ----------
+    a, b : Audit
+        Of the same rows, in the same order, at the same ρ and with the same `within`. Their models, perturbations
+        and thresholds may differ.
+    confidence : float, optional
+        The chance that each pair of limits holds the population's value. By default it is that of `a`.
+
+    Returns
+    -------
+    Comparison
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> model = DecisionTreeClassifier().fit([[-1.0], [1.0]], ["low", "high"])  # splits at 0
+    >>> X, y = [[-2.0], [-0.5], [0.5], [2.0]] * 10, ["low", "low", "high", "high"] * 10
+    >>> fine, coarse = (ws.audit(model, X, y, ws.Box(radius)) for radius in (0.25, 1.0))
+    >>> ws.compare(fine, coarse).worst_case.finding
+    'better'
     """
     for audit in (a, b):
         if not isinstance(audit, AuditResult):

@@ -21,10 +21,27 @@ from withstand.statistics.mean import mean_lower_limit, mean_upper_limit
 
 
 class Costs:
-    """The mean cost of a row under each of an audit's figures, each with `value`, `lower` and `upper`.
+    """The mean cost of a row under each of an audit's figures. `Audit.cost` makes one.
 
     A row costs its label's price if it does not count in the figure, and nothing if it does. Where rows are
-    unknown, `value` is the most that these rows could cost. `worst_case` and `certified` are None as in the audit.
+    unknown, `value` is the most that these rows could cost.
+
+    Attributes
+    ----------
+    clean, average, probabilistic : Figure
+        Each has a `value`, and `lower` and `upper` limits for the population.
+    worst_case, certified : Figure or None
+        None where the audit's is.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> model = DecisionTreeClassifier().fit([[-1.0], [1.0]], ["low", "high"])  # splits at 0
+    >>> X, y = [[-2.0], [-0.5], [0.5], [2.0]], ["low", "low", "high", "high"]
+    >>> costs = ws.audit(model, X, y, ws.Box(1.0)).cost({"low": 1, "high": 5})
+    >>> costs.clean.value, costs.worst_case.value
+    (0.0, 1.5)
     """
 
     def __init__(self, record: Record, costs: Any) -> None:

@@ -14,10 +14,28 @@ from withstand.statistics.mean import mean_lower_limit
 
 @dataclass(frozen=True)
 class Difference:
-    """One accuracy minus another, with limits that hold the population's difference at `confidence`.
+    """One accuracy minus another, with limits for the population.
 
-    Where rows are unknown, `value` compares the shares that are proved, and `extent` is the least and the most
-    that the difference could be on the audited rows.
+    Attributes
+    ----------
+    value : float
+        On the audited rows. Where rows are unknown, it compares the shares that are proved.
+    lower, upper : float
+        They hold the population's difference with probability `confidence`.
+    confidence : float
+        That of the comparison.
+    extent : (float, float) or None
+        Where rows are unknown, the least and the most that the difference could be on the audited rows.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> model = DecisionTreeClassifier().fit([[-1.0], [1.0]], ["low", "high"])  # splits at 0
+    >>> X, y = [[-2.0], [-0.5], [0.5], [2.0]], ["low", "low", "high", "high"]
+    >>> difference = ws.compare(ws.audit(model, X, y, ws.Box(0.25)), ws.audit(model, X, y, ws.Box(1.0))).worst_case
+    >>> difference.value, difference.finding  # four rows are too few
+    (0.5, 'not shown')
     """
 
     value: float
@@ -28,7 +46,7 @@ class Difference:
 
     @property
     def finding(self) -> str:
-        """ "better" or "worse" if the limits exclude zero, and "not shown" otherwise."""
+        """Whether the first is "better" or "worse", if the limits exclude zero, and otherwise "not shown"."""
         return "better" if self.lower > 0 else "worse" if self.upper < 0 else "not shown"
 
     def __str__(self) -> str:

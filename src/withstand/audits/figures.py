@@ -18,11 +18,33 @@ from withstand.statistics.mean import mean_lower_limit, mean_upper_limit
 
 @dataclass(frozen=True)
 class Figure:
-    """A value on the audited rows, and limits that hold the population's with probability `confidence`.
+    """A value on the audited rows, with limits for the population that they were drawn from.
 
-    `basis` says how the value was found on these rows: "exact", "sampled", or "at least" if it counts only the
-    rows that are settled ("at most" for a risk). In that case `extent` is the least and the most that it could be
-    on these rows. The `undecided` rows count against the claim in each limit.
+    Attributes
+    ----------
+    value : float
+        On the audited rows.
+    lower, upper : float
+        They hold the population's value with probability `confidence`.
+    confidence : float
+        That of the audit.
+    basis : str
+        How the value was found on these rows: "exact", "sampled", or "at least" if it counts only the rows that are
+        settled ("at most" for a risk or a cost).
+    undecided : int
+        The rows that are not settled. They count against the claim in each limit.
+    extent : (float, float) or None
+        For "at least" and "at most", the least and the most that the value could be on these rows.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> model = DecisionTreeClassifier().fit([[-1.0], [1.0]], ["low", "high"])  # splits at 0
+    >>> X, y = [[-2.0], [-0.5], [0.5], [2.0]], ["low", "low", "high", "high"]
+    >>> figure = ws.audit(model, X, y, ws.Box(1.0)).probabilistic
+    >>> figure.value, round(figure.lower, 3), figure.basis
+    (0.5, 0.068, 'exact')
     """
 
     value: float

@@ -84,8 +84,17 @@ class AuditResult:
     def fragile(self, count: int = MOST_FRAGILE) -> pd.DataFrame:
         """The `rows` that are right unperturbed and have the greatest error mass, the worst first.
 
-        For a broken row, `changes` is {column: (before, after)} for a counterexample whose needless changes have
-        been undone, and `becomes` is the label that the model gives it.
+        Parameters
+        ----------
+        count : int, default 100
+            The most rows to give. An audit in chunks may have kept no more than 100.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns of `rows`, and two more. For a broken row, `changes` is {column: (before, after)} for a
+            counterexample whose needless changes have been undone, and `becomes` is the label that the model gives
+            it.
         """
         return fragile_table(self._record, count)
 
@@ -95,7 +104,22 @@ class AuditResult:
         """The share of rows with an error mass of at most ρ, at each of `levels`.
 
         The limits hold at every ρ at once, so ρ may be chosen afterwards. Masses that are not exact are drawn
-        again, `draws` times each, on a random sample of `rows` rows. The table says how many of each it took.
+        again.
+
+        Parameters
+        ----------
+        levels : list of float, optional
+            The values of ρ. By default they run from a tenth of the audit's or less, up to 0.5.
+        rows : int, optional
+            The size of the random sample of rows to use. By default a large audit picks one.
+        draws : int, optional
+            For each row that is not exact. By default the audit's most, or down to a quarter of that where each
+            draw calls the model.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each ρ, the `value`, `lower` and `upper`, and how many `rows` and `draws` they took.
         """
         return masses.curve(self._record, levels, rows, draws)
 
@@ -104,6 +128,15 @@ class AuditResult:
 
         The audit already holds the average loss, the worst case and the threshold at its ρ. For any other loss,
         each row that is not exact is drawn again, once for all such losses.
+
+        Parameters
+        ----------
+        loss : Loss
+            One of `withstand.losses`.
+
+        Returns
+        -------
+        Figure
         """
         if not isinstance(loss, Loss):
             raise InputError(f"the loss must be one such as losses.Ramp(0.01), not {loss!r}")
@@ -118,28 +151,76 @@ class AuditResult:
     def features(self, *, rows: int | None = None) -> pd.DataFrame:
         """For each column, the accuracy at ρ that is gained if it is exact, and if it is twice as precise.
 
-        Each gain has paired limits, and the gain in proved rows beside it. A large audit is repeated on a random
-        sample of its rows, whose size the table gives and `rows` sets.
+        It needs a table, and a perturbation with a size for each column.
+
+        Parameters
+        ----------
+        rows : int, optional
+            The size of the random sample of rows to use. By default a large audit picks one.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each column, the most to gain first. `gain_if_exact` and `gain_if_twice_as_precise` have
+            paired limits, and the gain in proved rows beside them. `rows` is the size of the sample.
         """
         return variants.features(self._record, rows)
 
     def sweep(
         self, scales: Sequence[float] = (0.25, 0.5, 1, 2, 4), *, rows: int | None = None
     ) -> pd.DataFrame:
-        """The accuracies as every size of the perturbation is multiplied by each scale. `rows` is as in `features`."""
+        """The accuracies as every size of the perturbation is multiplied by each scale.
+
+        Parameters
+        ----------
+        scales : list of float, default (0.25, 0.5, 1, 2, 4)
+            The multiples.
+        rows : int, optional
+            The size of the random sample of rows to use. By default a large audit picks one.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each scale, with the columns of `by_group`.
+
+        Examples
+        --------
+        >>> import withstand as ws
+        >>> from sklearn.tree import DecisionTreeClassifier
+        >>> model = DecisionTreeClassifier().fit([[-1.0], [1.0]], ["low", "high"])  # splits at 0
+        >>> X, y = [[-2.0], [-0.5], [0.5], [2.0]], ["low", "low", "high", "high"]
+        >>> ws.audit(model, X, y, ws.Box(1.0)).sweep([0.25, 1, 4]).worst_case.tolist()
+        [1.0, 0.5, 0.0]
+        """
         return variants.sweep(self._record, self.perturbation, scales, rows)
 
     def by_class(self) -> pd.DataFrame:
         """The accuracies among the rows of each label, or without labels of each predicted class.
 
-        Each interval holds on its own, not all at once.
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each class, with the columns of `by_group`. Each interval holds on its own, not all at once.
         """
         if not self._record.event.has_classes:
             raise InputError(NO_CLASSES)
         return by_group(self._record, pd.Series(self._record.labels, name="class"))
 
     def by_group(self, groups: Any = None) -> pd.DataFrame:
-        """The same for `groups`, which has an entry for each row in order. An audit in chunks knows its own."""
+        """The accuracies among the rows of each group.
+
+        Parameters
+        ----------
+        groups : array, optional
+            Each row's group, in order. An audit in chunks knows its own, if the chunks had them.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each group, its number of `rows`, and each accuracy with its limits, such as `clean`, `clean_lower`
+            and `clean_upper`. `worst_case_at_most` counts the unknown rows too. Each interval holds on its own, not
+            all at once.
+        """
         if (series := groups_of(self._record, groups)) is None:
             raise InputError("by_group needs the group of each row")
         return by_group(self._record, series)
@@ -147,19 +228,40 @@ class AuditResult:
     def cost(self, costs: Mapping[Any, float]) -> Costs:
         """The mean cost of a row under each figure, with limits for the population.
 
-        `costs` has, for every class, what it costs to fail on a row of that class: `{"bad": 5, "good": 1}`.
-        The result has `clean`, `average`, `probabilistic` and `worst_case`, as the audit has.
+        Parameters
+        ----------
+        costs : {label: float}
+            For every class, what it costs to fail on a row of that class, as in ``{"bad": 5, "good": 1}``.
+
+        Returns
+        -------
+        Costs
+            It has `clean`, `average`, `probabilistic` and `worst_case`, as the audit has.
         """
         return Costs(self._record, costs)
 
     def largest_scale(
         self, requirement: str, column: Hashable | None = None, *, groups: Any = None
     ) -> float | None:
-        """The largest multiple of the errors at which a requirement, such as "probabilistic>=0.95", is shown.
+        """The largest multiple of the errors at which a requirement is shown.
 
-        With a `column`, only its error is scaled, and the others stay as they are. `groups` is for "every_group".
-        The audit is repeated at fixed scales from 0 up to 100, until the requirement is not shown, which keeps
-        the confidence level. The answer is None if it is not shown even at 0.
+        The audit is repeated at fixed scales from 0 up to 100, until the requirement is not shown, which keeps the
+        confidence level.
+
+        Parameters
+        ----------
+        requirement : str
+            Such as ``"probabilistic>=0.95"``. It is shown if the figure's lower limit meets it.
+        column : str or int, optional
+            Scale only this column's error, and leave the others as they are. It is a position only if `X` has no
+            names.
+        groups : array, optional
+            Each row's group, for a requirement on ``every_group``.
+
+        Returns
+        -------
+        float or None
+            None if it is not shown even at 0.
         """
         record, wanted = self._record, Requirement.parse(requirement)
         if trained_on(record):
@@ -171,8 +273,19 @@ class AuditResult:
     def rows_needed(self, width: float, figure: str = "probabilistic") -> int:
         """About how many held-out rows would bring a figure's limits within `width` of each other.
 
-        It plans for the hardest share within the present limits, and for as many undecided rows in proportion.
-        It warns if more draws or a smaller `alpha` would save many of those rows.
+        It plans for the hardest share within the present limits, and for as many undecided rows in proportion. It
+        warns if more draws or a smaller `alpha` would save many of those rows.
+
+        Parameters
+        ----------
+        width : float
+            The whole distance between the limits, such as 0.05.
+        figure : {"probabilistic", "clean", "worst_case", "certified"}, default "probabilistic"
+            The accuracy to plan for.
+
+        Returns
+        -------
+        int
         """
         shares = [name for name in self._figures if name != "average"]
         if figure not in shares:

@@ -36,10 +36,26 @@ _MOST_DEPTH = 64
 
 @dataclass(frozen=True)
 class Capacity:
-    """A bound on how many ways a class can label N points.
+    """A bound on how many ways a class can label N points. The functions of this module make one.
 
-    `log_patterns` maps ln N to Λ(N), which is at least the logarithm of that number. A class that was picked
-    after seeing the data has a `penalty`: guarantees about it hold with δ·exp(−penalty) in place of δ.
+    Attributes
+    ----------
+    name : str
+        The class, in words.
+    log_patterns : callable
+        Maps ln N to Λ(N), which is at least the logarithm of that number.
+    known_vc : int or None
+        The VC dimension, where it is known and need not be bounded from Λ.
+    penalty : float
+        For a class that was picked after seeing the data: guarantees about it hold with δ·exp(−penalty) in place of
+        δ.
+
+    Examples
+    --------
+    >>> from withstand.bounds import capacity
+    >>> lines = capacity.halfspaces(2)
+    >>> lines.name, lines.vc, round(lines.log_growth(100), 2)
+    ('halfspaces in 2 columns', 3, 13.52)
     """
 
     name: str
@@ -48,7 +64,17 @@ class Capacity:
     penalty: float = field(default=0.0, repr=False)
 
     def log_growth(self, points: int) -> float:
-        """Λ(N) for N = `points`."""
+        """Λ(N), which is at least the logarithm of the number of ways to label N points.
+
+        Parameters
+        ----------
+        points : int
+            N.
+
+        Returns
+        -------
+        float
+        """
         return self.log_patterns(math.log(check_count("the number of points", points)))
 
     @property
@@ -71,22 +97,83 @@ def as_capacity(vc: "int | Capacity") -> Capacity:
 
 
 def thresholds(both_directions: bool = False) -> Capacity:
-    """1[x ≥ t] on a line, and with `both_directions` their opposites too."""
+    """1[x ≥ t] on a line.
+
+    Parameters
+    ----------
+    both_directions : bool, default False
+        Count their opposites too.
+
+    Returns
+    -------
+    Capacity
+
+    Examples
+    --------
+    >>> from withstand.bounds import capacity
+    >>> capacity.thresholds().vc, capacity.thresholds(both_directions=True).vc
+    (1, 2)
+    """
     return _with_vc("thresholds in both directions", 2) if both_directions else _with_vc("thresholds", 1)
 
 
 def intervals() -> Capacity:
-    """1[a ≤ x ≤ b] on a line."""
+    """1[a ≤ x ≤ b] on a line.
+
+    Returns
+    -------
+    Capacity
+
+    Examples
+    --------
+    >>> from withstand.bounds import capacity
+    >>> capacity.intervals().vc
+    2
+    """
     return _with_vc("intervals", 2)
 
 
 def boxes(dimension: int) -> Capacity:
-    """Axis-aligned boxes, positive inside."""
+    """Axis-aligned boxes, positive inside.
+
+    Parameters
+    ----------
+    dimension : int
+        The number of columns.
+
+    Returns
+    -------
+    Capacity
+
+    Examples
+    --------
+    >>> from withstand.bounds import capacity
+    >>> capacity.boxes(3).vc
+    6
+    """
     return _with_vc(f"boxes in {_columns(dimension)}", 2 * int(dimension))
 
 
 def halfspaces(dimension: int, classes: int = 2) -> Capacity:
-    """Linear models with an intercept. With more than two classes, the highest of their scores wins."""
+    """Linear models with an intercept. With more than two classes, the highest of their scores wins.
+
+    Parameters
+    ----------
+    dimension : int
+        The number of columns.
+    classes : int, default 2
+        The number of classes.
+
+    Returns
+    -------
+    Capacity
+
+    Examples
+    --------
+    >>> from withstand.bounds import capacity
+    >>> capacity.halfspaces(30).vc
+    31
+    """
     name = f"halfspaces in {_columns(dimension)}"
     if _check_classes(classes) == 2:
         return _with_vc(name, int(dimension) + 1)
@@ -94,13 +181,45 @@ def halfspaces(dimension: int, classes: int = 2) -> Capacity:
 
 
 def finite(size: int) -> Capacity:
-    """Any list of `size` models that was fixed in advance."""
+    """Any list of models that was fixed in advance.
+
+    Parameters
+    ----------
+    size : int
+        The number of models.
+
+    Returns
+    -------
+    Capacity
+
+    Examples
+    --------
+    >>> from withstand.bounds import capacity
+    >>> capacity.finite(1024).vc
+    10
+    """
     log_size = math.log(check_count("the size of the class", size))
     return _counted("a finite class", lambda log_n: log_size)
 
 
 def stumps(dimension: int) -> Capacity:
-    """A threshold on one column, in either direction: 2 + 2d(N − 1) patterns at most."""
+    """A threshold on one of d columns, in either direction: 2 + 2d(N − 1) patterns at most.
+
+    Parameters
+    ----------
+    dimension : int
+        The number of columns.
+
+    Returns
+    -------
+    Capacity
+
+    Examples
+    --------
+    >>> from withstand.bounds import capacity
+    >>> capacity.stumps(30).vc
+    8
+    """
     return _counted(
         f"stumps on {_columns(dimension)}",
         lambda log_n: LN2 + log_n + math.log(dimension - (dimension - 1) * exp(-log_n)),
@@ -108,7 +227,29 @@ def stumps(dimension: int) -> Capacity:
 
 
 def trees(dimension: int, depth: int, classes: int = 2, missing: bool = False) -> Capacity:
-    """Decision trees of at most this depth. With `missing`, each split picks a side for missing values."""
+    """Decision trees of at most a given depth.
+
+    Parameters
+    ----------
+    dimension : int
+        The number of columns.
+    depth : int
+        The most splits on the way to a leaf.
+    classes : int, default 2
+        The number of classes.
+    missing : bool, default False
+        Whether each split also picks a side for missing values.
+
+    Returns
+    -------
+    Capacity
+
+    Examples
+    --------
+    >>> from withstand.bounds import capacity
+    >>> capacity.trees(30, depth=3).vc
+    87
+    """
     leaves = 2 ** check_count("the depth", depth, most=_MOST_DEPTH)
     labels = leaves * math.log(_check_classes(classes))
     return _counted(
@@ -118,9 +259,32 @@ def trees(dimension: int, depth: int, classes: int = 2, missing: bool = False) -
 
 
 def ensembles(dimension: int, depth: int, count: int, classes: int = 2, missing: bool = False) -> Capacity:
-    """Sums of `count` trees with real scores in their leaves, as in boosting and random forests.
+    """Sums of trees with real scores in their leaves, as in boosting and random forests.
 
     Once the splits are fixed, such a model is linear in the indicators of its leaves.
+
+    Parameters
+    ----------
+    dimension : int
+        The number of columns.
+    depth : int
+        The most splits on the way to a leaf.
+    count : int
+        The number of trees.
+    classes : int, default 2
+        The number of classes.
+    missing : bool, default False
+        Whether each split also picks a side for missing values.
+
+    Returns
+    -------
+    Capacity
+
+    Examples
+    --------
+    >>> from withstand.bounds import capacity
+    >>> capacity.ensembles(30, depth=3, count=100).name
+    'sums of 100 trees of depth 3 on 30 columns'
     """
     leaves = 2 ** check_count("the depth", depth, most=_MOST_DEPTH)
     count, classes = check_count("the number of trees", count, most=_MOST), _check_classes(classes)
@@ -133,7 +297,27 @@ def ensembles(dimension: int, depth: int, count: int, classes: int = 2, missing:
 
 
 def votes(member: "int | Capacity", count: int, weighted: bool = False) -> Capacity:
-    """Votes of `count` binary models from one class, with equal weights or any."""
+    """Votes of binary models from one class.
+
+    Parameters
+    ----------
+    member : int or Capacity
+        The VC dimension or the capacity of the voters' class.
+    count : int
+        The number of voters.
+    weighted : bool, default False
+        Whether they may have any weights, rather than equal ones.
+
+    Returns
+    -------
+    Capacity
+
+    Examples
+    --------
+    >>> from withstand.bounds import capacity
+    >>> capacity.votes(capacity.stumps(30), 5).name
+    'equal votes of 5 stumps on 30 columns'
+    """
     base, count = as_capacity(member), check_count("the number of voters", count, most=_MOST)
     return _counted(
         f"{'weighted' if weighted else 'equal'} votes of {count:,} {base.name}",
@@ -145,8 +329,24 @@ def votes(member: "int | Capacity", count: int, weighted: bool = False) -> Capac
 def of(model: Any, X: Any = None) -> Capacity:
     """The class that a fitted linear model, tree or tree ensemble belongs to, looking through its scalers.
 
-    Trees are counted by the size that they reached. The data chose that size, so the result has a `penalty`.
-    Give the training rows `X` if they have missing values, or if the model does not tell its columns.
+    Parameters
+    ----------
+    model : estimator, Pipeline or booster
+        A fitted classifier of numeric columns.
+    X : array or DataFrame, optional
+        The training rows. Give them if they have missing values, or if the model does not tell its columns.
+
+    Returns
+    -------
+    Capacity
+        Trees are counted by the size that they reached. The data chose that size, so they have a `penalty`.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from withstand.bounds import capacity
+    >>> capacity.of(LogisticRegression().fit([[0, 0], [1, 1]], [0, 1])).name
+    'halfspaces in 2 columns'
     """
     # These load numba and the importers, which a sample-size plan has no use for.
     from withstand.models.cores.linear import Halfspaces

@@ -24,8 +24,35 @@ IN_ADVANCE = "The class, the perturbation and every setting are fixed before the
 class Guarantee:
     """A statement that holds with probability at least 1 − δ over n training rows.
 
-    `claim` says what `excess` bounds, and `assumptions` what must be true for it to hold. `span` holds
-    every value of the loss, so a bound as large as its width is vacuous. Bounds are not clipped.
+    The functions of `withstand.bounds` make one, and printing it shows it in words. Bounds are not clipped.
+
+    Attributes
+    ----------
+    name, source : str
+        What it is called, and the result that it rests on. RST is Raman, Subedi and Tewari; APU is Ashtiani, Pathak
+        and Urner.
+    claim : str
+        What `excess` bounds.
+    assumptions : tuple of str
+        What must be true for it to hold.
+    span : (float, float)
+        Holds every value of the loss, so a bound as large as its width is vacuous.
+
+    Notes
+    -----
+    R is a model's risk, R̂ its training loss, and B the width of `span`. With the Λ of a `Capacity`, the formulas
+    have three terms:
+
+    - a(n, K) = √(2Λ(nK)/n), and a alone is a(n, 1).
+    - b(δ) = √(ln(1/δ)/(2n)).
+    - e(n, K) = 2(Λ(2nK) + ln(2/δ))/(n·ln 2).
+
+    Examples
+    --------
+    >>> from withstand import bounds
+    >>> guarantee = bounds.rerm(vc=31, rho=0.01)
+    >>> round(guarantee.excess(n=10_000), 3), guarantee.rows_needed(excess=0.1)
+    (0.315, 117250)
     """
 
     name: str
@@ -38,21 +65,68 @@ class Guarantee:
     span: tuple[float, float] = field(default=(0.0, 1.0), kw_only=True)
 
     def excess(self, n: int, delta: float = 0.05) -> float:
-        """The bound at `n` rows. It is infinite where it overflows, or where `n` is too small to give one."""
+        """The bound at `n` rows.
+
+        Parameters
+        ----------
+        n : int
+            The number of training rows.
+        delta : float, default 0.05
+            The chance that the bound fails.
+
+        Returns
+        -------
+        float
+            It is infinite where it overflows, or where `n` is too small to give one.
+        """
         return exp(self.log_excess(n, delta))
 
     def log_excess(self, n: int, delta: float = 0.05) -> float:
-        """The natural logarithm of `excess`, which does not overflow."""
+        """The natural logarithm of `excess`, which does not overflow.
+
+        Parameters
+        ----------
+        n : int
+            The number of training rows.
+        delta : float, default 0.05
+            The chance that the bound fails.
+
+        Returns
+        -------
+        float
+        """
         return self._evaluate(self._excess, n, delta)
 
     def vacuous(self, n: int, delta: float = 0.05) -> bool:
-        """Whether the bound at `n` rows is one that every model meets."""
+        """Whether the bound at `n` rows is one that every model meets.
+
+        Parameters
+        ----------
+        n : int
+            The number of training rows.
+        delta : float, default 0.05
+            The chance that the bound fails.
+
+        Returns
+        -------
+        bool
+        """
         return self.excess(n, delta) >= self.span[1] - self.span[0]
 
     def rows_needed(self, excess: float, delta: float = 0.05) -> int:
-        """The least n whose bound is at most `excess`.
+        """The least number of training rows whose bound is at most `excess`.
 
-        Where a proof rounds something up, the bound has small teeth, so a few larger n may just miss it.
+        Parameters
+        ----------
+        excess : float
+            The bound that is wanted: above 0, and at most the width of `span`.
+        delta : float, default 0.05
+            The chance that the bound fails.
+
+        Returns
+        -------
+        int
+            Where a proof rounds something up, the bound has small teeth, so a few larger numbers may just miss it.
         """
         width = self.span[1] - self.span[0]
         if not (isinstance(excess, Real) and 0 < excess <= width):
@@ -71,7 +145,19 @@ class Guarantee:
     def deviation(self, n: int, delta: float = 0.05) -> float:
         """How far the risk can exceed the training loss, for all models of the class at once.
 
-        It needs no exact minimiser, so it holds for a model however that was fitted.
+        It needs no exact minimiser, so it holds for a model however that was fitted. A guarantee that has no such
+        form raises an `InputError`.
+
+        Parameters
+        ----------
+        n : int
+            The number of training rows.
+        delta : float, default 0.05
+            The chance that the bound fails.
+
+        Returns
+        -------
+        float
         """
         if self._deviation is None:
             raise InputError(f"{self.name} has no form for any fitted model: its claim is that {self.claim}")
@@ -80,8 +166,19 @@ class Guarantee:
     def risk_bound(self, training_loss: float, n: int, delta: float = 0.05) -> float:
         """A limit on the risk of any fitted model of the class: its exact training loss plus `deviation`.
 
-        The training loss is the mean of the loss that the learner is trained on, not of a surrogate for it.
-        The result is at most the greatest loss.
+        Parameters
+        ----------
+        training_loss : float
+            The mean of the loss that the learner is trained on, not of a surrogate for it.
+        n : int
+            The number of training rows.
+        delta : float, default 0.05
+            The chance that the bound fails.
+
+        Returns
+        -------
+        float
+            At most the greatest loss.
         """
         least, most = self.span
         if not (isinstance(training_loss, Real) and least - 1e-9 <= training_loss <= max(most, 1) + 1e-9):
@@ -89,7 +186,19 @@ class Guarantee:
         return min(float(training_loss) + self.deviation(n, delta), most)
 
     def describe(self, n: int | None = None, delta: float = 0.05) -> str:
-        """The guarantee in words, with its value at `n` rows if that is given."""
+        """The guarantee in words, with its assumptions.
+
+        Parameters
+        ----------
+        n : int, optional
+            A number of training rows, at which to give its value too.
+        delta : float, default 0.05
+            The chance that the bound fails.
+
+        Returns
+        -------
+        str
+        """
         lines = [f"{self.name} ({self.source})", f"With probability at least 1 − δ, {self.claim}."]
         if n is not None:
             value = f"At n = {n:,} and δ = {delta:g}, the excess is {scientific(self.log_excess(n, delta))}"

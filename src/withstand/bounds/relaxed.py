@@ -32,9 +32,29 @@ _MOST_LOG_DRAWS = 1e15
 
 
 def prerm(vc: int | Capacity, rho: float, rho_star: float, sharp: bool = True) -> Guarantee:
-    """Minimise the ρ*-loss, and be judged at a larger ρ (Theorem 5.2).
+    """Minimise the ρ*-loss, and be judged at a larger ρ (RST Theorem 5.2).
 
-    The excess is a/(ρ − ρ*) + 2b(δ). With `sharp` it is a(n, K) + 2b(δ) + 2/n, for K = ⌈2·ln n/(ρ − ρ*)²⌉.
+    Parameters
+    ----------
+    vc : int or Capacity
+        The class's VC dimension, or its capacity from `withstand.bounds.capacity`.
+    rho : float
+        The error mass at which the learner is judged.
+    rho_star : float
+        The one below it, at which it is trained and the best model is judged.
+    sharp : bool, default True
+        The excess is a(n, K) + 2b(δ) + 2/n, for K = ⌈2·ln n/(ρ − ρ*)²⌉. Otherwise it is a/(ρ − ρ*) + 2b(δ).
+
+    Returns
+    -------
+    Guarantee
+        Its Notes define the terms of the formula.
+
+    Examples
+    --------
+    >>> from withstand import bounds
+    >>> round(bounds.prerm(vc=3, rho=0.1, rho_star=0.05).excess(100_000), 3)
+    0.043
     """
     gap = check_share("rho", rho) - check_share("rho_star", rho_star, zero=True)
     if gap <= 0:
@@ -56,13 +76,31 @@ def prerm(vc: int | Capacity, rho: float, rho_star: float, sharp: bool = True) -
 
 
 def rerm(vc: int | Capacity, rho: float, sharp: bool = True, realizable: bool = False) -> Guarantee:
-    """Minimise the worst-case loss, and be judged at ρ (Theorem 5.3).
+    """Minimise the worst-case loss, and be judged at ρ (RST Theorem 5.3).
 
-    The excess is a/ρ + 2b(δ). With `sharp` it is a(n, K) + 2b(δ) + 1/n, for K = ⌈ln n/ρ⌉. `realizable` is for
-    a model with no worst-case training error, whose risk at ρ is at most e(n, K) + 1/n.
+    Parameters
+    ----------
+    vc : int or Capacity
+        The class's VC dimension, or its capacity from `withstand.bounds.capacity`.
+    rho : float
+        The error mass at which the learner is judged, above 0.
+    sharp : bool, default True
+        The excess is a(n, K) + 2b(δ) + 1/n, for K = ⌈ln n/ρ⌉. Otherwise it is a/ρ + 2b(δ).
+    realizable : bool, default False
+        For a model with no worst-case training error, whose risk at ρ is at most e(n, K) + 1/n. It needs `sharp`.
 
-    >>> rerm(vc=31, rho=0.01).rows_needed(0.1), rerm(vc=31, rho=0.01, sharp=False).vacuous(1_000_000)
-    (117250, True)
+    Returns
+    -------
+    Guarantee
+        Its Notes define the terms of the formula.
+
+    Examples
+    --------
+    >>> from withstand import bounds
+    >>> bounds.rerm(vc=31, rho=0.01).rows_needed(0.1)
+    117250
+    >>> bounds.rerm(vc=31, rho=0.01, sharp=False).vacuous(1_000_000)
+    True
     """
     capacity, log_rate = as_capacity(vc), -math.log(check_share("rho", rho))
     source = "RST 5.3 sharper" if sharp else "RST 5.3"
@@ -94,7 +132,26 @@ def rerm(vc: int | Capacity, rho: float, sharp: bool = True, realizable: bool = 
 
 
 def finite_maps(vc: int | Capacity, maps: int) -> Guarantee:
-    """With K maps, ERM on the worst-case loss or on any ρ-loss has excess a(n, K) + 2b(δ)."""
+    """With K maps, ERM on the worst-case loss or on any ρ-loss has excess a(n, K) + 2b(δ).
+
+    Parameters
+    ----------
+    vc : int or Capacity
+        The class's VC dimension, or its capacity from `withstand.bounds.capacity`.
+    maps : int
+        The number K of maps in the perturbation.
+
+    Returns
+    -------
+    Guarantee
+        Its Notes define the terms of the formula.
+
+    Examples
+    --------
+    >>> from withstand import bounds
+    >>> round(bounds.finite_maps(vc=3, maps=8).excess(10_000), 3)
+    0.106
+    """
     log_maps = math.log(check_count("the number of maps", maps))
     return minimiser_guarantee(
         "ERM, finitely many maps",
@@ -115,10 +172,34 @@ def tolerant_rerm(
     gamma: float | None = None,
     norm: float = 2,
 ) -> Guarantee:
-    """Minimise the worst case on a set, and be judged on a smaller one: a(n, K) + 2b(δ) (Theorem 5.4).
+    """Minimise the worst case on a set, and be judged on a smaller one: a(n, K) + 2b(δ) (RST Theorem 5.4).
 
-    K is `cover_size`. For halfspaces, thresholds and stumps under balls of radius r and (1 + γ)r, give
-    `dimension` and `gamma` instead: K is then (3 + 4/γ)^d, or ⌈1 + 2/γ⌉^d if `norm` is infinite.
+    Give either `cover_size`, or both `dimension` and `gamma`. The latter is for halfspaces, thresholds and stumps
+    under balls of radius r and (1 + γ)r. K is then (3 + 4/γ)^d, or ⌈1 + 2/γ⌉^d if `norm` is infinite.
+
+    Parameters
+    ----------
+    vc : int or Capacity
+        The class's VC dimension, or its capacity from `withstand.bounds.capacity`.
+    cover_size : int, optional
+        K, such as the size of the cover that `theory.niceness` finds.
+    dimension : int, optional
+        The number d of columns that move.
+    gamma : float, optional
+        The tolerance γ, above 0.
+    norm : float, default 2
+        The exponent of the balls' norm, from 1 to ``math.inf``.
+
+    Returns
+    -------
+    Guarantee
+        Its Notes define the terms of the formula.
+
+    Examples
+    --------
+    >>> from withstand import bounds
+    >>> round(bounds.tolerant_rerm(vc=3, dimension=2, gamma=1.0).excess(10_000), 3)
+    0.113
     """
     if cover_size is not None and dimension is None and gamma is None:
         log_cover = math.log(check_count("the size of the cover", cover_size))
@@ -150,12 +231,35 @@ def tolerant_rerm(
 def rho_for_rows(
     vc: int | Capacity, n: int, excess: float, delta: float = 0.05, sharp: bool = True, log: bool = False
 ) -> float:
-    """The least ρ at which `rerm` has this excess with `n` rows, or 1 if there is none.
+    """The least ρ at which `rerm` has this excess with `n` rows.
 
-    The sharper ρ soon falls below every float. It is then rounded up, never to 0; `log` gives ln ρ instead.
+    Parameters
+    ----------
+    vc : int or Capacity
+        The class's VC dimension, or its capacity from `withstand.bounds.capacity`.
+    n : int
+        The number of training rows.
+    excess : float
+        The bound that is wanted.
+    delta : float, default 0.05
+        The chance that the bound fails.
+    sharp : bool, default True
+        As for `rerm`.
+    log : bool, default False
+        Give ln ρ instead. The sharper ρ soon falls below every float, and is then rounded up, never to 0.
 
-    >>> round(rho_for_rows(3, 10**6, 0.1, sharp=False), 6), round(rho_for_rows(3, 10**5, 0.1, log=True), 2)
-    (0.092996, -127.98)
+    Returns
+    -------
+    float
+        ρ, which is 1 if there is none.
+
+    Examples
+    --------
+    >>> from withstand import bounds
+    >>> round(bounds.rho_for_rows(3, 10**6, 0.1, sharp=False), 6)
+    0.092996
+    >>> round(bounds.rho_for_rows(3, 10**5, 0.1, log=True), 2)
+    -127.98
     """
     capacity, n = as_capacity(vc), check_count("n", n, most=10**18)
     confidence = capacity.penalty - math.log(check_share("delta", delta))

@@ -20,13 +20,30 @@ _GRID = 2**14
 def sandwich(
     vc: int | Capacity | Guarantee, judged: Loss, trained: Loss, between: Loss | None = None
 ) -> Guarantee:
-    """Minimise `trained`, and be judged by the milder `judged`: the excess is u(δ/2) + b(δ/2).
+    """Minimise `trained`, and be judged by the milder `judged`: the excess is u(δ/2) + b(δ/2) (RST Lemma 5.1).
 
-    It takes 0 ≤ judged ≤ between ≤ trained ≤ 1, which is checked on a grid of error masses. u is the
-    deviation of `between`. Left out, that is the gentlest of the two losses and the ramp between their
-    thresholds. In place of `vc`, you may give a guarantee whose `deviation` is u.
+    It takes 0 ≤ judged ≤ between ≤ trained ≤ 1, which is checked on a grid of error masses. u is the deviation of
+    `between`.
 
-    >>> sandwich(3, judged=Threshold(0.1), trained=Threshold(0.05)).name
+    Parameters
+    ----------
+    vc : int, Capacity or Guarantee
+        The class's VC dimension or capacity, or a guarantee whose `deviation` is u.
+    judged, trained : Loss
+        The loss that the learner is judged by, and the one that it minimises. Only `trained` may be
+        ``WorstCase()``.
+    between : Loss, optional
+        By default the gentlest of the two losses and the ramp between their thresholds.
+
+    Returns
+    -------
+    Guarantee
+        Its Notes define the terms of the formula.
+
+    Examples
+    --------
+    >>> from withstand import bounds, losses
+    >>> bounds.sandwich(3, judged=losses.Threshold(0.1), trained=losses.Threshold(0.05)).name
     'ERM on Threshold(rho=0.05), through Ramp(rho=0.1, rho_star=0.05)'
     """
     for loss in (judged, trained):

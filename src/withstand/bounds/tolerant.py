@@ -22,11 +22,30 @@ _EXACT_VOTE = (
 
 
 def perturb_and_smooth(vc: int | Capacity, dimension: float, gamma: float, sharp: bool = True) -> Guarantee:
-    """The worst-case risk of perturb-and-smooth is at most 2κ·e(n, 1) (Theorem 10).
+    """The worst-case risk of perturb-and-smooth is at most 2κ·e(n, 1), for κ = (1 + 1/γ)^d (APU Theorem 10).
 
-    Without `sharp`, the factor is the paper's 3κ. Either grows exponentially with the dimension.
+    It is for a fit with no error on its draws, and grows exponentially with the dimension.
 
-    >>> perturb_and_smooth(vc=3, dimension=2, gamma=1).rows_needed(0.1)
+    Parameters
+    ----------
+    vc : int or Capacity
+        The class's VC dimension, or its capacity from `withstand.bounds.capacity`.
+    dimension : float
+        The number d of columns that move. In another doubling metric space, it is the exponent ζd of its measure.
+    gamma : float
+        The tolerance γ, above 0.
+    sharp : bool, default True
+        Otherwise the factor is the paper's 3κ.
+
+    Returns
+    -------
+    Guarantee
+        Its Notes define the terms of the formula.
+
+    Examples
+    --------
+    >>> from withstand import bounds
+    >>> bounds.perturb_and_smooth(vc=3, dimension=2, gamma=1).rows_needed(0.1)
     7437
     """
     capacity = as_capacity(vc)
@@ -47,7 +66,30 @@ def perturb_and_smooth(vc: int | Capacity, dimension: float, gamma: float, sharp
 
 
 def rerm_and_smooth(vc: int | Capacity, dimension: float, gamma: float) -> Guarantee:
-    """Minimise the worst case on V, then smooth: the excess is a(n, K) + 2b(δ) + 1/n, for K = ⌈2κ·ln n⌉."""
+    """Minimise the worst case at radius (1 + γ)r, smooth over γr, and be judged at r.
+
+    The excess is a(n, K) + 2b(δ) + 1/n, for K = ⌈2κ·ln n⌉ and κ = (1 + 1/γ)^d.
+
+    Parameters
+    ----------
+    vc : int or Capacity
+        The class's VC dimension, or its capacity from `withstand.bounds.capacity`.
+    dimension : float
+        The number d of columns that move. In another doubling metric space, it is the exponent ζd of its measure.
+    gamma : float
+        The tolerance γ, above 0.
+
+    Returns
+    -------
+    Guarantee
+        Its Notes define the terms of the formula.
+
+    Examples
+    --------
+    >>> from withstand import bounds
+    >>> round(bounds.rerm_and_smooth(vc=3, dimension=2, gamma=0.1).excess(10_000), 3)
+    0.125
+    """
     draws = imaginary_draws(LN2 + log_volume_ratio(dimension, gamma))
     return minimiser_guarantee(
         "RERM-and-smooth",
@@ -62,11 +104,35 @@ def rerm_and_smooth(vc: int | Capacity, dimension: float, gamma: float) -> Guara
 
 
 def compression(vc: int | Capacity, dimension: float, gamma: float, realizable: bool = False) -> Guarantee:
-    """The compression learner at the paper's full size, k = n0·T rows (Theorem 15 and Corollary 16).
+    """The compression learner at the paper's full size of k rows (APU Theorem 15 and Corollary 16).
 
-    With `realizable`, the risk is at most (k·ln n + ln(1/δ))/(n − k). Otherwise the excess is
-    k/(n − k) + √((k·ln n + ln(2/δ))/(2(n − k))) + b(δ/2). For the size that a fit reached, which is far
-    smaller, see `compression_scheme`.
+    k is `block_size` times `boosting_rounds`, and the excess is k/(n − k) + √((k·ln
+    n + ln(2/δ))/(2(n − k))) + b(δ/2). For the size that a fit reached, which is far smaller, see
+    `compression_scheme`.
+
+    Parameters
+    ----------
+    vc : int or Capacity
+        The class's VC dimension, or its capacity from `withstand.bounds.capacity`.
+    dimension : float
+        The number d of columns that move. In another doubling metric space, it is the exponent ζd of its measure.
+    gamma : float
+        The tolerance γ, above 0.
+    realizable : bool, default False
+        Some model has no worst-case training error at radius (1 + γ)r. The risk is then at most (k·ln
+        n + ln(1/δ))/(n − k).
+
+    Returns
+    -------
+    Guarantee
+        Its Notes define the terms of the formula.
+
+    Examples
+    --------
+    >>> from withstand import bounds
+    >>> guarantee = bounds.compression(vc=3, dimension=2, gamma=1.0, realizable=True)
+    >>> guarantee.vacuous(100_000), guarantee.vacuous(10_000_000)
+    (True, False)
     """
     capacity, log_ratio = as_capacity(vc), log_volume_ratio(dimension, gamma)
     block = block_size(capacity)
@@ -99,13 +165,30 @@ def compression(vc: int | Capacity, dimension: float, gamma: float, realizable: 
 def compression_scheme(
     size: int, errors: int = 0, *, fixed_size: bool = False, fixed_blocks: bool = False
 ) -> Guarantee:
-    """The risk of a model that is rebuilt from `size` training rows, repeats counted (Lemma 13).
+    """The risk of a model that is rebuilt from k training rows (APU Lemma 13).
 
-    With no training errors it is at most c/(n − k), for c = k·ln n + ln(1/δ). With E `errors` it is at most
-    E/(n − k) + √(c/(2(n − k))). Unless the size was fixed in advance, δ becomes δ/(k(k + 1)). Unless the
-    lengths of the blocks were, ln n becomes ln 2n.
+    With no training errors it is at most c/(n − k), for c = k·ln n + ln(1/δ). With E errors it is at most
+    E/(n − k) + √(c/(2(n − k))).
 
-    >>> compression_scheme(20, fixed_size=True, fixed_blocks=True).rows_needed(0.1)
+    Parameters
+    ----------
+    size : int
+        The number k of stored rows, repeats counted.
+    errors : int, default 0
+        The number E of training rows on which the model has a loss.
+    fixed_size : bool, default False
+        Whether the size was fixed in advance. Otherwise δ becomes δ/(k(k + 1)).
+    fixed_blocks : bool, default False
+        Whether the lengths of the blocks were. Otherwise ln n becomes ln 2n.
+
+    Returns
+    -------
+    Guarantee
+
+    Examples
+    --------
+    >>> from withstand import bounds
+    >>> bounds.compression_scheme(20, fixed_size=True, fixed_blocks=True).rows_needed(0.1)
     1515
     """
     size = check_count("the size of the compression", size, most=10**18)
@@ -130,14 +213,49 @@ def compression_scheme(
 
 
 def block_size(vc: int | Capacity) -> int:
-    """n0: the rows from which any consistent model has error at most 1/3, with probability at least 1/2."""
+    """The rows from which any consistent model has error at most 1/3, with probability at least 1/2.
+
+    Parameters
+    ----------
+    vc : int or Capacity
+        The class's VC dimension, or its capacity from `withstand.bounds.capacity`.
+
+    Returns
+    -------
+    int
+        The size of a block in the paper's compression scheme.
+
+    Examples
+    --------
+    >>> from withstand import bounds
+    >>> bounds.block_size(3)
+    160
+    """
     capacity = as_capacity(vc)
     rows = least_whole(lambda n: log_consistent(capacity, n, LN2) <= -math.log(3), 1, 2**200)
     return check_count("the size of a block", rows)
 
 
 def boosting_rounds(n: int, log_ratio: float) -> int:
-    """T: the least odd number of at least 18·ln(2n/β), for β = 1/(3κ) and `log_ratio` = ln κ."""
+    """The rounds of the paper's compression scheme: the least odd number of at least 18·ln(6nκ).
+
+    Parameters
+    ----------
+    n : int
+        The number of training rows.
+    log_ratio : float
+        ln κ, as `log_volume_ratio` gives it.
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> from withstand import bounds
+    >>> bounds.boosting_rounds(1000, bounds.log_volume_ratio(2, gamma=1.0))
+    183
+    """
     log_ratio = check_positive("ln κ", log_ratio, zero=True)
     return math.ceil(18 * (math.log(6 * check_count("n", n)) + log_ratio)) | 1
 

@@ -12,10 +12,27 @@ from withstand.losses import Loss
 
 
 def rademacher(complexity: float, loss: Loss | None = None, two_sided: bool = False) -> Guarantee:
-    """R − R̂ ≤ 2·Rad + 3B·b(δ/2) for every model, where Rad is measured on the training rows (Theorem 2.1).
+    """R − R̂ ≤ 2·Rad + 3B·b(δ/2) for every model, where Rad is measured on the training rows (RST Theorem 2.1).
 
-    `complexity` is the empirical Rademacher complexity of the losses, which `ws.theory` computes. `loss`
-    gives their range; without it they lie in [0, 1].
+    Parameters
+    ----------
+    complexity : float
+        Rad: the empirical Rademacher complexity of the losses, which `theory.rademacher_complexity` computes.
+    loss : Loss, optional
+        Gives the losses' range. Without it they lie in [0, 1].
+    two_sided : bool, default False
+        Bound R̂ − R too, which halves δ.
+
+    Returns
+    -------
+    Guarantee
+        Its Notes define the terms of the formula.
+
+    Examples
+    --------
+    >>> from withstand import bounds
+    >>> round(bounds.rademacher(0.02).risk_bound(training_loss=0.1, n=10_000), 3)
+    0.181
     """
     log_complexity = log(2 * check_positive("the Rademacher complexity", complexity, zero=True))
     least, most = (0.0, 1.0) if loss is None else check_loss(loss).range
@@ -40,7 +57,28 @@ def rademacher(complexity: float, loss: Loss | None = None, two_sided: bool = Fa
 
 
 def uniform_convergence(vc: int | Capacity, loss: Loss, two_sided: bool = False) -> Guarantee:
-    """R − R̂ ≤ 2L·a + B·b(δ) for every model, whatever the perturbation (Lemma 4.1)."""
+    """R − R̂ ≤ 2L·a + B·b(δ) for every model, whatever the perturbation (RST Lemma 4.1).
+
+    Parameters
+    ----------
+    vc : int or Capacity
+        The class's VC dimension, or its capacity from `withstand.bounds.capacity`.
+    loss : Loss
+        One with a finite Lipschitz constant L.
+    two_sided : bool, default False
+        Bound R̂ − R too, which halves δ.
+
+    Returns
+    -------
+    Guarantee
+        Its Notes define the terms of the formula.
+
+    Examples
+    --------
+    >>> from withstand import bounds, losses
+    >>> round(bounds.uniform_convergence(3, losses.Average()).deviation(10_000), 3)
+    0.086
+    """
     capacity, log_factor = as_capacity(vc), _log_slope(loss)
     least, most = loss.range
 
@@ -60,10 +98,24 @@ def uniform_convergence(vc: int | Capacity, loss: Loss, two_sided: bool = False)
 
 
 def lipschitz_erm(vc: int | Capacity, loss: Loss) -> Guarantee:
-    """R(ERM) ≤ inf R + 2L·a + 2B·b(δ) for an L-Lipschitz loss with a range of width B (Theorem 4.2).
+    """R(ERM) ≤ inf R + 2L·a + 2B·b(δ), whatever the perturbation (RST Theorem 4.2).
 
-    >>> from withstand.losses import Squared
-    >>> lipschitz_erm(3, Squared()).rows_needed(0.1)
+    Parameters
+    ----------
+    vc : int or Capacity
+        The class's VC dimension, or its capacity from `withstand.bounds.capacity`.
+    loss : Loss
+        One with a finite Lipschitz constant L.
+
+    Returns
+    -------
+    Guarantee
+        Its Notes define the terms of the formula.
+
+    Examples
+    --------
+    >>> from withstand import bounds, losses
+    >>> bounds.lipschitz_erm(3, losses.Squared()).rows_needed(0.1)
     660331
     """
     return minimiser_guarantee(
@@ -78,7 +130,24 @@ def lipschitz_erm(vc: int | Capacity, loss: Loss) -> Guarantee:
 
 
 def finite_class(size: int) -> Guarantee:
-    """For `size` models and any loss in [0, 1]: R − R̂ ≤ b(δ/size) for all, and twice that excess for ERM."""
+    """For a finite class and any loss in [0, 1]: R − R̂ ≤ b(δ/size) for all, and twice that excess for ERM.
+
+    Parameters
+    ----------
+    size : int
+        The number of models, which were fixed in advance.
+
+    Returns
+    -------
+    Guarantee
+        Its Notes define the terms of the formula.
+
+    Examples
+    --------
+    >>> from withstand import bounds
+    >>> round(bounds.finite_class(10).deviation(1000), 3)
+    0.051
+    """
     log_size = math.log(check_count("the size of the class", size))
     return Guarantee(
         "ERM on a finite class",

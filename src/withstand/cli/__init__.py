@@ -49,7 +49,25 @@ def _program(
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command, and return its exit status."""
+    """Run a command of the command line.
+
+    Parameters
+    ----------
+    arguments : list of str, optional
+        What follows ``withstand``. By default they are those of the process.
+
+    Returns
+    -------
+    int
+        The exit status: 0 on success, 1 when a requirement fails, 2 for bad input and 3 for a crash.
+
+    Examples
+    --------
+    >>> from withstand.cli import main
+    >>> main(["--version"])
+    withstand ...
+    0
+    """
     given = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if arguments is None and sys.stdout is sys.__stdout__:  # the process is ours
         console.reserve_stdout()

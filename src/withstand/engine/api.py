@@ -40,15 +40,47 @@ def error_mass(
 ) -> ErrorMass:
     """For each row, the chance that a random perturbation makes `model` miss its label.
 
-    It is exact where the model's geometry allows. Other rows take `draws` draws, and get limits that fail with
-    probability at most `alpha`. If `X` is part of a larger table, `first_row` says where it starts, and gives
-    its rows the draws that they would have there. `progress` is called with the number of rows just finished.
-    `threshold`, `within` and a `y` of None say what counts as a failure, as in `audit`.
+    It is exact where the model's geometry allows. Other rows are sampled, and get confidence limits.
 
-    `rho` is the smallest mass of interest, such as 1e-9. The geometry of an imported model then takes each row on
-    until it has 100 errors or 100/rho draws, or bounds its mass. A row that it cannot take keeps the limits of its
-    `draws`, and gets a `heuristic_estimate` by multilevel splitting if those saw too few errors.
+    Parameters
+    ----------
+    model : estimator, Pipeline, booster, ONNX model, PyTorch module or function
+        A fitted model, as it is deployed. A function takes rows in the form of `X`, and returns their labels, or
+        for `within` and `threshold` their numbers.
+    X : array, DataFrame, sparse matrix, Tensor or DataLoader
+        The rows. A DataLoader or Dataset that has labels gives them in place of a `y` of None.
+    y : array or None
+        Each row's label, or with `within` its true value. None holds each row to the model's own output on it.
+    perturbation : Perturbation
+        How far each input may be off, in the units of `X`.
+    draws : int, default 10000
+        For each row that is not exact.
+    alpha : float, default 0.001
+        The most that the chance can be of a sampled row's limits missing its mass.
+    random_state : int, NumPy generator or None, default 0
+        The seed. None takes a fresh one.
+    n_jobs : int or None, default 1
+        The number of threads, or −1 for all cores. Results do not depend on it.
+    threshold : float, optional
+        Judge the decision "the second of two classes where its probability is at least this".
+    within : float, optional
+        Judge a number instead: a regressor's prediction, or that probability, must stay within this of `y`.
+    first_row : int, default 0
+        Where the rows start in a larger table, which gives them the draws that they would have there.
+    progress : callable, optional
+        Is called with the number of rows just finished, which may be 0.
+    rho : float, optional
+        The smallest mass of interest, such as 1e-9. The geometry of an imported model then takes each row on until
+        it has 100 errors or 100/rho draws, or bounds its mass. A row that it cannot take keeps the limits of its
+        `draws`, and gets a `heuristic_estimate` by multilevel splitting if those saw too few errors.
 
+    Returns
+    -------
+    ErrorMass
+        Each row's `value`, its `lower` and `upper` limits, and whether it is `exact`.
+
+    Examples
+    --------
     >>> import withstand as ws
     >>> mass = ws.error_mass(lambda X: X[:, 0] > 0, [[0.5]], [True], ws.Box(1.0))
     >>> bool(mass.lower[0] < 0.25 < mass.upper[0])
@@ -86,9 +118,49 @@ def verify(
     """For each row, whether `model` gives its label on the whole of its perturbation set.
 
     Every counterexample lies in the set and has been replayed on `model` itself. A proof needs the model's
-    geometry, so a black box is at best "unknown". `budget` multiplies the effort that a row gets before it is
-    given up as unknown, and `alpha` is the level of a smoothed model's certificates.
-    `threshold`, `within` and a `y` of None say what counts as a failure, as in `audit`.
+    geometry, or a finite set that can be tried in full: otherwise a row is at best "unknown". Gaussian noise is
+    refused, since it has no worst case.
+
+    Parameters
+    ----------
+    model : estimator, Pipeline, booster, ONNX model, PyTorch module or function
+        A fitted model, as it is deployed. A function takes rows in the form of `X`, and returns their labels, or
+        for `within` and `threshold` their numbers.
+    X : array, DataFrame, sparse matrix, Tensor or DataLoader
+        The rows. A DataLoader or Dataset that has labels gives them in place of a `y` of None.
+    y : array or None
+        Each row's label, or with `within` its true value. None holds each row to the model's own output on it.
+    perturbation : Perturbation
+        How far each input may be off, in the units of `X`.
+    n_jobs : int or None, default 1
+        The number of threads, or −1 for all cores. Results do not depend on it.
+    threshold : float, optional
+        Judge the decision "the second of two classes where its probability is at least this".
+    within : float, optional
+        Judge a number instead: a regressor's prediction, or that probability, must stay within this of `y`.
+    budget : float, default 1.0
+        Multiplies the effort on a row's worst case before it is given up as unknown.
+    alpha : float, default 0.001
+        For a smoothed model, the most that each row's chance of a false certificate can be.
+    random_state : int, NumPy generator or None, default 0
+        The seed. None takes a fresh one.
+    first_row : int, default 0
+        Where the rows start in a larger table, which gives them the draws that they would have there.
+    progress : callable, optional
+        Is called with the number of rows just finished, which may be 0.
+
+    Returns
+    -------
+    Verification
+        Each row's `verdict`, with `counterexamples` and `safe_scale`.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> model = DecisionTreeClassifier().fit([[-1.0], [1.0]], ["low", "high"])  # splits at 0
+    >>> ws.verify(model, [[0.5], [2.0]], ["high", "high"], ws.Box(1.0)).verdict.tolist()
+    ['broken', 'proved']
     """
     budget, alpha = check_positive("budget", budget, zero=True), check_share("alpha", alpha)
     problem = Problem.of(
@@ -120,10 +192,34 @@ def score_range(
 ) -> ScoreRange:
     """For each row, the lowest and the highest that a model's number can be on the row's set.
 
-    The number is the probability of the second of two classes, or a regressor's prediction. The result has proved
-    bounds, `lower` and `upper`, and the furthest values that the model gave inside the set, `lowest` and `highest`.
-    For an imported model they meet to about 0.01% of the range, unless the `budget` runs out.
+    The number is the probability of the second of two classes, or a regressor's prediction. Gaussian noise is
+    refused, since it has no worst case.
 
+    Parameters
+    ----------
+    model : estimator, Pipeline, booster, ONNX model, PyTorch module or function
+        A fitted model, as it is deployed. A function takes rows in the form of `X`, and returns their numbers.
+    X : array or DataFrame
+        The rows.
+    perturbation : Perturbation
+        How far each input may be off, in the units of `X`.
+    n_jobs : int or None, default 1
+        The number of threads, or −1 for all cores. Results do not depend on it.
+    budget : float, default 1.0
+        Multiplies the effort on each bound.
+    random_state : int, NumPy generator or None, default 0
+        The seed. None takes a fresh one.
+    progress : callable, optional
+        Is called with the number of rows just finished, which may be 0.
+
+    Returns
+    -------
+    ScoreRange
+        Proved bounds, `lower` and `upper`, and the furthest values that the model gave inside the set, `lowest` and
+        `highest`. For an imported model they meet to about 0.01% of the range, unless the `budget` runs out.
+
+    Examples
+    --------
     >>> import withstand as ws
     >>> from sklearn.linear_model import LinearRegression
     >>> found = ws.score_range(LinearRegression().fit([[0], [1]], [0, 2]), [[5.0]], ws.Box(0.5))

@@ -24,9 +24,27 @@ _DRAWS = 64
 class ScoreRange:
     """For each row, how far the second class's probability, or a regressor's prediction, can go on its set.
 
-    `lower` and `upper` are proved bounds. Where nothing is proved, they are 0 and 1 for a probability, and infinite
-    for a prediction. `lowest` and `highest` are values that the model itself gave at points of the set. So the true
-    extremes lie from `lower` to `lowest`, and from `highest` to `upper`.
+    The true extremes lie from `lower` to `lowest`, and from `highest` to `upper`.
+
+    Attributes
+    ----------
+    lower, upper : ndarray of float
+        Proved bounds. Where nothing is proved, they are 0 and 1 for a probability, and infinite for a prediction.
+    lowest, highest : ndarray of float
+        Values that the model itself gave at points of the set.
+    model : ModelSummary
+        Which model this is about, and how it was examined.
+    warnings : list of str
+        Signs that the result may mislead. They are also raised as warnings.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> model = DecisionTreeClassifier().fit([[-1.0], [1.0]], ["low", "high"])  # splits at 0
+    >>> found = ws.score_range(model, [[0.5], [2.0]], ws.Box(1.0))  # of the probability of "low"
+    >>> found.lowest.tolist(), found.highest.tolist()
+    ([0.0, 0.0], [1.0, 0.0])
     """
 
     lower: Floats

@@ -23,7 +23,28 @@ _VERDICT_NAMES = np.array([verdict.name.lower() for verdict in Verdict])
 
 @dataclass(frozen=True)
 class ModelSummary:
-    """Which model a result is about, and how it was examined."""
+    """Which model a result is about, and how it was examined.
+
+    Attributes
+    ----------
+    name : str
+        The name of the model's class or function.
+    kind : str
+        "forest", "halfspaces", "composite", "black box", "network" or "smoothed".
+    method : str
+        How its rows were examined, in words.
+    reason : str
+        Why a black box was not imported, or "".
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> model = DecisionTreeClassifier().fit([[-1.0], [1.0]], ["low", "high"])  # splits at 0
+    >>> summary = ws.verify(model, [[2.0]], ["high"], ws.Box(1.0)).model
+    >>> print(summary)
+    DecisionTreeClassifier, examined as a forest
+    """
 
     name: str
     kind: str  # "forest", "halfspaces", "composite", "black box", "network" or "smoothed"
@@ -47,12 +68,36 @@ class ModelSummary:
 class ErrorMass:
     """Each row's error mass: the chance that a random perturbation makes the model wrong.
 
-    Where `exact` is set, the value comes from the model's geometry and is right up to rounding. Elsewhere it is
-    a share of `draws`, and lies outside of `lower` to `upper` with probability at most `alpha`.
+    Attributes
+    ----------
+    value : ndarray of float
+        The mass, or for a sampled row the share of its draws that failed.
+    lower, upper : ndarray of float
+        Limits on the mass. Those of a sampled row miss it with probability at most `alpha`, and the others are
+        certain.
+    exact : ndarray of bool
+        Where the value comes from the model's geometry or a finite set, and is right up to rounding.
+    draws : ndarray of int
+        How many each row took. At a ρ below 0.0001, a row may have none and not be exact: the geometry then bounds
+        its mass for certain.
+    heuristic_estimate : ndarray of float
+        From multilevel splitting, for the rows whose mass no draws or bounds could reach, and NaN for the others.
+        It has no limits, and nothing else rests on it.
+    alpha : float
+        As it was given.
+    model : ModelSummary
+        Which model this is about, and how it was examined.
+    warnings : list of str
+        Signs that the result may mislead. They are also raised as warnings.
 
-    At a ρ below 0.0001, a row may also have no draws and not be exact: the geometry then bounds its mass for certain.
-    `heuristic_estimate` is from multilevel splitting for the rows whose mass no draws or bounds could reach, and NaN
-    for the others. It has no limits, and nothing else rests on it.
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> model = DecisionTreeClassifier().fit([[-1.0], [1.0]], ["low", "high"])  # splits at 0
+    >>> mass = ws.error_mass(model, [[0.5], [2.0]], ["high", "high"], ws.Box(1.0))
+    >>> mass.value.round(3).tolist(), mass.exact.tolist()
+    ([0.25, 0.0], [True, True])
     """
 
     def __init__(
@@ -124,6 +169,26 @@ class Verification:
 
     "proved" means that no input in the row's set is misclassified, and "broken" that one was found. A smoothed
     model's rows may also be "certified", by a test that errs with probability at most `alpha`.
+
+    Attributes
+    ----------
+    alpha : float
+        As it was given.
+    model : ModelSummary
+        Which model this is about, and how it was examined.
+    warnings : list of str
+        Signs that the result may mislead. They are also raised as warnings.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> model = DecisionTreeClassifier().fit([[-1.0], [1.0]], ["low", "high"])  # splits at 0
+    >>> result = ws.verify(model, [[0.5], [2.0]], ["high", "high"], ws.Box(1.0))
+    >>> model.predict(result.counterexamples).tolist()
+    ['low', 'high']
+    >>> result.safe_scale.round(2).tolist()
+    [0.5, 2.0]
     """
 
     def __init__(self, problem: Problem, findings: Findings, budget: float, warnings: list[str]) -> None:
@@ -133,7 +198,7 @@ class Verification:
 
     @cached_property
     def verdict(self) -> Labels:
-        """ "proved", "broken", "unknown" or "certified", for each row."""
+        """For each row, "proved", "broken", "unknown" or "certified"."""
         return verdict_names(self._findings.verdicts)
 
     @cached_property

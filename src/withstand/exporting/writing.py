@@ -20,15 +20,16 @@ _FORMATS = {".onnx": onnx.written, ".txt": lightgbm.written}
 def export(model: Any, path: str | PathLike[str]) -> str:
     """Write a robust boosting, tree or linear model as a file that runs without withstand.
 
-    ONNX Runtime or LightGBM first reads the file back, and is tried on both sides of every threshold. Unless it gives
-    the same labels, and probabilities within 1e-6, nothing is written and an earlier file stays whole.
+    ONNX Runtime or LightGBM first reads the file back, and is tried on both sides of every threshold. Unless it
+    gives the same labels, and probabilities within 1e-6, nothing is written and an earlier file stays whole.
 
     Parameters
     ----------
     model : RobustBoostingClassifier, RobustTreeClassifier or RobustLinearClassifier
         A fitted one, or a fitted search whose best it is.
     path : str or path
-        Its ending picks the format: ``.onnx``, or ``.txt`` for LightGBM's text format, which holds trees only.
+        Its ending picks the format: ``.onnx``, or ``.txt`` for LightGBM's text format, which holds trees only. They
+        need ``withstand[onnx]`` and ``withstand[lightgbm]``.
 
     Returns
     -------
@@ -39,7 +40,8 @@ def export(model: Any, path: str | PathLike[str]) -> str:
     --------
     >>> import withstand as ws
     >>> model = ws.RobustTreeClassifier(ws.Box(0.1)).fit([[0.0], [1.0]], ["low", "high"])
-    >>> print(ws.export(model, "model.onnx"))  # doctest: +SKIP
+    >>> print(ws.export(model, "model.onnx"))
+    Wrote model.onnx, which gave the model's answers on ...
     """
     if not isinstance(path, str | PathLike):
         raise InputError("export takes the model first, and then the path")

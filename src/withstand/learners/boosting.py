@@ -34,26 +34,72 @@ _MANY_ROWS = 2000  # which bear deeper trees, unless every box that straddles a 
 class RobustBoostingClassifier(RobustClassifier):
     """Gradient-boosted trees that stay right under a perturbation.
 
-    It lowers a smooth surrogate of `loss`, by default `Ramp(0.01)`; `true_loss` measures the loss itself.
-    Radii are in the units of the `X` that reaches this estimator. Without a perturbation it is ordinary boosting.
+    It lowers a smooth surrogate of `loss`, so a fit is not promised to be the best; `true_loss` measures the loss
+    itself. Without a perturbation it is ordinary boosting.
 
-    - `n_estimators`: the most trees. Each has a value for every class.
-    - `max_depth`: by default 5 for two classes, or 7 from 2,000 rows on, and up to 8 for more classes.
-    - `learning_rate`: in (0, 1]; by default 0.8 for the worst case over a box, and otherwise 0.3, or down
-      to 0.12 on few rows while the errors hardly matter.
-    - `draws`: for each row; by default 96, more for a ρ below 0.01, and fewer where they would pass 700 MB.
-    - `gamma`: train on the set grown by 1 + γ, or with `cover` on a finite cover of that.
-    - `threshold`: train for, and predict by, "the second class if its probability is above this".
-    - `calibrate`: fit the `temperature_` of `predict_proba` out of fold. Labels do not depend on it.
-    - `clean_weight`: the share of the loss that is on the rows as they are, from 0 to ordinary boosting at 1.
-    - `max_clean_loss`: choose the least clean weight at which cross-validation finds the clean accuracy within
-      this much of ordinary boosting's. `clean_weight_` and `clean_loss_` say what was found.
-    - `monotonic_cst`: for two classes, {column: 1 or −1}, or an entry for each column. The second class's
-      probability can only rise with a column that has 1, and only fall with one that has −1.
+    Parameters
+    ----------
+    perturbation : Perturbation, optional
+        How far each input may be off, in the units of the `X` that reaches this estimator. None is no error.
+    loss : Loss, optional
+        What a row costs, given its error mass. None is ``Ramp(0.01)``.
+    random_state : int, NumPy generator or None, default 0
+        The seed. None takes a fresh one.
+    n_jobs : int or None, default 1
+        The number of threads, or −1 for all cores. Results do not depend on it.
+    n_estimators : int, default 100
+        The most trees. Each has a value for every class.
+    max_depth : int, optional
+        At most 12. By default 5 for two classes, and up to 8 for more. From 2,000 rows on it is 2 deeper, up to 8,
+        except for the worst case over a box.
+    learning_rate : float, optional
+        In (0, 1]. By default 0.8 for the worst case over a box, and otherwise 0.3, or down to 0.12 on few rows
+        while the errors hardly matter.
+    draws : int, optional
+        For each row. By default 96, more for a ρ below 0.01, and fewer where they would pass 700 MB.
+    gamma : float, default 0.0
+        Train on the set grown by 1 + γ.
+    cover : bool, default False
+        Train on a finite cover of that grown set instead. It needs a `gamma` above 0, and a `Box`, `Ball` or
+        `Warp`.
+    class_weight : "balanced" or {label: weight}, optional
+        Multiplies the weights of each class's rows. Probabilities are then those among rows so weighted.
+    threshold : float, default 0.5
+        For two classes: train for, and predict by, "the second class if its probability is above this".
+    calibrate : bool, default True
+        Fit the `temperature_` of `predict_proba` out of fold. Labels do not depend on it.
+    clean_weight : float, default 0.0
+        The share of the loss that is on the rows as they are, from 0 to ordinary boosting at 1.
+    max_clean_loss : float, optional
+        Choose the least clean weight at which cross-validation finds the clean accuracy within this much of
+        ordinary boosting's, such as 0.01 for one point. New rows may lose more.
+    monotonic_cst : {column: 1 or -1} or array, optional
+        For two classes. The second class's probability can only rise with a column that has 1, and only fall with
+        one that has −1. An array has 0 for the others.
 
+    Attributes
+    ----------
+    classes_ : ndarray
+        The sorted labels.
+    feature_importances_ : ndarray
+        Each column's share of the variation in the scores over the training rows.
+    temperature_ : float
+        What the logits are divided by in `predict_proba`.
+    threshold_ : float
+        The threshold in use.
+    clean_weight_ : float
+        The clean weight in use.
+    clean_loss_ : float
+        The clean accuracy that cross-validation found it to cost, with no limits. It is NaN without
+        `max_clean_loss`.
+
+    Examples
+    --------
+    >>> import numpy as np
     >>> import withstand as ws
     >>> X, y = np.arange(40.0).reshape(-1, 1), [0] * 20 + [1] * 20
-    >>> RobustBoostingClassifier(ws.Box(0.4)).fit(X, y).predict([[3.0], [30.0]]).tolist()
+    >>> model = ws.RobustBoostingClassifier(ws.Box(0.4)).fit(X, y)
+    >>> model.predict([[3.0], [30.0]]).tolist()
     [0, 1]
     """
 

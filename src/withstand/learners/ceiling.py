@@ -31,11 +31,28 @@ _ROUNDS = 3
 def ceiling(X: Any, y: Any, perturbation: Perturbation) -> float | None:
     """An upper bound on the share of these rows that any classifier gets right on their whole sets.
 
-    It is about these rows, not the population. It is None unless the perturbation is a `Box`, a `Ball`, a
-    `Finite` or bounded `Columns`. The search for pairs has a budget, so a large table may get a looser bound.
+    It is certain, and about these rows, not the population. The search for rows whose sets meet has a budget, so a
+    large table may get a looser bound.
 
-    >>> from withstand import Box
-    >>> ceiling([[0.0], [1.0], [5.0], [9.0]], ["a", "b", "a", "b"], Box(0.5))
+    Parameters
+    ----------
+    X : array or DataFrame
+        The rows.
+    y : array
+        Each row's label.
+    perturbation : Perturbation
+        How far each input may be off, in the units of `X`.
+
+    Returns
+    -------
+    float or None
+        None unless the perturbation is a `Box`, `Ball`, `Finite` or `Empirical`, or `Columns` of plain bounded
+        rules: with no drop-outs, derived columns, one-hot groups or sizes for each row.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> ws.ceiling([[0.0], [1.0], [5.0], [9.0]], ["a", "b", "a", "b"], ws.Box(0.5))
     0.75
     """
     measure, rows = bind(perturbation, X)

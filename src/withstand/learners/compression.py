@@ -36,42 +36,52 @@ class CompressionClassifier(SmoothedLearner):
 
     The model is rebuilt from a few blocks of training rows, so the other rows bound its risk as held-out rows
     would. The paper's scheme keeps the rows that one model of `oracle` gets right on their balls of radius
-    (1 + γ)r, and boosts over all points of those balls. Each weak model is the oracle's fit to a block.
-    Predictions smooth the vote over the ball of radius γr.
+    (1 + γ)r, and boosts over all points of those balls. Each weak model is the oracle's fit to a block. Predictions
+    smooth the vote over the ball of radius γr.
 
     Parameters
     ----------
-    oracle
-        A robust learner, whose perturbation and loss are set here. None is `RobustLinearClassifier()`, and also
-        lets the model be the nearest class mean of the stored rows, which then form a block for each class.
-    perturbation
-        The set of radius r. For `risk_bound`, it must not have been fitted to these rows.
-    gamma
+    oracle : classifier, optional
+        A robust learner, whose perturbation and loss are set here, or any other, which is fitted as it is. None is
+        ``RobustLinearClassifier()``, and also lets the model be the nearest class mean of the stored rows, which
+        then form a block for each class.
+    perturbation : Perturbation, optional
+        The set of radius r. For `risk_bound`, it must not have been fitted to these rows. None is no error.
+    gamma : float or "auto", default 1.0
         The tolerance γ. "auto" is 0.1, or for another library's oracle as much more as its certificates need in
         this many columns. It does not look at the rows, so it costs the bound nothing.
-    search
+    random_state : int, NumPy generator or None, default 0
+        The seed. None takes a fresh one.
+    full_rounds : bool, default False
+        Boost for the paper's 18·ln(6nκ) rounds, with no search.
+    draws : int, default 100000
+        The most for one test of a training row that geometry does not prove.
+    votes : int, default 1024
+        The most draws for one prediction.
+    n_jobs : int or None, default 1
+        The number of threads, or −1 for all cores. Results do not depend on it.
+    search : bool, optional
         Search for the blocks with the least `risk_bound`. Otherwise boost until every kept row is certified. None
         searches if no `oracle` is given.
-    full_rounds
-        Boost for the paper's 18·ln(6nκ) rounds, with no search.
-    draws
-        The most for one test of a training row that geometry does not prove.
-    random_state, votes, n_jobs
-        As for `SmoothedClassifier`.
 
     Attributes
     ----------
-    blocks_, size_
-        Each block's row positions, and their total.
-    errors_
-        The number of training rows that are not certified.
-    message_cost_
-        What the bound pays for the choice of the blocks: δ is divided by exp(`message_cost_`).
-    estimators_, gamma_
-        The members of the vote, and the γ in use.
+    classes_ : ndarray
+        The sorted labels.
+    blocks_ : list of ndarray
+        Each block's row positions.
+    errors_ : int
+        The number of training rows that are not certified for their own labels.
+    message_cost_ : float
+        What the bound pays for the choice of the blocks: δ is divided by its exponential.
+    estimators_ : list
+        The members of the vote.
+    gamma_ : float
+        The γ in use.
 
     Examples
     --------
+    >>> import numpy as np
     >>> import withstand as ws
     >>> X = np.concatenate([np.linspace(-1, -0.2, 1000), np.linspace(0.2, 1, 1000)])[:, None]
     >>> model = ws.CompressionClassifier(None, ws.Box(0.05)).fit(X, X[:, 0] > 0)
@@ -114,8 +124,21 @@ class CompressionClassifier(SmoothedLearner):
     def fit(self, X: Any, y: Any, *, progress: Callable[[float], Any] | None = None) -> Self:
         """Compress the rows, and count those that the rebuilt model is not certified on.
 
-        `progress` is called now and then with the share of the work that is done. A warning says if the model
-        has collapsed to one label.
+        A warning says if the model has collapsed to one label.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            The rows.
+        y : array
+            Each row's label.
+        progress : callable, optional
+            Is called now and then with the share of the work that is done.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         X, report = as_table(X), progress or (lambda share: None)
         run = Compression(self._settled(X), X, y, seed_from(self.random_state))
@@ -132,15 +155,36 @@ class CompressionClassifier(SmoothedLearner):
         return self
 
     def compress(self, X: Any, y: Any) -> list[Block]:
-        """The blocks that `fit` would keep, each as (rows of `X`, their labels). This object stays as it is."""
+        """The blocks that `fit` would keep. This object stays as it is.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            The rows.
+        y : array
+            Each row's label.
+
+        Returns
+        -------
+        list of (X, y)
+            Each block's rows, and their labels.
+        """
         X = as_table(X)
         run = Compression(self._settled(X), X, y, self._known_seed())
         return run.message(self._blocks(run, lambda share: None))
 
     def decompress(self, blocks: Sequence[Block]) -> Self:
-        """A fitted copy that is built from the blocks alone, and predicts as the model that they came from.
+        """Build a model from the blocks alone, which predicts as the one that they came from.
 
-        It has not seen the other training rows, so it has no `risk_bound`.
+        Parameters
+        ----------
+        blocks : list of (X, y)
+            As `compress` returns them.
+
+        Returns
+        -------
+        CompressionClassifier
+            A fitted copy. It has not seen the other training rows, so it has no `risk_bound`.
         """
         if not (len(blocks) and all(isinstance(block, tuple | list) and len(block) == 2 for block in blocks)):
             raise InputError("decompress takes a list of blocks, each (X, y), as compress returns them")
@@ -156,14 +200,25 @@ class CompressionClassifier(SmoothedLearner):
 
     @property
     def size_(self) -> int:
+        """The number of rows in all blocks, with a row counted once for each block that has it."""
         return sum(map(len, self.blocks_))
 
     def risk_bound(self, delta: float = 0.05) -> float:
         """An upper limit on the worst-case risk at radius r, which holds with probability 1 − `delta`.
 
         It is the exact binomial limit for `errors_` among the rows that are not stored, at a level that pays for
-        every way to choose the blocks. So it needs no held-out rows, and holds however the blocks were found. It
-        is about the exact plurality, and assumes independent rows and settings that were fixed before seeing them.
+        every way to choose the blocks. So it needs no held-out rows, and holds however the blocks were found. It is
+        about the exact plurality, and assumes independent rows and settings that were fixed before seeing them.
+
+        Parameters
+        ----------
+        delta : float, default 0.05
+            The chance that the bound fails.
+
+        Returns
+        -------
+        float
+            At most 1.
         """
         check_is_fitted(self)
         if not hasattr(self, "blocks_"):

@@ -24,20 +24,54 @@ _MOST_DRAWS = 128
 class RobustLinearClassifier(RobustClassifier):
     """A linear classifier that stays right under a perturbation.
 
-    It lowers a smooth surrogate of `loss`, by default `Ramp(0.01)`; `true_loss` measures the loss itself. With
-    `WorstCase()` it makes no error on a sample that some halfspaces get right on every whole set. Radii are in
-    the units of the `X` that reaches this estimator, which needs no scaler. A missing number counts as its
-    column's mean. Without a perturbation it is logistic regression.
+    It lowers a smooth surrogate of `loss`, so a fit is not promised to be the best; `true_loss` measures the loss
+    itself. With ``WorstCase()`` it makes no error on a sample that some halfspaces get right on every whole set. It
+    needs no scaler, and a missing number counts as its column's mean. Without a perturbation it is logistic
+    regression.
 
-    - `C`: the inverse strength of the ridge penalty, on standardised inputs.
-    - `draws`: for each row; by default 128, more for a ρ below 0.01, and fewer where they would pass 100 MB.
-    - `gamma`: train on the set grown by 1 + γ, or with `cover` on a finite cover of that.
-    - `threshold`: train for, and predict by, "the second class if its probability is above this".
-    - `calibrate`: fit the `temperature_` of `predict_proba` out of fold. Labels do not depend on it.
+    Parameters
+    ----------
+    perturbation : Perturbation, optional
+        How far each input may be off, in the units of the `X` that reaches this estimator. None is no error.
+    loss : Loss, optional
+        What a row costs, given its error mass. None is ``Ramp(0.01)``.
+    C : float, default 1.0
+        The inverse strength of the ridge penalty, on standardised inputs.
+    draws : int, optional
+        For each row. By default 128, more for a ρ below 0.01, and fewer where they would pass 100 MB.
+    gamma : float, default 0.0
+        Train on the set grown by 1 + γ.
+    cover : bool, default False
+        Train on a finite cover of that grown set instead. It needs a `gamma` above 0, and a `Box`, `Ball` or
+        `Warp`.
+    class_weight : "balanced" or {label: weight}, optional
+        Multiplies the weights of each class's rows. Probabilities are then those among rows so weighted.
+    random_state : int, NumPy generator or None, default 0
+        The seed. None takes a fresh one.
+    n_jobs : int or None, default 1
+        The number of threads, or −1 for all cores. Results do not depend on it.
+    threshold : float, default 0.5
+        For two classes: train for, and predict by, "the second class if its probability is above this".
+    calibrate : bool, default True
+        Fit the `temperature_` of `predict_proba` out of fold. Labels do not depend on it.
 
+    Attributes
+    ----------
+    classes_ : ndarray
+        The sorted labels.
+    feature_importances_ : ndarray
+        Each column's share of the variation in the scores over the training rows.
+    temperature_ : float
+        What the logits are divided by in `predict_proba`.
+    threshold_ : float
+        The threshold in use.
+
+    Examples
+    --------
     >>> import withstand as ws
     >>> X, y = [[0.0, 0.0], [0.1, 5.0]], ["low", "high"]
-    >>> RobustLinearClassifier(ws.Box(1.0), ws.losses.WorstCase()).fit(X, y).true_loss(X, y)
+    >>> model = ws.RobustLinearClassifier(ws.Box(1.0), ws.losses.WorstCase()).fit(X, y)
+    >>> model.true_loss(X, y)
     0.0
     """
 
@@ -78,6 +112,7 @@ class RobustLinearClassifier(RobustClassifier):
 
     @property
     def intercept_(self) -> Floats:
+        """The intercepts, shaped as scikit-learn's are."""
         bias = self.core_.bias
         return bias[1:] - bias[:1] if len(bias) == 2 else bias
 
@@ -92,8 +127,10 @@ class RobustLinearClassifier(RobustClassifier):
 
         Examples
         --------
+        >>> import pandas as pd
+        >>> import withstand as ws
         >>> X = pd.DataFrame({"wear": [1.0, 2.0, 8.0, 9.0], "line": ["a", "b", "a", "b"]})
-        >>> table = RobustLinearClassifier().fit(X, ["good", "good", "worn", "worn"]).coefficients()
+        >>> table = ws.RobustLinearClassifier().fit(X, ["good", "good", "worn", "worn"]).coefficients()
         >>> table.index.tolist(), table.columns.tolist()
         (['wear', "line = 'a'", "line = 'b'", '(intercept)'], ['worn'])
         """

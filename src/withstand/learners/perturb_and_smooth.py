@@ -29,41 +29,51 @@ class PerturbAndSmoothClassifier(SmoothedLearner):
     """Algorithm 1 of Ashtiani, Pathak and Urner: one ordinary fit, on rows drawn from the grown set.
 
     Each row is replaced by `copies` uniform draws from its ball of radius (1 + γ)r. Predictions are the plurality
-    of the estimator's labels over the ball of radius γr, and `certify` shows where that holds on the ball of
-    radius r. `bounds.perturb_and_smooth` has the guarantee.
+    of the estimator's labels over the ball of radius γr, and `certify` shows where that holds on the ball of radius
+    r. `bounds.perturb_and_smooth` has the guarantee.
 
     Parameters
     ----------
-    estimator
-        Anything with `fit` and `predict`. None is a `RobustBoostingClassifier` with `rerm`, which copes with noisy
-        labels. It is a tree on draws if you ask for `copies` or `noise`, or if the set has no worst case.
-    perturbation
-        The set of radius r.
-    gamma
-        The tolerance γ. "auto" chooses it by certified accuracy on folds of the training rows. With no
-        `estimator` it also chooses among boosting, a tree, a linear model and a constant.
-    copies
+    estimator : classifier, optional
+        Anything with `fit` and `predict`, which is copied. None is a `RobustBoostingClassifier` with `rerm`, which
+        copes with noisy labels. It is a tree on draws if you ask for `copies` or `noise`, or if the set has no
+        worst case.
+    perturbation : Perturbation, optional
+        The set of radius r. None is no error.
+    gamma : float or "auto", default 1.0
+        The tolerance γ. "auto" chooses it by certified accuracy on folds of the training rows. With no `estimator`
+        it also chooses among boosting, a tree, a linear model and a constant.
+    copies : int, default 1
         Draws for each row.
-    rerm
+    random_state : int, NumPy generator or None, default 0
+        The seed. None takes a fresh one.
+    rerm : bool, default False
         The estimator is a robust learner, and minimises the worst case on the grown set instead of fitting draws
         (`bounds.rerm_and_smooth`).
-    noise
+    noise : Perturbation, optional
         Smooth over this instead. With it, or with a Gaussian perturbation, the copies come from the noise itself.
-    random_state, votes, n_jobs
-        As for `SmoothedClassifier`.
+    votes : int, default 1024
+        The most draws for one prediction.
+    n_jobs : int or None, default 1
+        The number of threads, or −1 for all cores. Results do not depend on it.
 
     Attributes
     ----------
-    estimator_, gamma_
-        The fitted estimator, and the γ in use.
-    selection_
-        For each setting that was scored, a dict of its `estimator`, `gamma`, `certified` accuracy, and whether
-        it was `chosen`.
-    n_choices_
-        How many settings could have been chosen. A guarantee holds for the chosen one at δ/`n_choices_`.
+    classes_ : ndarray
+        The sorted labels.
+    estimator_ : classifier
+        The fitted estimator.
+    gamma_ : float
+        The γ in use.
+    selection_ : list of dict
+        For each setting that was scored, its `estimator`, `gamma`, `certified` accuracy, and whether it was
+        `chosen`.
+    n_choices_ : int
+        How many settings could have been chosen. A guarantee holds for the chosen one with δ divided by this.
 
     Examples
     --------
+    >>> import numpy as np
     >>> import withstand as ws
     >>> X = np.linspace(-1, 1, 200)[:, None]
     >>> model = ws.PerturbAndSmoothClassifier(None, ws.Box(0.05), copies=10).fit(X, X[:, 0] > 0)
@@ -99,9 +109,21 @@ class PerturbAndSmoothClassifier(SmoothedLearner):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
-        """Fit the estimator. It gets `fit_params`, with a `sample_weight` repeated for the copies.
+        """Fit the estimator. A warning says if the model has collapsed to one label.
 
-        A warning says if the model has collapsed to one label.
+        Parameters
+        ----------
+        X : array or DataFrame
+            The rows.
+        y : array
+            Each row's label.
+        **fit_params
+            They go to the estimator's `fit`, with a `sample_weight` repeated for the copies.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         X = as_table(X)
         classes, codes = encode_labels(y, len(X))

@@ -54,15 +54,31 @@ def robust_scorer(
 ) -> RobustScorer:
     """A `scoring` for searches and cross-validation: 1 less the mean loss, rescaled to run from 0 to 1.
 
-    The default, `Threshold(0.01)`, gives the accuracy at ρ = 0.01, and `WorstCase()` gives the share proved.
-    It takes any classifier. Radii are in the units of the `X` that is scored, ahead of a Pipeline's scalers.
-    Where a mass is not exact it is estimated from `draws` draws, the same for every candidate. A score has no
-    confidence limits, so audit the winner on other rows.
+    It takes any classifier. A score has no confidence limits, so audit the winner on other rows.
 
+    Parameters
+    ----------
+    perturbation : Perturbation
+        How far each input may be off, in the units of the `X` that is scored, ahead of a Pipeline's scalers.
+    loss : Loss, optional
+        None is ``Threshold(0.01)``, which gives the accuracy at ρ = 0.01. ``WorstCase()`` gives the share proved.
+    draws : int, default 2000
+        For each row whose mass is not exact. They are the same for every candidate.
+    random_state : int, NumPy generator or None, default 0
+        The seed. None takes a fresh one.
+
+    Returns
+    -------
+    callable
+        ``scorer(estimator, X, y, sample_weight=None)``, which returns a float.
+
+    Examples
+    --------
     >>> import withstand as ws
     >>> from sklearn.tree import DecisionTreeClassifier
-    >>> X, y = [[0.0], [2.0], [3.0], [5.0]], [0, 0, 1, 1]
-    >>> robust_scorer(ws.Box(1.0))(DecisionTreeClassifier().fit(X, y), X, y)
+    >>> model = DecisionTreeClassifier().fit([[-1.0], [1.0]], ["low", "high"])  # splits at 0
+    >>> X, y = [[-2.0], [-0.5], [0.5], [2.0]], ["low", "low", "high", "high"]
+    >>> ws.robust_scorer(ws.Box(1.0))(model, X, y)
     0.5
     """
     check_perturbation(perturbation)

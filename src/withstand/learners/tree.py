@@ -31,19 +31,53 @@ _MOST_DRAWS = 200
 class RobustTreeClassifier(RobustClassifier):
     """One decision tree that stays right under a perturbation.
 
-    Splits are greedy, by Gini's criterion on boxes; leaves are then labelled and pruned by `loss` itself, by
-    default `Ramp(0.01)`. Radii are in the units of the `X` that reaches this estimator.
+    Splits are greedy, by Gini's criterion on boxes. Leaves are then labelled and pruned by `loss` itself.
 
-    - `max_depth`: at most 64, which None stands for.
-    - `pruning`: a split must save this many times the root of the tree's total loss.
-    - `draws`: for each row; by default 200, more for a ρ below 0.01, and fewer where they would pass 400 MB.
-    - `gamma`: train on the set grown by 1 + γ, or with `cover` on a finite cover of that.
-    - `threshold`: train for, and predict by, "the second class if its probability is above this".
-    - `calibrate`: give each leaf the shares of its own rows, tempered out of fold. Labels do not depend on it.
+    Parameters
+    ----------
+    perturbation : Perturbation, optional
+        How far each input may be off, in the units of the `X` that reaches this estimator. None is no error.
+    loss : Loss, optional
+        What a row costs, given its error mass. None is ``Ramp(0.01)``.
+    max_depth : int or None, default 4
+        At most 64, which None stands for.
+    pruning : float, default 0.3
+        A split must save this many times the square root of the tree's total loss.
+    draws : int, optional
+        For each row. By default 200, more for a ρ below 0.01, and fewer where they would pass 400 MB.
+    gamma : float, default 0.0
+        Train on the set grown by 1 + γ.
+    cover : bool, default False
+        Train on a finite cover of that grown set instead. It needs a `gamma` above 0, and a `Box`, `Ball` or
+        `Warp`.
+    class_weight : "balanced" or {label: weight}, optional
+        Multiplies the weights of each class's rows. Probabilities are then those among rows so weighted.
+    random_state : int, NumPy generator or None, default 0
+        The seed. None takes a fresh one.
+    n_jobs : int or None, default 1
+        The number of threads, or −1 for all cores. Results do not depend on it.
+    threshold : float, default 0.5
+        For two classes: train for, and predict by, "the second class if its probability is above this".
+    calibrate : bool, default True
+        Give each leaf the shares of its own rows, tempered out of fold. Labels do not depend on it.
 
+    Attributes
+    ----------
+    classes_ : ndarray
+        The sorted labels.
+    feature_importances_ : ndarray
+        Each column's share of the gain in Gini's criterion.
+    temperature_ : float
+        What the logits are divided by in `predict_proba`.
+    threshold_ : float
+        The threshold in use.
+
+    Examples
+    --------
     >>> import withstand as ws
     >>> X, y = [[0.0, 0.0], [0.1, 5.0]], ["low", "high"]
-    >>> RobustTreeClassifier(ws.Box(1.0), ws.losses.WorstCase()).fit(X, y).true_loss(X, y)
+    >>> model = ws.RobustTreeClassifier(ws.Box(1.0), ws.losses.WorstCase()).fit(X, y)
+    >>> model.true_loss(X, y)
     0.0
     """
 
@@ -83,7 +117,7 @@ class RobustTreeClassifier(RobustClassifier):
 
         Parameters
         ----------
-        digits : int
+        digits : int, default 6
             The significant digits of a threshold; 17 gives each exactly. A whole part is never cut short.
 
         Returns
@@ -95,8 +129,9 @@ class RobustTreeClassifier(RobustClassifier):
         Examples
         --------
         >>> import pandas as pd
+        >>> import withstand as ws
         >>> X = pd.DataFrame({"wear": [1.0, 2.0, 3.0, 8.0, 9.0]})
-        >>> print(RobustTreeClassifier(calibrate=False).fit(X, ["good"] * 3 + ["worn"] * 2).rules())
+        >>> print(ws.RobustTreeClassifier(calibrate=False).fit(X, ["good"] * 3 + ["worn"] * 2).rules())
         if wear > 5.5:
             worn (100%, 2 rows)
         else:

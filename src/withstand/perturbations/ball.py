@@ -22,10 +22,23 @@ from withstand.randomness import normal, subkey, uniform
 
 @dataclass(repr=False, eq=False)
 class Ball(Perturbation):
-    """Uniform in the closed ℓp ball of the numeric columns, for any p = `norm` from 1 to infinity.
+    """Uniform in the closed ℓp ball of the numeric columns.
 
-    With a radius for each column (an array or {column: number}), the set is ‖change/radius‖ ≤ 1, and columns
-    of radius 0 are exact.
+    Parameters
+    ----------
+    radius : number, array or {column: number}
+        In the units of the data. With one for each column, the set is ‖change/radius‖ ≤ 1, and a column is exact if
+        its radius is 0 or a mapping leaves it out.
+    norm : float, default 2
+        The exponent p, from 1 to ``math.inf``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import withstand as ws
+    >>> seen = ws.Ball(0.5).sample(np.zeros((100, 3)))
+    >>> bool(np.linalg.norm(seen, axis=1).max() <= 0.5)
+    True
     """
 
     radius: PerColumn

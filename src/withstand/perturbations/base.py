@@ -198,10 +198,34 @@ class Perturbation(Parameters, ABC):
 
     @abstractmethod
     def scaled(self, factor: float) -> "Perturbation":
-        """A copy with every radius times `factor`."""
+        """A copy with every size times `factor`.
+
+        Parameters
+        ----------
+        factor : float
+            The multiple, of at least 0.
+
+        Returns
+        -------
+        Perturbation
+            A new one. This one stays as it is.
+        """
 
     def sample(self, X: Any, random_state: Any = 0) -> Any:
-        """One perturbed copy of each row of `X`, in the same form."""
+        """Draw one perturbed copy of each row.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            The rows.
+        random_state : int, NumPy generator or None, default 0
+            The seed. None takes a fresh one.
+
+        Returns
+        -------
+        array or DataFrame
+            In the form of `X`.
+        """
         measure, rows = bind(self, X, carries=True)
         keys = row_keys(seed_from(random_state), np.arange(len(rows)))
         return with_index(measure.schema.decode(measure.draw(rows, keys, 0, 1)[:, 0]), index_of(X))

@@ -27,15 +27,26 @@ from withstand.perturbations.row_sizes import carried_columns, measure_of
 
 @dataclass(repr=False, eq=False)
 class Box(Perturbation):
-    """Each value is off by up to `radius + relative·|x|`, uniformly and independently. The box is closed.
+    """Each value is off by up to ``radius + relative * abs(x)``, uniformly and independently. The box is closed.
 
-    `radius` and `relative` are each a number, an array or {column: number}. A number goes to every numeric
-    column, and a column that a mapping leaves out is exact. To examine a model, each may also be a table with
-    a row for each row of the data. `bounds` clips after drawing: it is `(lower, upper)`, with each side in one of
-    the first three forms or None, or {column: (lower, upper)}.
+    Parameters
+    ----------
+    radius : number, array or {column: number}, default 0
+        In the units of the data. A number goes to every numeric column, and a column that a mapping leaves out gets
+        0. To examine a model, it may also be a table with a row for each row of the data.
+    relative : number, array or {column: number}, default 0
+        A share of each value's size, such as 0.02 for 2%, in the same forms.
+    bounds : (lower, upper) or {column: (lower, upper)}, optional
+        Clips after drawing. Each side of a pair is a number, an array, {column: number} or None.
 
-    >>> Box(0.5, bounds=(0, None)).scaled(2)
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> ws.Box(0.5, bounds=(0, None)).scaled(2)
     Box(bounds=(0, None), radius=1.0)
+    >>> seen = ws.Box(relative=0.02).sample([[100.0]])
+    >>> bool(98 <= seen[0, 0] <= 102)
+    True
     """
 
     radius: PerColumn = 0
@@ -83,15 +94,16 @@ class Gaussian(Perturbation):
 
     Parameters
     ----------
-    sigma : number, array or {column: number}
+    sigma : number, array or {column: number}, optional
         The standard deviations of independent noise, given as the radius of a `Box` is.
-    cov : array or DataFrame
+    cov : array or DataFrame, optional
         In place of `sigma`, the covariance matrix of correlated noise, which may be singular. A frame goes by its
         columns' names, and a column that it leaves out is exact.
 
     Examples
     --------
-    >>> same_in_both = Gaussian(cov=[[1.0, 1.0], [1.0, 1.0]])
+    >>> import withstand as ws
+    >>> same_in_both = ws.Gaussian(cov=[[1.0, 1.0], [1.0, 1.0]])
     >>> first, second = same_in_both.sample([[0.0, 0.0]])[0]
     >>> bool(first == second != 0)
     True

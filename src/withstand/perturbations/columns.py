@@ -36,7 +36,7 @@ class Columns(Perturbation):
     rules : {column: rule}
         A rule is "exact", or a mapping with some of these keys.
 
-        - `radius`, or `below` and `above`, in the column's units, plus `relative`·|x| on both sides: uniform.
+        - `radius`, or `below` and `above`, in the column's units, plus `relative` times abs(x) on both sides: uniform.
         - `sigma`: Gaussian noise. Beside any of those four, they are a bias that it is added to.
         - `times`: any of those five may be the name of a column, which gives each row its own size. This
           multiplies such sizes.
@@ -56,10 +56,11 @@ class Columns(Perturbation):
 
     Examples
     --------
-    >>> Columns({"area": {"relative": 0.02}, "age": "exact"}).scaled(2)
-    Columns(rules={'age': 'exact', 'area': {'relative': 0.04}})
     >>> import pandas as pd
-    >>> errors = Columns({"side": {"radius": 0.1}, "area": {"derived": "side ** 2"}})
+    >>> import withstand as ws
+    >>> ws.Columns({"area": {"relative": 0.02}, "age": "exact"}).scaled(2)
+    Columns(rules={'age': 'exact', 'area': {'relative': 0.04}})
+    >>> errors = ws.Columns({"side": {"radius": 0.1}, "area": {"derived": "side ** 2"}})
     >>> seen = errors.sample(pd.DataFrame({"side": [3.0], "area": [9.0]}))
     >>> bool(seen.area[0] == seen.side[0] ** 2 != 9)
     True
@@ -85,7 +86,26 @@ class Columns(Perturbation):
 
     @classmethod
     def from_toml(cls, path: str | PathLike[str]) -> Self:
-        """Read a file with a `[columns]` table, and perhaps a `default` above it, `[correlations]` and `[one_hot]`."""
+        """Read the rules from a file, such as the one that ``withstand init`` drafts.
+
+        Parameters
+        ----------
+        path : str or path
+            A TOML file with a ``[columns]`` table, and perhaps a ``default`` above it, ``[correlations]`` and
+            ``[one_hot]``.
+
+        Returns
+        -------
+        Columns
+
+        Examples
+        --------
+        >>> from pathlib import Path
+        >>> import withstand as ws
+        >>> _ = Path("errors.toml").write_text("columns.area = { relative = 0.02 }")
+        >>> ws.Columns.from_toml("errors.toml")
+        Columns(rules={'area': {'relative': 0.02}})
+        """
         try:
             document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
         except (OSError, ValueError) as error:
@@ -98,7 +118,17 @@ class Columns(Perturbation):
         return cls(document.get("columns", {}), *map(document.get, _TABLES[1:]))
 
     def scaled(self, factor: float) -> "Columns":
-        """Steps, bounds and correlations stay. Swaps keep their targets while their probability scales."""
+        """A copy with every size and probability times `factor`. Steps, bounds, targets and correlations stay.
+
+        Parameters
+        ----------
+        factor : float
+            The multiple, of at least 0. A probability stops at 1.
+
+        Returns
+        -------
+        Columns
+        """
         check_size("the scale", factor)
         rules = {column: _scaled(rule, factor) for column, rule in self.rules.items()}
         groups = self.one_hot and {

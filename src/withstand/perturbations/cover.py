@@ -17,14 +17,30 @@ from withstand.perturbations.warp import Warp
 def cover(
     perturbation: Perturbation, X: Any = None, *, spacing: float | None = None, gamma: float | None = None
 ) -> Finite:
-    """A finite family inside a `Box`, `Ball` or `Warp` that has a map close to each of its members.
+    """A finite family inside a set that has a map close to each of its members. Give `spacing` or `gamma`.
 
-    With `spacing`, close means within that share of the radius, in the set's own norm; for a `Warp`, in the
-    space of its parameters. With `gamma`, it is the cover of tolerant RERM: the set is grown by 1 + γ, and
-    close means within γ/2 of the first radius. A halfspace that is right on that cover is right on the whole
-    first set. A `Box` or `Ball` needs some rows `X`, to tell which columns move.
+    Parameters
+    ----------
+    perturbation : Box, Ball or Warp
+        The set to cover.
+    X : array or DataFrame, optional
+        Some rows, which a `Box` or `Ball` needs to tell which columns move.
+    spacing : float, optional
+        Close means within this share of the radius, in the set's own norm; for a `Warp`, in the space of its
+        parameters.
+    gamma : float, optional
+        Make the cover of tolerant RERM: the set is grown by 1 + γ, and close means within γ/2 of the first radius.
+        A halfspace that is right on that cover is right on the whole first set.
 
-    >>> len(cover(Box(0.1), [[0.0, 0.0]], gamma=1.0).functions)
+    Returns
+    -------
+    Finite
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from withstand import theory
+    >>> len(theory.cover(ws.Box(0.1), [[0.0, 0.0]], gamma=1.0).functions)
     16
     """
     if isinstance(perturbation, Warp):

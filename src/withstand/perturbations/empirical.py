@@ -33,7 +33,7 @@ class Empirical(Perturbation):
     ----------
     errors : array or DataFrame of shape (errors, columns)
         A frame goes by its columns' names, and a column that it leaves out is exact. An array has every column
-        of the data, in their order.
+        of the data, in their order. There may be up to 100,000 errors.
 
     Examples
     --------
@@ -79,8 +79,10 @@ class Empirical(Perturbation):
 
         Examples
         --------
+        >>> import pandas as pd
+        >>> import withstand as ws
         >>> readings = pd.DataFrame({"part": ["a", "a", "b", "b"], "length": [9.0, 11.0, 20.0, 20.0]})
-        >>> Empirical.from_repeats(readings, by="part").errors.length.round(2).tolist()
+        >>> ws.Empirical.from_repeats(readings, by="part").errors.length.round(2).tolist()
         [-1.41, 1.41, 0.0, 0.0]
         """
         errors = repeat_errors(_as_table(readings, "the readings"), by).reset_index(drop=True)

@@ -17,10 +17,24 @@ from withstand.randomness import uniforms
 
 @dataclass(repr=False, eq=False)
 class Finite(Perturbation):
-    """One of `functions`, picked with the given `weights`, or evenly.
+    """One of a list of maps is applied to the row.
 
-    Each function takes a batch in the form of `X` and returns it changed, row by row. The identity is not
-    added for you. Every map is tried, so masses and verdicts are exact for any deterministic model.
+    Every map is tried, so masses and verdicts are exact for any deterministic model. It has no size to scale.
+
+    Parameters
+    ----------
+    functions : list of callable
+        Each takes a batch in the form of `X` and returns it changed, row by row and in the same way every time. The
+        identity is not added for you.
+    weights : array, optional
+        In proportion to each map's chance. By default they are even.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> flips = ws.Finite([lambda X: X, lambda X: -X], weights=[3, 1])
+    >>> ws.error_mass(lambda X: X[:, 0] > 0, [[1.0]], [True], flips).value.tolist()
+    [0.25]
     """
 
     functions: Sequence[Callable[[Any], Any]]

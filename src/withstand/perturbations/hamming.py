@@ -27,10 +27,20 @@ from withstand.rounding import ALLOWANCE
 class Hamming(Perturbation):
     """Up to `radius` columns take another of their `categories`, uniformly over all such rows.
 
-    `categories` is {column: all its values}, and the other columns are exact. A fraction of a column counts
-    for nothing. A missing value takes its part of a draw, and stays missing.
+    A missing value takes its part of a draw, and stays missing.
 
-    >>> bits = Hamming(1, {column: [0, 1] for column in range(5)})
+    Parameters
+    ----------
+    radius : float
+        How many columns may change. A fraction of a column counts for nothing.
+    categories : {column: list}
+        All the values of each column that may change. The other columns are exact.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import withstand as ws
+    >>> bits = ws.Hamming(1, {column: [0, 1] for column in range(5)})
     >>> bool(bits.sample(np.zeros((100, 5))).sum(axis=1).max() == 1)
     True
     """

@@ -26,7 +26,16 @@ class MetricBall(Perturbation):
 
     Certificates rest on the triangle inequality, and on both methods being about the same measure.
 
-    >>> class Arc(MetricBall):  # angles on a circle
+    Parameters
+    ----------
+    radius : float
+        In the units of the metric.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import withstand as ws
+    >>> class Arc(ws.MetricBall):  # angles on a circle
     ...     def sample_ball(self, X, radius, rng):
     ...         return (X + min(radius, np.pi) * rng.uniform(-1, 1, X.shape)) % (2 * np.pi)
     ...     def log_volume_ratio(self, outer, inner):
@@ -42,11 +51,37 @@ class MetricBall(Perturbation):
 
     @abstractmethod
     def sample_ball(self, X: Any, radius: float, rng: np.random.Generator) -> Any:
-        """For each row of `X`, an independent draw of the measure on its ball, in the form of `X`."""
+        """For each row, an independent draw of the measure on its ball.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            The centres.
+        radius : float
+            That of the balls, which need not be this object's own.
+        rng : numpy.random.Generator
+            The source of all randomness.
+
+        Returns
+        -------
+        array or DataFrame
+            In the form of `X`.
+        """
 
     @abstractmethod
     def log_volume_ratio(self, outer: float, inner: float) -> float:
-        """An upper bound on ln(μ(A)/μ(B)), for every ball A of radius `outer` and B of `inner` inside it."""
+        """How much more a large ball can weigh than a small one inside it.
+
+        Parameters
+        ----------
+        outer, inner : float
+            The two radii.
+
+        Returns
+        -------
+        float
+            An upper bound on ln(μ(A)/μ(B)), for every ball A of radius `outer` and B of `inner` inside it.
+        """
 
     def scaled(self, factor: float) -> Self:
         check_size("the scale", factor)

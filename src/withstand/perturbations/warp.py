@@ -21,17 +21,25 @@ from withstand.perturbations.wording import Description, name_of
 
 @dataclass(repr=False, eq=False)
 class Warp(Perturbation):
-    """`function(X, θ)`, where θ is a draw of `over` around zero.
+    """A map with random parameters: ``function(X, θ)``, where θ is a draw of `over` around zero.
 
-    `over` is a `Box`, `Ball` or `Gaussian` with a size for each parameter, or one number for one parameter.
-    The function gets a batch in the form of `X`, and θ with shape (rows, parameters). A tensor `X` comes as
-    a NumPy array. Two attributes of the function, if true, make promises: `additive`, that
-    f(f(x, a), b) = f(x, a + b), which smoothing needs; and `differentiable`, that it also takes tensors, so that
-    it can run on a network's device and be searched by gradient.
+    Parameters
+    ----------
+    function : callable
+        It gets a batch in the form of `X`, and θ with shape (rows, parameters). A tensor `X` comes as a NumPy
+        array. Two attributes of the function, if true, make promises: `additive`, that f(f(x, a), b) = f(x, a + b),
+        which smoothing needs; and `differentiable`, that it also takes tensors, so that it can run on a network's
+        device and be searched by gradient.
+    over : Box, Ball or Gaussian
+        With a size for each parameter, or one number for one parameter.
 
-    >>> drift = Warp(lambda X, theta: X * (1 + theta), over=Box(0.02))
-    >>> drift.sample(np.ones((3, 2))).shape
-    (3, 2)
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> drift = ws.Warp(lambda X, theta: X * (1 + theta), over=ws.Box(0.02))  # one gain for all columns
+    >>> first, second = drift.sample([[1.0, 2.0]])[0]
+    >>> bool(second == 2 * first != 2)
+    True
     """
 
     function: Callable[[Any, Any], Any]
@@ -56,11 +64,29 @@ class Warp(Perturbation):
     ) -> "Warp":
         """Changes to an image, each uniform up to its size in either direction, and independent.
 
-        `rotation` is in degrees, `shift` in pixels along each axis, and `brightness` in the units of the values.
-        A `contrast` of c multiplies each value's distance from the image's mean by exp(−c) to exp(c). `bounds`
-        clips the result, and `shape` is that of an image if the rows are flat.
+        Parameters
+        ----------
+        rotation : float, default 0
+            In degrees.
+        shift : float, default 0
+            In pixels, along each axis.
+        brightness : float, default 0
+            In the units of the values.
+        contrast : float, default 0
+            A size of c multiplies each value's distance from the image's mean by exp(−c) to exp(c).
+        bounds : (lower, upper), optional
+            Clips the result.
+        shape : tuple of int, optional
+            That of an image, if the rows are flat.
 
-        >>> Warp.image(rotation=10, shift=2).over
+        Returns
+        -------
+        Warp
+
+        Examples
+        --------
+        >>> import withstand as ws
+        >>> ws.Warp.image(rotation=10, shift=2).over
         Box(radius=[10, 2, 2])
         """
         sizes = {"rotation": rotation, "shift": shift, "brightness": brightness, "contrast": contrast}
@@ -78,11 +104,23 @@ class Warp(Perturbation):
         return Warp(self.function, self.over.scaled(factor))
 
     def cover(self, *, spacing: float | None = None, gamma: float | None = None) -> Finite:
-        """The maps on a grid that comes within `spacing` times the radius of every θ.
+        """The maps on a grid of θ. Give either `spacing` or `gamma`.
 
-        With `gamma` instead, it is the grid of tolerant RERM: over the set grown by 1 + γ, within γ/2 radii.
+        Parameters
+        ----------
+        spacing : float, optional
+            The grid comes within this share of the radius of every θ.
+        gamma : float, optional
+            The grid is that of tolerant RERM: over the set grown by 1 + γ, within γ/2 of the first radius.
 
-        >>> len(Warp.image(rotation=10).cover(gamma=1.0).functions)
+        Returns
+        -------
+        Finite
+
+        Examples
+        --------
+        >>> import withstand as ws
+        >>> len(ws.Warp.image(rotation=10).cover(gamma=1.0).functions)
         4
         """
         growth, share = growth_and_spacing(spacing, gamma)

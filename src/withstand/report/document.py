@@ -31,15 +31,50 @@ _QUIET_SECONDS = 8
 
 
 class Report:
-    """An audit with all that a validator needs beside it.
+    """An audit with all that a validator needs beside it. `Audit.save` makes one and writes it.
 
-    `baselines` are other audits of the same rows, by name. `groups` has an entry for each row. `warnings`,
-    `command` and `hashes` are shown as given. `brief` leaves out the analyses that call the model again at length:
-    the curve, the sweep and the columns to blame. `progress` is called with the name of each as it starts,
-    and again every few seconds while it lasts.
-    `largest_scale` adds, for each requirement, the largest multiple of the errors at which it is shown.
-    `trained_on_rows` says that the rows trained the model, where the audit cannot tell. Then no requirement passes.
-    `data` and `target` name the table and its column of labels, and `lines` has each row's line in that file.
+    Parameters
+    ----------
+    audit : Audit
+        What the report is about.
+    name : str, optional
+        What to call the model; by default, the name of its class or function.
+    baselines : {name: Audit}, optional
+        Other audits of the same rows, at the same ρ and confidence, to compare with.
+    requirements : str or list of str, optional
+        Such as ``"probabilistic>=0.8"``, ``"recall[bad].probabilistic>=0.6"``, ``"balanced.worst_case>=0.7"`` or
+        ``"every_group.clean>=0.8"``. Each passes if its figure's lower limit meets it.
+    groups : array, optional
+        Each row's group, in order.
+    warnings : str or list of str, optional
+        Sentences to show ahead of the audit's own warnings.
+    command : str, optional
+        The command that made the audit, which is shown as given.
+    hashes : {name: digest}, optional
+        Shown as given. By default the rows and the model are hashed in memory.
+    brief : bool, default False
+        Leave out the analyses that call the model again at length: the curve, the sweep and the columns to blame.
+    progress : callable, optional
+        Is called with the name of each of those as it starts, and again every few seconds while it lasts.
+    largest_scale : bool, default False
+        Add, for each requirement, the largest multiple of the errors at which it is shown.
+    trained_on_rows : bool, default False
+        Says that the rows trained the model, where the audit cannot tell. Then no requirement passes.
+    data, target : str, optional
+        The names of the table and of its column of labels.
+    lines : array of int, optional
+        Each row's line in that file.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> model = DecisionTreeClassifier().fit([[-1.0], [1.0]], ["low", "high"])  # splits at 0
+    >>> X, y = [[-2.0], [-0.5], [0.5], [2.0]], ["low", "low", "high", "high"]
+    >>> from withstand.report.document import Report
+    >>> report = Report(ws.audit(model, X, y, ws.Box(1.0)), requirements=["clean>=0.9"])
+    >>> report.passed  # all four rows are right, but they are too few to show it
+    False
     """
 
     def __init__(
@@ -85,15 +120,37 @@ class Report:
         return all(outcome["passed"] for outcome in self._outcomes)
 
     def text(self) -> str:
-        """The main findings, within 100 columns. It calls the model only for `largest_scale`."""
+        """The main findings, within 100 columns. It calls the model only for `largest_scale`.
+
+        Returns
+        -------
+        str
+        """
         return text(self._findings)
 
     def json(self) -> str:
-        """The text of report.json."""
+        """All that the page shows, unrounded.
+
+        Returns
+        -------
+        str
+            The text of report.json.
+        """
         return json.dumps(self._document, indent=1, allow_nan=False) + "\n"
 
     def write(self, folder: str | PathLike[str]) -> Path:
-        """Write report.html, report.json and rows.csv, all or none, and return the page's path."""
+        """Write report.html, report.json and rows.csv, all or none.
+
+        Parameters
+        ----------
+        folder : str or path
+            Where to write them. It is made if need be.
+
+        Returns
+        -------
+        pathlib.Path
+            The page's path.
+        """
         texts = {"report.json": self.json(), "report.html": page(self._document, self.audit)}
         with staged(folder) as scratch:
             for name, content in texts.items():

@@ -67,9 +67,18 @@ class Smoothing(TableClassifier):
     def predict(self, X: Any) -> Labels:
         """The label with the most mass under the noise. A row's label does not depend on the other rows.
 
-        It is exact for one tree under a box or a Gaussian, and for a halfspace. Otherwise it is a vote of up
-        to `votes` draws. A label that trails the plurality by a mass of g wins that vote with probability at
-        most exp(−votes·g²/2) + 10⁻⁶.
+        It is exact for one tree under a box or a Gaussian, and for a halfspace. Otherwise it is a vote of up to
+        `votes` draws. A label that trails the plurality by a mass of g wins that vote with probability at most
+        exp(−votes·g²/2) + 10⁻⁶.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
         """
         problem = self._problem(X)[0]
         return np.concatenate(problem.map(self._vote, problem))
@@ -81,18 +90,19 @@ class Smoothing(TableClassifier):
 
         Parameters
         ----------
-        X
+        X : array or DataFrame
             The rows.
-        alpha
+        alpha : float, default 0.001
             The most that a row's chance can be of getting a label that is not the exact plurality.
-        draws
+        draws : int, optional
             For each row; by default `votes`. More draws abstain less. A vote that is exact never abstains.
-        abstain
+        abstain : object, default None
             What stands for an abstention. It cannot be a label.
 
         Returns
         -------
-        An array of objects, in which an abstention equals no label.
+        ndarray of object
+            Each row's label, or `abstain`.
 
         Examples
         --------
@@ -124,15 +134,28 @@ class Smoothing(TableClassifier):
     ) -> Certificate:
         """Each row's label, and whether the smoothed model keeps it on the whole of the row's set.
 
-        Geometry proves what it can. Other rows are tested on draws that played no part in choosing the label,
-        so a row is falsely certified with probability at most `alpha`. A test stops once it is settled, or after
-        `draws`. With `largest`, it takes them all, to certify the largest scale.
+        Geometry proves what it can. Other rows are tested on draws that played no part in choosing the label. If no
+        row can be certified, a warning says why before anything is drawn.
 
-        Under Gaussian noise, `radius` makes the set that ℓ2 ball. A Gaussian perturbation has no set of its
-        own, so without a `radius` each row gets the largest that its draws allow.
+        Parameters
+        ----------
+        X : array or DataFrame
+            The rows.
+        alpha : float, default 0.001
+            The most that each row's chance of a false certificate can be.
+        radius : float, optional
+            Under Gaussian noise, make the set the ℓ2 ball of this radius. A Gaussian perturbation has no set of its
+            own, so without a `radius` each row gets the largest that its draws allow.
+        draws : int, default 100000
+            The most for one test of one row. A test stops once it is settled.
+        largest : bool, default False
+            Take all of the draws, to certify the largest scale.
+        progress : callable, optional
+            Is called with the number of rows just finished, which may be 0.
 
-        If no row can be certified, a warning says why before anything is drawn. `progress` is called with the
-        number of rows just finished.
+        Returns
+        -------
+        Certificate
         """
         effort = Effort(
             check_share("alpha", alpha), check_count("draws", draws, most=MAX_DRAWS), bool(largest)

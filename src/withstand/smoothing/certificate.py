@@ -17,8 +17,22 @@ class Certificate:
     """For each row, whether the smoothed model keeps its `label` on the whole of the row's set.
 
     A `verdict` of "proved" is certain, and holds for `predict` itself. One of "certified" is about the exact
-    plurality, and is false with probability at most `alpha` for each row. `predict` samples that plurality, so
-    it can still stray at a point of the set where the vote is close.
+    plurality, and is false with probability at most `alpha` for each row. `predict` samples that plurality, so it
+    can still stray at a point of the set where the vote is close.
+
+    Attributes
+    ----------
+    label : ndarray
+        What `predict` gives each row.
+    alpha : float
+        As it was given.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> certificate = ws.SmoothedClassifier(lambda X: X[:, 0] > 0, ws.Box(0.5)).certify([[2.0], [-0.1]])
+    >>> certificate.label.tolist(), certificate.certified.tolist()
+    ([True, False], [True, False])
     """
 
     def __init__(
@@ -43,12 +57,12 @@ class Certificate:
 
     @property
     def verdict(self) -> Labels:
-        """ "proved", "certified" or "unknown"."""
+        """For each row, "proved", "certified" or "unknown"."""
         return verdict_names(self._verdicts)
 
     @property
     def method(self) -> Labels:
-        """ "geometry", "V-ball", "shift" or "Gaussian", or "" where the row is not certified."""
+        """What certified the row: "geometry", "V-ball", "shift" or "Gaussian", or "" if nothing did."""
         return self._evidence.methods
 
     @property
@@ -81,7 +95,14 @@ class Certificate:
         return self._sigma * np.concatenate([part.radii() for part in self._parts])
 
     def to_frame(self) -> pd.DataFrame:
-        """A table with a row for each row."""
+        """The certificates as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each row, under the index of `X`. It has `scale` if there is a set, and `radius` under
+            Gaussian noise.
+        """
         sizes = ["scale"] * self._has_set + ["radius"] * (self._sigma is not None)
         names = ["label", "certified", "verdict", *sizes, "method", "draws", "reason"]
         return pd.DataFrame({name: getattr(self, name) for name in names}, index=self._index)

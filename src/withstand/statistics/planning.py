@@ -10,10 +10,30 @@ _MOST_ROWS = 10**12
 
 
 def width_for_rows(rows: int, confidence: float = 0.95, accuracy: float = 0.5, alpha: float = 0.0) -> float:
-    """The distance between an audit's limits on a share, if that share comes out at `accuracy`.
+    """The distance between an audit's limits on a share, with so many held-out rows.
 
-    The default accuracy gives the widest interval. `alpha` is the level of the test that decides each row,
-    and 0 where rows are decided exactly. Rows that stay undecided add their share to the width.
+    Rows that stay undecided add their share to the width.
+
+    Parameters
+    ----------
+    rows : int
+        The number of held-out rows.
+    confidence : float, default 0.95
+        That of the limits.
+    accuracy : float, default 0.5
+        What the share comes out at. The default gives the widest interval.
+    alpha : float, default 0.0
+        The level of the test that decides each row, and 0 where rows are decided exactly.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from withstand import bounds
+    >>> round(bounds.width_for_rows(1000), 3)
+    0.063
     """
     rows = check_count("the number of rows", rows, most=_MOST_ROWS)
     delta = 1 - check_share("confidence", confidence)
@@ -24,9 +44,27 @@ def width_for_rows(rows: int, confidence: float = 0.95, accuracy: float = 0.5, a
 
 
 def rows_for_width(width: float, confidence: float = 0.95, accuracy: float = 0.5, alpha: float = 0.0) -> int:
-    """The held-out rows at which `width_for_rows` falls to `width`, the whole distance between the limits.
+    """The held-out rows at which `width_for_rows` falls to `width`.
 
-    >>> rows_for_width(0.1)
+    Parameters
+    ----------
+    width : float
+        The whole distance between the limits.
+    confidence : float, default 0.95
+        That of the limits.
+    accuracy : float, default 0.5
+        What the share comes out at. The default gives the widest interval.
+    alpha : float, default 0.0
+        The level of the test that decides each row, and 0 where rows are decided exactly.
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> from withstand import bounds
+    >>> bounds.rows_for_width(0.1)
     402
     """
     width = check_share("the width", width)

@@ -18,11 +18,29 @@ __all__ = ["load", "save"]
 
 
 def save(model: Any, path: str | PathLike[str], perturbation: Perturbation | None = None) -> None:
-    """Write a fitted model: one of withstand's, or an estimator or Pipeline of scikit-learn or a boosting library.
+    """Write a fitted model to a file that runs no code on loading.
 
-    The file remembers the model's columns and its perturbation, so that `withstand audit` and
-    `withstand predict` need neither. Pass `perturbation` for a model that has none of its own. A model that
-    holds a Python function is refused, and a failure leaves an earlier file whole.
+    The file remembers the model's columns and its perturbation, so that ``withstand audit`` and
+    ``withstand predict`` need neither. A failure leaves an earlier file whole.
+
+    Parameters
+    ----------
+    model : estimator
+        One of withstand's, or an estimator or Pipeline of scikit-learn or a boosting library. One that holds a
+        Python function or a class of your own is refused.
+    path : str or path
+        The file to write, by custom ending in ``.withstand``.
+    perturbation : Perturbation, optional
+        For a model that has none of its own.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> model = DecisionTreeClassifier().fit([[-1.0], [1.0]], ["low", "high"])  # splits at 0
+    >>> ws.save(model, "model.withstand", ws.Box(0.1))
+    >>> ws.load("model.withstand").predict([[2.0]]).tolist()
+    ['high']
     """
     if perturbation is not None:
         check_perturbation(perturbation)
@@ -41,9 +59,25 @@ def save(model: Any, path: str | PathLike[str], perturbation: Perturbation | Non
 def load(path: str | PathLike[str], *, allow_pickle: bool = False) -> Any:
     """The model in any file that the commands open.
 
-    That is one which `save` or `withstand train` wrote, XGBoost's JSON or UBJ, LightGBM's text, or CatBoost's
-    cbm or JSON. A pickle, a joblib file and a PyTorch `.pt2` can run any code as they load, so they need
-    `allow_pickle`.
+    Parameters
+    ----------
+    path : str or path
+        A file that `save` or ``withstand train`` wrote, XGBoost's JSON or UBJ, LightGBM's text, CatBoost's cbm or
+        JSON, or ONNX.
+    allow_pickle : bool, default False
+        Also open a pickle, a joblib file or a PyTorch ``.pt2``. These can run any code as they load.
+
+    Returns
+    -------
+    object
+        The model, which `audit` takes.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> ws.save(ws.RobustTreeClassifier(ws.Box(0.1)).fit([[0.0], [1.0]], ["low", "high"]), "tree.withstand")
+    >>> ws.load("tree.withstand").perturbation
+    Box(radius=0.1)
     """
     contents = read_model(Path(path), allow_pickle)
     if contents.seen is not None:

@@ -64,7 +64,24 @@ class LearningTask:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """An exact minimiser, which `ws.audit` accepts, and its loss on each training row."""
+    """What an exact learner returns.
+
+    Attributes
+    ----------
+    model : object
+        An exact minimiser, which `withstand.audit` accepts.
+    losses : ndarray of float
+        Its loss on each training row.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from withstand import theory
+    >>> X, y = [[0.0], [1.0], [3.0], [4.0]], [-1, -1, 1, 1]
+    >>> fit = theory.rerm(theory.Thresholds(), X, y, ws.Box(0.5))
+    >>> fit.model.predict([[1.5], [2.5]]).tolist(), fit.losses.tolist()
+    ([-1, 1], [0.0, 0.0, 0.0, 0.0])
+    """
 
     model: Any
     losses: Floats

@@ -20,10 +20,34 @@ _SAMPLING_SHARE = 0.1  # of δ
 
 @dataclass(frozen=True)
 class Complexity:
-    """E sup (1/n) Σ σ_i·loss_i over random signs σ, with limits at `confidence`.
+    """An empirical Rademacher complexity: E sup (1/n) Σ σᵢ·lossᵢ over random signs σ.
 
-    It is `exact` if every vector of signs was tried. Otherwise it is the mean of `draws` exact suprema. One
-    sign moves that mean by at most B/(n·draws), for losses of range B, so McDiarmid's inequality gives the limits.
+    Unless it is `exact`, it is the mean of `draws` exact suprema. One sign moves that mean by at most B/(n·draws),
+    for losses of range B, so McDiarmid's inequality gives the limits.
+
+    Attributes
+    ----------
+    value : float
+        The mean of the suprema.
+    lower, upper : float
+        Limits that hold the complexity on these rows with probability `confidence`.
+    exact : bool
+        Whether every vector of signs was tried.
+    rows, draws : int
+        The number n of rows, and that of the vectors of signs.
+    confidence : float
+        As it was given.
+    loss : Loss
+        As it was given.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from withstand import theory
+    >>> X, y = [[0.0], [1.0], [3.0], [4.0]], [-1, -1, 1, 1]
+    >>> complexity = theory.rademacher_complexity(theory.Stumps(), X, y, ws.Box(0.1), ws.losses.WorstCase())
+    >>> complexity.exact, complexity.draws, complexity.risk_bound(0.0)  # four rows promise nothing
+    (True, 16, 1.0)
     """
 
     value: float
@@ -42,15 +66,35 @@ class Complexity:
         return self.value + self._error((1 - self.confidence) / 2)
 
     def deviation(self, delta: float = 0.05) -> float:
-        """With probability 1 − δ, no member's risk is further than this above its loss on these rows.
+        """How far any member's risk can be above its loss on these rows.
 
-        δ covers both the rows and the signs.
+        Parameters
+        ----------
+        delta : float, default 0.05
+            The chance that the bound fails, which covers both the rows and the signs.
+
+        Returns
+        -------
+        float
         """
         guarantee, rest = self._guarantee(delta)
         return guarantee.deviation(self.rows, rest)
 
     def risk_bound(self, training_loss: float, delta: float = 0.05) -> float:
-        """A member's loss on these rows plus `deviation`, and at most the greatest loss."""
+        """A limit on a member's risk: its loss on these rows plus `deviation`.
+
+        Parameters
+        ----------
+        training_loss : float
+            The member's mean loss on these rows.
+        delta : float, default 0.05
+            The chance that the bound fails, which covers both the rows and the signs.
+
+        Returns
+        -------
+        float
+            At most the greatest loss.
+        """
         guarantee, rest = self._guarantee(delta)
         return guarantee.risk_bound(training_loss, self.rows, rest)
 
@@ -76,7 +120,40 @@ def rademacher_complexity(
     confidence: float = 0.95,
     random_state: Any = 0,
 ) -> Complexity:
-    """The empirical Rademacher complexity of the class's losses on the rows. It is exact if 2ⁿ ≤ `draws`."""
+    """The empirical Rademacher complexity of the class's losses on the rows.
+
+    Parameters
+    ----------
+    hypotheses : FiniteClass, Thresholds, Intervals, Stumps or Sines
+        The class. Thresholds, intervals and stumps take any built-in loss but the squared and the exponential.
+    X : array or DataFrame
+        The rows.
+    y : array
+        Each row's label.
+    perturbation : Perturbation
+        How far each input may be off, in the units of `X`.
+    loss : Loss
+        What a row costs, given its error mass.
+    draws : int, default 64
+        The number of vectors of signs. If n rows have no more than that, all 2ⁿ are tried, and the result is exact.
+    confidence : float, default 0.95
+        That of the result's limits.
+    random_state : int, NumPy generator or None, default 0
+        The seed. None takes a fresh one.
+
+    Returns
+    -------
+    Complexity
+        Its `value` with limits, and the `risk_bound` that follows.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from withstand import theory
+    >>> X, y = [[0.0], [1.0]], [-1, 1]  # stumps shatter two points
+    >>> theory.rademacher_complexity(theory.Stumps(), X, y, ws.Box(0.1), ws.losses.WorstCase()).value
+    0.5
+    """
     task, confidence = LearningTask.of(X, y, perturbation, loss), check_share("confidence", confidence)
     rows = len(task.rows)
     exact = check_count("draws", draws, most=max(1, MAX_SIGNS // rows)) >= 2**rows

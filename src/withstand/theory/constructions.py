@@ -38,7 +38,26 @@ Layout = tuple[Fraction, tuple[Fraction, Fraction], set[int]]
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
-    """The uniform distribution on the rows `X` and `y`. The hypothesis `best` has no risk at ρ on it."""
+    """A population on which proper learners fail: the uniform distribution on some rows.
+
+    Attributes
+    ----------
+    X, y : ndarray
+        The rows and their labels.
+    perturbation : Perturbation
+        That of the class that it came from.
+    rho : float
+        Likewise.
+    best : object
+        A hypothesis of that class that has no risk at ρ.
+
+    Examples
+    --------
+    >>> from withstand import theory
+    >>> population = theory.ProperFailure(m=3, rho=0.1).distribution()
+    >>> len(population.X), population.risk(population.best)
+    (6, 0.0)
+    """
 
     X: Floats
     y: Ints
@@ -47,13 +66,37 @@ class Distribution:
     best: Slots
 
     def sample(self, n: int, random_state: Any = 0) -> tuple[Floats, Ints]:
-        """`n` independent rows and their labels. Sharing a seed with the distribution does no harm."""
+        """Draw independent rows. Sharing a seed with the distribution does no harm.
+
+        Parameters
+        ----------
+        n : int
+            The number of rows.
+        random_state : int, NumPy generator or None, default 0
+            The seed. None takes a fresh one.
+
+        Returns
+        -------
+        X, y : ndarray
+        """
         count = check_count("n", n, most=100_000_000)
         picks = np.random.default_rng([seed_from(random_state), 1]).integers(len(self.X), size=count)
         return self.X[picks], self.y[picks]
 
     def risk(self, model: Any, loss: Loss | None = None) -> float:
-        """A model's exact risk, at ρ unless another `loss` is given."""
+        """A model's exact risk.
+
+        Parameters
+        ----------
+        model : object
+            One whose losses are exactly known, such as a hypothesis of the class.
+        loss : Loss, optional
+            By default ``Threshold(rho)``.
+
+        Returns
+        -------
+        float
+        """
         task = LearningTask.of(
             self.X, self.y, self.perturbation, Threshold(self.rho) if loss is None else loss
         )
@@ -76,7 +119,18 @@ class Construction(FiniteClass):
         return tuple(map(self.hypothesis, self._all_marks()))
 
     def hypothesis(self, marks: Iterable[int]) -> Slots:
-        """The hypothesis that marks the centres at these positions, and so has a loss at ρ on them."""
+        """The hypothesis that marks some centres, and so has a loss at ρ on them.
+
+        Parameters
+        ----------
+        marks : iterable of int
+            Their positions in `X`.
+
+        Returns
+        -------
+        object
+            A model that `withstand.audit` accepts, whose error masses under a box are exact.
+        """
         chosen = tuple(sorted({check_count("a mark", mark, least=0, most=len(self.X) - 1) for mark in marks}))
         shared, slot, marked = self._layout(chosen)
         pieces = []
@@ -106,12 +160,31 @@ class Construction(FiniteClass):
 
 
 class ShatteredLoss(Construction):
-    """Lemma 3.2: VC dimension at most 1, and a ρ-loss class that shatters all `m` centres.
+    """A class of VC dimension at most 1, whose ρ-loss class shatters all `m` centres (RST Lemma 3.2).
 
+    Parameters
+    ----------
+    m : int
+        The number of centres, at most 1,000.
+    rho : float
+        The ρ of the loss, from 0 to below 1.
+
+    Attributes
+    ----------
+    X, y : ndarray
+        The centres, which stand at 0, 3, 6, … on a line, and their labels, which are all +1.
+    perturbation : Box
+        ``Box(1.0)``.
+    size : int
+        The number of hypotheses.
+
+    Examples
+    --------
     >>> import withstand as ws
-    >>> hard = ShatteredLoss(m=3, rho=0.1)
-    >>> ws.audit(hard.hypothesis([0]), hard.X, hard.y, hard.perturbation, rho=0.1).probabilistic.value
-    0.6666666666666666
+    >>> from withstand import theory
+    >>> hard = theory.ShatteredLoss(m=3, rho=0.1)
+    >>> theory.vc_dimension(hard.losses(hard.X, hard.y, hard.perturbation, ws.losses.Threshold(0.1)))
+    3
     """
 
     def __init__(self, m: int, rho: float) -> None:
@@ -129,10 +202,36 @@ class ShatteredLoss(Construction):
 
 
 class ProperFailure(Construction):
-    """Lemma 3.3: each hypothesis marks `m` of 3m centres, and every proper learner fails on m rows.
+    """A class on which every proper learner fails with `m` rows (RST Lemma 3.3).
 
-    The population is uniform on the 2m centres that one hidden hypothesis leaves unmarked. A learner must mark
-    m centres, and m rows do not show it which are safe. The constant +1 has no risk, but is not in the class.
+    Each hypothesis marks m of 3m centres, and has a loss at ρ on those. The population is uniform on the 2m centres
+    that one hidden hypothesis leaves unmarked. A learner must mark m centres, and m rows do not show it which are
+    safe. The constant +1 has no risk, but is not in the class.
+
+    Parameters
+    ----------
+    m : int
+        The number of rows, at most 1,000.
+    rho : float
+        The ρ of the loss, from 0 to below 1.
+
+    Attributes
+    ----------
+    X, y : ndarray
+        The centres, which stand at 0, 3, 6, … on a line, and their labels, which are all +1.
+    perturbation : Box
+        ``Box(1.0)``.
+    size : int
+        The number of hypotheses.
+
+    Examples
+    --------
+    >>> from withstand import theory
+    >>> hard = theory.ProperFailure(m=20, rho=0.1)
+    >>> population = hard.distribution()
+    >>> fit = theory.prerm(hard, *population.sample(20), hard.perturbation, rho_star=0.1)
+    >>> fit.training_loss, population.risk(fit.model) > 1 / 8
+    (0.0, True)
     """
 
     def __init__(self, m: int, rho: float) -> None:
@@ -140,7 +239,17 @@ class ProperFailure(Construction):
         super().__init__(3 * self.m, math.comb(3 * self.m, self.m), rho)
 
     def distribution(self, random_state: Any = 0) -> Distribution:
-        """The population of a hidden hypothesis that is drawn at random."""
+        """The population of a hidden hypothesis that is drawn at random.
+
+        Parameters
+        ----------
+        random_state : int, NumPy generator or None, default 0
+            The seed. None takes a fresh one.
+
+        Returns
+        -------
+        Distribution
+        """
         return self._distribution(0, self.m, random_state)
 
     def least_failure_probability(self) -> float:
@@ -148,7 +257,15 @@ class ProperFailure(Construction):
 
         That learner marks only centres that it has not seen, and all of those look alike.
 
-        >>> round(ProperFailure(m=3, rho=0.1).least_failure_probability(), 5)
+        Returns
+        -------
+        float
+            It is exact, and does not depend on ρ.
+
+        Examples
+        --------
+        >>> from withstand import theory
+        >>> round(theory.ProperFailure(m=3, rho=0.1).least_failure_probability(), 5)
         0.95982
         """
         m, seen = self.m, np.arange(self.m + 1)
@@ -180,10 +297,33 @@ class ProperFailure(Construction):
 
 
 class Unlearnable(Construction):
-    """Theorem 3.1: one class that holds `ProperFailure` for m = 1 to `blocks`, on centres of their own.
+    """One class that holds `ProperFailure` for m = 1 to `blocks`, on centres of their own (RST Theorem 3.1).
 
-    A hypothesis marks m centres of its block and, so that no learner gains by using it elsewhere, every centre
-    of the others. Hypothesis j has a slot of width (1 − ρ)/2^(j + 1). The theorem's class has all blocks.
+    A hypothesis marks m centres of its block and, so that no learner gains by using it elsewhere, every centre of
+    the others. Hypothesis j has a slot of width (1 − ρ)/2^(j + 1). The theorem's class has all blocks.
+
+    Parameters
+    ----------
+    blocks : int
+        At most 5.
+    rho : float
+        The ρ of the loss, from 0 to below 1.
+
+    Attributes
+    ----------
+    X, y : ndarray
+        The centres, which stand at 0, 3, 6, … on a line, and their labels, which are all +1.
+    perturbation : Box
+        ``Box(1.0)``.
+    size : int
+        The number of hypotheses.
+
+    Examples
+    --------
+    >>> from withstand import theory
+    >>> hard = theory.Unlearnable(blocks=2, rho=0.1)
+    >>> len(hard.X), hard.size, len(hard.distribution(m=2).X)
+    (9, 18, 4)
     """
 
     def __init__(self, blocks: int, rho: float) -> None:
@@ -191,7 +331,19 @@ class Unlearnable(Construction):
         super().__init__(_first_centre(self.blocks + 1), _first_number(self.blocks + 1), rho)
 
     def distribution(self, m: int, random_state: Any = 0) -> Distribution:
-        """A population in block `m`, on which proper learners fail with m rows."""
+        """A population in one block, on which proper learners fail with `m` rows.
+
+        Parameters
+        ----------
+        m : int
+            The block, from 1 to `blocks`.
+        random_state : int, NumPy generator or None, default 0
+            The seed. None takes a fresh one.
+
+        Returns
+        -------
+        Distribution
+        """
         m = check_count("m", m, most=self.blocks)
         return self._distribution(_first_centre(m), m, random_state)
 

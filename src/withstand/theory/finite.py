@@ -19,10 +19,24 @@ MAX_TABLE = 200_000_000  # models times rows
 
 
 class FiniteClass(HypothesisClass):
-    """Any models that `ws.audit` accepts, with any labels. Among equal losses, the first model wins.
+    """A class that is a list of models, with any labels. Among equal losses, the first model wins.
 
-    Their losses must be exactly known. That holds for any model under a `Finite` family, and for linear
-    models and single trees under a box.
+    Their losses must be exactly known. That holds for any model under a `Finite` family, and for linear models and
+    single trees under a box.
+
+    Parameters
+    ----------
+    models : iterable
+        Up to 100,000 that `withstand.audit` accepts.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from withstand import theory
+    >>> X, y = [[0.0], [1.0], [3.0], [4.0]], [-1, -1, 1, 1]
+    >>> cuts = theory.FiniteClass([theory.Interval(1.0), theory.Interval(2.0)])
+    >>> cuts.losses(X, y, ws.Box(0.5), ws.losses.WorstCase()).tolist()
+    [[0.0, 1.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0]]
     """
 
     def __init__(self, models: Iterable[Any]) -> None:
@@ -33,10 +47,21 @@ class FiniteClass(HypothesisClass):
 
     @property
     def models(self) -> Sequence[Any]:
+        """The models, in their order."""
         return self._models
 
     def predictions(self, X: Any) -> Labels:
-        """The label of each row of `X` under each model, with shape (models, rows)."""
+        """The label of each row under each model.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (models, rows)
+        """
         schema = Schema.of(X)
         rows = schema.encode(X)
         views = (black_box(model, schema) for model in self.models)
@@ -44,7 +69,23 @@ class FiniteClass(HypothesisClass):
         return np.array([view.predict(rows) for view in views])
 
     def losses(self, X: Any, y: Any, perturbation: Perturbation, loss: Loss) -> Floats:
-        """The exact loss of each row under each model, with shape (models, rows)."""
+        """The exact loss of each row under each model.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            The rows.
+        y : array
+            Each row's label.
+        perturbation : Perturbation
+            How far each input may be off, in the units of `X`.
+        loss : Loss
+            What a row costs, given its error mass.
+
+        Returns
+        -------
+        ndarray of shape (models, rows)
+        """
         return self._table(LearningTask.of(X, y, perturbation, loss))
 
     def __repr__(self) -> str:

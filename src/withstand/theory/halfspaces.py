@@ -35,17 +35,30 @@ MARGIN = 1e-5  # ten times what HiGHS lets a binary variable stray
 
 @dataclass(frozen=True)
 class Halfspaces(HypothesisClass):
-    """Linear rules with an intercept. `labels` is as for `Thresholds`.
+    """The class of linear rules with an intercept, whose members are each a `Halfspace`.
 
-    On two columns it takes every built-in loss, under a `Box`, an ℓ2 `Ball` or `Gaussian` noise. A 0/1 loss is
-    minimised exactly, and another to within 10⁻⁸.
+    On two columns it takes every built-in loss, under a `Box`, an ℓ2 `Ball` or `Gaussian` noise, on up to 10,000
+    rows. A 0/1 loss is minimised exactly, and another to within 10⁻⁸.
 
-    On any number of columns it takes the worst case over a box, an ℓ2 ball or a finite family. That problem is
-    NP-hard, so it suits small samples. The result's losses are counted directly, but that no halfspace has fewer
-    is the word of the HiGHS solver. For boxes and families, it is the optimum among halfspaces that clear their
-    rows' sets by about 10⁻⁵ of the columns' spread.
+    On any number of columns it takes the worst case over a box, an ℓ2 ball or a finite family, on up to 1,000 rows.
+    That problem is NP-hard, so it suits small samples. The result's losses are counted directly, but that no
+    halfspace has fewer is the word of the HiGHS solver. For boxes and families, it is the optimum among halfspaces
+    that clear their rows' sets by about 10⁻⁵ of the columns' spread.
 
-    If the optimum is not proved within `seconds`, the learner raises an error.
+    Parameters
+    ----------
+    labels : (negative, positive), optional
+        By default the two labels of the rows in sorted order, or (−1, 1) if the rows have only one.
+    seconds : float, default 60.0
+        If the optimum is not proved within this time, the learner raises an error.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from withstand import theory
+    >>> X, y = [[0.0, 0.0], [1.0, 1.0], [0.0, 1.0], [1.0, 0.0]], [-1, -1, 1, 1]  # no line gets all four
+    >>> theory.rerm(theory.Halfspaces(), X, y, ws.Box(0.1)).training_loss
+    0.25
     """
 
     labels: tuple[Any, Any] | None = None

@@ -17,22 +17,57 @@ class Binary:
 
     @property
     def classes_(self) -> Labels:
+        """`labels` as an array."""
         return np.array(self.labels)
 
     @abstractmethod
     def decision_function(self, X: Any) -> Floats:
-        """Each row's score."""
+        """Each row's score, which is above 0 just where it is positive.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            The rows, whose columns go by position.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
 
     def predict(self, X: Any) -> Labels:
-        """Each row's label."""
+        """Each row's label.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            The rows, whose columns go by position.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         return self.classes_[(self.decision_function(X) > 0).astype(np.intp)]
 
 
 @dataclass(frozen=True)
 class Interval(Binary):
-    """Positive where `lower` < x ≤ `upper` in the column at one position. A threshold has one infinite end.
+    """A model that is positive where `lower` < x ≤ `upper` in one column. A threshold has one infinite end.
 
-    >>> Interval(0.0).predict([[-1.0], [0.0], [1.0]]).tolist()
+    Parameters
+    ----------
+    lower : float, default -inf
+        The end that is left out.
+    upper : float, default inf
+        The end that is included.
+    column : int, default 0
+        The column's position.
+    labels : (negative, positive), default (-1, 1)
+        The labels that it gives.
+
+    Examples
+    --------
+    >>> from withstand import theory
+    >>> theory.Interval(0.0).predict([[-1.0], [0.0], [1.0]]).tolist()
     [-1, -1, 1]
     """
 
@@ -61,7 +96,23 @@ class Interval(Binary):
 
 @dataclass(frozen=True, eq=False)
 class Halfspace(Binary):
-    """Positive where `weights`·x + `bias` > 0."""
+    """A model that is positive where ``x @ weights + bias > 0``.
+
+    Parameters
+    ----------
+    weights : array
+        One for each column.
+    bias : float, default 0.0
+        The intercept.
+    labels : (negative, positive), default (-1, 1)
+        The labels that it gives.
+
+    Examples
+    --------
+    >>> from withstand import theory
+    >>> theory.Halfspace([1.0, -1.0]).predict([[2.0, 1.0], [1.0, 2.0]]).tolist()
+    [1, -1]
+    """
 
     weights: Floats
     bias: float = 0.0

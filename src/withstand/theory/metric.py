@@ -21,11 +21,26 @@ _SECONDS = 60
 
 @dataclass(frozen=True, eq=False)
 class Niceness:
-    """Whether some maps are nice. It is true if they are.
+    """What `niceness` found. It is true if the maps are nice.
 
-    If so, `cover` has the positions of maps whose worst case is at least theirs, for every model on every row.
-    Its size is the `cover_size` of `bounds.tolerant_rerm`. If not, `witness` has the positions of a (model, row,
-    map) with no ball around that map on which the model's label is constant.
+    Attributes
+    ----------
+    cover : ndarray of int or None
+        If they are, the positions of maps whose worst case is at least theirs, for every model on every row. Its
+        size is the `cover_size` of `bounds.tolerant_rerm`.
+    witness : (int, int, int) or None
+        If not, the positions of a (model, row, map) with no ball around that map on which the model's label is
+        constant.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from withstand import theory
+    >>> shifts = ws.Finite([lambda X: X - 1, lambda X: X, lambda X: X + 1])
+    >>> thin = theory.FiniteClass([theory.Interval(-0.5, 0.5)])
+    >>> found = theory.niceness(thin, [[0.0]], shifts, [[0, 1, 2], [1, 0, 1], [2, 1, 0]], inner=[1], radius=1)
+    >>> bool(found), found.witness
+    (False, (0, 0, 1))
     """
 
     cover: Ints | None
@@ -38,10 +53,39 @@ class Niceness:
 def niceness(
     hypotheses: FiniteClass, X: Any, family: Finite, distances: ArrayLike, inner: ArrayLike, radius: float
 ) -> Niceness:
-    """Whether the maps of `family` at the positions `inner` are `radius`-nice for the class, on the rows `X`.
+    """Whether some maps of a family are `radius`-nice for a class, on these rows (RST Definitions 4 and 5).
 
-    They are if, for each model, row and inner map, some closed ball of that radius within the family holds the
-    map, and all maps in that ball give the row one label. `distances` is the matrix between the maps.
+    They are if, for each model, row and inner map, some closed ball of that radius within the family holds the map,
+    and all maps in that ball give the row one label.
+
+    Parameters
+    ----------
+    hypotheses : FiniteClass
+        The class.
+    X : array or DataFrame
+        The rows.
+    family : Finite
+        All of the maps, at most 2,000.
+    distances : array of shape (maps, maps)
+        Between the maps.
+    inner : array of int
+        The positions of the maps to check.
+    radius : float
+        That of the balls.
+
+    Returns
+    -------
+    Niceness
+        It is true or false, and has a `cover` or a `witness`.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from withstand import theory
+    >>> shifts = ws.Finite([lambda X: X - 1, lambda X: X, lambda X: X + 1])
+    >>> cut = theory.FiniteClass([theory.Interval(0.5)])
+    >>> bool(theory.niceness(cut, [[0.0]], shifts, [[0, 1, 2], [1, 0, 1], [2, 1, 0]], inner=[1], radius=1))
+    True
     """
     if not (isinstance(hypotheses, FiniteClass) and isinstance(family, Finite)):
         raise InputError("niceness is checked for a FiniteClass under a Finite family")
@@ -70,12 +114,30 @@ def niceness(
 
 
 def smallest_cover(distances: ArrayLike, radius: float, members: ArrayLike | None = None) -> Ints:
-    """The positions of the fewest points that come within `radius` of all `members`, or of all points.
+    """The fewest points of a finite metric space that come within `radius` of all `members`.
 
     That they cover is checked. That no fewer do is the word of the HiGHS solver.
 
+    Parameters
+    ----------
+    distances : array of shape (points, points)
+        Between up to 2,000 points.
+    radius : float
+        That of the closed balls.
+    members : array of int, optional
+        The positions of the points to cover; by default, all.
+
+    Returns
+    -------
+    ndarray of int
+        The positions of the balls' centres.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from withstand import theory
     >>> line = np.arange(9)
-    >>> smallest_cover(abs(line - line[:, None]), radius=1).tolist()
+    >>> theory.smallest_cover(abs(line - line[:, None]), radius=1).tolist()
     [1, 4, 7]
     """
     balls = _balls(distances, radius)

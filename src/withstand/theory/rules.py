@@ -73,9 +73,24 @@ class Rules(HypothesisClass):
 
 @dataclass(frozen=True)
 class Thresholds(Rules):
-    """Positive above a threshold on one column, or with `both_directions` on either side of it.
+    """The class of rules that are positive above a threshold on one column. Each is an `Interval`.
 
-    `labels` is (negative, positive). Left out, it is the two labels of the rows in order, or (−1, 1).
+    Parameters
+    ----------
+    column : column name or position, default 0
+        The column.
+    both_directions : bool, default False
+        Also take the rules that are positive below it.
+    labels : (negative, positive), optional
+        By default the two labels of the rows in sorted order, or (−1, 1) if the rows have only one.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from withstand import theory
+    >>> X, y = [[0.0], [1.0], [3.0], [4.0]], [-1, -1, 1, 1]
+    >>> round(theory.rerm(theory.Thresholds(), X, y, ws.Box(0.5)).model.lower, 6)
+    2.0
     """
 
     column: Any = 0
@@ -92,7 +107,23 @@ class Thresholds(Rules):
 
 @dataclass(frozen=True)
 class Intervals(Rules):
-    """Positive on an interval of one column, which may be empty or endless. `labels` is as for `Thresholds`."""
+    """The class of rules that are positive on an `Interval` of one column, which may be empty or endless.
+
+    Parameters
+    ----------
+    column : column name or position, default 0
+        The column.
+    labels : (negative, positive), optional
+        By default the two labels of the rows in sorted order, or (−1, 1) if the rows have only one.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from withstand import theory
+    >>> model = theory.rerm(theory.Intervals(), [[0.0], [2.0], [4.0]], [-1, 1, -1], ws.Box(0.5)).model
+    >>> round(model.lower, 6), round(model.upper, 6)
+    (1.0, 3.0)
+    """
 
     column: Any = 0
     labels: tuple[Any, Any] | None = None
@@ -107,7 +138,20 @@ class Intervals(Rules):
 
 @dataclass(frozen=True)
 class Stumps(Rules):
-    """A threshold on any one column, in either direction. `labels` is as for `Thresholds`."""
+    """The class of thresholds on any one column, in either direction. Each is an `Interval`.
+
+    Parameters
+    ----------
+    labels : (negative, positive), optional
+        By default the two labels of the rows in sorted order, or (−1, 1) if the rows have only one.
+
+    Examples
+    --------
+    >>> import withstand as ws
+    >>> from withstand import theory
+    >>> theory.rerm(theory.Stumps(), [[0.0, 0.0], [0.1, 5.0]], ["no", "yes"], ws.Box(1.0)).model.column
+    1
+    """
 
     labels: tuple[Any, Any] | None = None
 

@@ -19,7 +19,26 @@ MAX_STEPS = 20_000_000  # splits of a set of hypotheses by a point
 
 
 def shatters(table: ArrayLike, points: ArrayLike | None = None) -> bool:
-    """Whether the hypotheses take every pattern on the columns at these positions, or on all columns."""
+    """Whether the hypotheses take every pattern on some points.
+
+    Parameters
+    ----------
+    table : array of shape (hypotheses, points)
+        Each hypothesis's label or loss at each point, with two values at most.
+    points : array of int, optional
+        The positions of their columns; by default, all.
+
+    Returns
+    -------
+    bool
+
+    Examples
+    --------
+    >>> from withstand import theory
+    >>> thresholds = [[0, 0, 0], [0, 0, 1], [0, 1, 1], [1, 1, 1]]
+    >>> theory.shatters(thresholds, [0]), theory.shatters(thresholds, [0, 2])
+    (True, False)
+    """
     patterns = _binary(table)
     try:
         chosen = patterns if points is None else patterns[:, np.asarray(points, dtype=np.intp).ravel()]
@@ -31,7 +50,26 @@ def shatters(table: ArrayLike, points: ArrayLike | None = None) -> bool:
 
 
 def largest_shattered(table: ArrayLike) -> Ints:
-    """The positions of a largest set of columns on which the hypotheses take every pattern."""
+    """A largest set of points on which the hypotheses take every pattern.
+
+    The search is exhaustive, and stops with an error after 20 million steps.
+
+    Parameters
+    ----------
+    table : array of shape (hypotheses, points)
+        Each hypothesis's label or loss at each point, with two values at most.
+
+    Returns
+    -------
+    ndarray of int
+        The positions of their columns.
+
+    Examples
+    --------
+    >>> from withstand import theory
+    >>> theory.largest_shattered([[0, 0, 0], [0, 0, 1], [0, 1, 0], [0, 1, 1]]).tolist()
+    [1, 2]
+    """
     patterns = np.unique(_binary(table), axis=0)
     distinct = np.sort(np.unique(patterns ^ patterns[0], axis=1, return_index=True)[1])
     search = _ShatteredSetSearch({int(point): _as_bits(patterns[:, point]) for point in distinct})
@@ -40,7 +78,24 @@ def largest_shattered(table: ArrayLike) -> Ints:
 
 
 def vc_dimension(table: ArrayLike) -> int:
-    """The size of `largest_shattered`. It is the class's VC dimension if the columns cover its whole domain."""
+    """The size of `largest_shattered`.
+
+    Parameters
+    ----------
+    table : array of shape (hypotheses, points)
+        Each hypothesis's label or loss at each point, with two values at most.
+
+    Returns
+    -------
+    int
+        The class's VC dimension if the points are its whole domain, and otherwise a lower bound on that.
+
+    Examples
+    --------
+    >>> from withstand import theory
+    >>> theory.vc_dimension([[0, 0, 0], [0, 0, 1], [0, 1, 1], [1, 1, 1]])
+    1
+    """
     return len(largest_shattered(table))
 
 

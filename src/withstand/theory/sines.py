@@ -19,7 +19,19 @@ MAX_SHATTERED = 12  # the last point is 4^(2m + 1), and floats must still tell i
 
 @dataclass(frozen=True)
 class Sine(OnLine):
-    """sign(sin(`frequency`·x)), where sign(0) = +1."""
+    """The model sign(sin(w·x)) on a line, where sign(0) = +1.
+
+    Parameters
+    ----------
+    frequency : float
+        w, in radians for each unit of x.
+
+    Examples
+    --------
+    >>> from withstand import theory
+    >>> theory.Sine(1.0).predict([[1.0], [4.0]]).tolist()
+    [1, -1]
+    """
 
     frequency: float
 
@@ -44,20 +56,39 @@ class Sine(OnLine):
 
 @dataclass(frozen=True)
 class Sines(HypothesisClass):
-    """Every `Sine`. Under its `perturbation`, x ↦ c·x with c uniform on [−1, 1], the exact learners take it.
+    """The class of every `Sine`, whose VC dimension is infinite (RST Theorem 4.3).
 
-    The sine is odd, so every frequency but 0 then has error mass 1/2 wherever x ≠ 0. Only two losses remain,
-    and ERM learns at the rate of `bounds.finite_class(2)`, although nothing of use.
+    The exact learners take it under its `perturbation`. The sine is odd, so every frequency but 0 then has error
+    mass 1/2 wherever x ≠ 0. Only two losses remain, and ERM learns at the rate of ``bounds.finite_class(2)``,
+    although nothing of use.
+
+    Examples
+    --------
+    >>> from withstand import theory
+    >>> X, sine = theory.Sines().shatter([1, -1, -1, 1])
+    >>> sine.predict(X).tolist()
+    [1, -1, -1, 1]
     """
 
     @property
     def perturbation(self) -> Warp:
+        """x ↦ c·x, with c uniform on [−1, 1]."""
         return Warp(times_gain, over=Box(1.0))
 
     def shatter(self, labels: ArrayLike) -> tuple[Floats, Sine]:
         """Rows that depend only on the number of `labels`, and a sine that gives them those labels.
 
-        It does so on the whole of `Box(1)`, so under added noise the class is not learnable on the whole line.
+        It does so on the whole of ``Box(1)``, so under added noise the class is not learnable on the whole line.
+
+        Parameters
+        ----------
+        labels : array
+            Up to 12, each −1 or 1.
+
+        Returns
+        -------
+        X : ndarray of shape (labels, 1)
+        sine : Sine
         """
         signs = np.asarray(labels).ravel()
         count = check_count("the number of labels", len(signs), most=MAX_SHATTERED)
@@ -68,9 +99,22 @@ class Sines(HypothesisClass):
         return 4 * powers[-1] * powers[:, None], Sine(float(math.pi * digits / (4 * powers[-1])))
 
     def cover(self, reach: float, radius: float, precision: float) -> FiniteClass:
-        """Finitely many sines, one of which is within `precision` of each sine's error masses.
+        """Finitely many sines, one of which comes close to each sine's error masses on a bounded domain.
 
-        That holds under `Box(radius)` on every row with |x| ≤ `reach`, so there the class is learnable.
+        So the class is learnable there.
+
+        Parameters
+        ----------
+        reach : float
+            The rows lie from −reach to reach.
+        radius : float
+            That of the `Box` around them.
+        precision : float
+            The most by which the masses differ.
+
+        Returns
+        -------
+        FiniteClass
         """
         reach, radius = check_positive("reach", reach, zero=True), check_positive("radius", radius)
         precision = check_share("precision", precision)

@@ -29,10 +29,21 @@ class OnLine(ABC):
 
     @property
     def classes_(self) -> Labels:
+        """The labels −1 and +1."""
         return np.array([-1, 1])
 
     def predict(self, X: Any) -> Labels:
-        """Each row's label."""
+        """Each row's label.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            The rows, of which only the first column counts.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         return self._labels(np.asarray(X)[:, 0].astype(np.float64))
 
     @abstractmethod

@@ -47,32 +47,39 @@ def certification_log(
 
     Parameters
     ----------
-    smoothed
-        A smoothed classifier. Radii are in ℓ2 under Gaussian noise, and otherwise in the norm of its `Box` or `Ball`.
-    X, y
-        The rows and their labels. `y` may be left to a DataLoader or Dataset.
-    path
+    smoothed : smoothed classifier
+        Radii are in ℓ2 under Gaussian noise, and otherwise in the norm of its `Box` or `Ball`.
+    X : array, DataFrame, Tensor, DataLoader or Dataset
+        The rows.
+    y : array, optional
+        Each row's label, unless `X` gives them.
+    path : str or path, optional
         Where to write the log, with tabs. Each row is written as soon as it is certified.
-    alpha, draws, progress
-        As for `certify`. Each radius is false with probability at most `alpha`.
-    indices
+    alpha : float, default 0.001
+        The most that each radius's chance of being false can be.
+    draws : int, default 100000
+        For each row's test.
+    progress : callable, optional
+        Is called with the number of rows just finished, which may be 0.
+    indices : array of int, optional
         What to write as each row's `idx`. By default it is the index in the data set beneath any `Subset` or
         sampler, a frame's index of whole numbers, or else the position.
-    resume
-        Keep the rows that `path` has already, and certify the rest. Two of them are certified again, and the log
-        is refused if they differ. That catches most changes of model or settings, but cannot catch all.
+    resume : bool, default False
+        Keep the rows that `path` has already, and certify the rest. Two of them are certified again, and the log is
+        refused if they differ. That catches most changes of model or settings, but cannot catch all.
 
     Returns
     -------
-    A table of idx, label, predict, radius, correct and time, in seconds. `predict` is −1 where no radius is
-    certified, so classes are written as their positions in the model's classes unless they are whole numbers from
-    0 up.
+    pandas.DataFrame
+        `idx`, `label`, `predict`, `radius`, `correct` and `time`, in seconds. `predict` is −1 where no radius is
+        certified, so classes are written as their positions in the model's classes unless they are whole numbers
+        from 0 up.
 
     Examples
     --------
     >>> import withstand as ws
     >>> smoothed = ws.SmoothedClassifier(lambda X: (X[:, 0] > 0).astype(int), ws.Gaussian(0.5))
-    >>> log = certification_log(smoothed, [[1.0], [0.0]], [1, 1], draws=1000, indices=[20, 40])
+    >>> log = ws.torch.certification_log(smoothed, [[1.0], [0.0]], [1, 1], draws=1000, indices=[20, 40])
     >>> log[["idx", "predict", "correct"]].to_numpy().tolist()
     [[20, 1, 1], [40, -1, 0]]
     """

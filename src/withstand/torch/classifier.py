@@ -34,12 +34,45 @@ _GROWING = 0.6  # the share of the epochs over which an attack grows to its size
 
 
 class NetworkClassifier(ClassifierMixin, BaseEstimator):
-    """Trains a copy of `module` with Adam, at a rate that falls from `learning_rate` to 0 along a cosine.
+    """A PyTorch network as a scikit-learn classifier, which is trained with Adam.
 
-    `module` gives logits. It may also be a function that makes a module, whose first weights then depend on
-    `random_state` alone. With a `perturbation`, training minimises `robust_loss`, and otherwise cross-entropy,
-    as suits the learner of a `PerturbAndSmoothClassifier`. For `WorstCase`, a box, ball or warp grows to its size
-    over the first 60% of the epochs. The fitted copy is `module_`, on the same device.
+    Parameters
+    ----------
+    module : torch.nn.Module or callable
+        It gives logits, and a copy is trained. It may also be a function that makes a module, whose first weights
+        then depend on `random_state` alone.
+    perturbation : Perturbation, optional
+        With one, training minimises `robust_loss`. Otherwise it minimises cross-entropy, as suits the learner of a
+        `PerturbAndSmoothClassifier`.
+    loss : Loss or CVaR, optional
+        It needs a perturbation, and None is then ``Ramp(0.01)``. For `WorstCase`, a box, ball or warp grows to its
+        size over the first 60% of the epochs.
+    draws : int, default 8
+        Perturbed copies of each input, in each step.
+    epochs : int, default 20
+        Passes over the rows.
+    batch_size : int, default 128
+        The most rows in one step.
+    learning_rate : float, default 0.005
+        The first rate, which falls to 0 along a cosine.
+    random_state : int, NumPy generator or None, default 0
+        The seed. None takes a fresh one.
+
+    Attributes
+    ----------
+    module_ : torch.nn.Module
+        The fitted copy, on the same device.
+    classes_ : ndarray
+        The label of each class.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import withstand as ws
+    >>> X, y = [[-2.0], [-1.0], [1.0], [2.0]], ["low", "low", "high", "high"]
+    >>> model = ws.torch.NetworkClassifier(lambda: torch.nn.Linear(1, 2), ws.Box(0.1), learning_rate=0.5)
+    >>> model.fit(X, y).predict([[-1.5], [1.5]]).tolist()
+    ['low', 'high']
     """
 
     def __init__(
@@ -64,7 +97,20 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit on inputs of any shape, or on a DataLoader that gives the labels too. Global seeds are kept."""
+        """Train a copy of the module. PyTorch's global seeds are kept.
+
+        Parameters
+        ----------
+        X : array, Tensor, DataLoader or Dataset
+            Inputs of any shape.
+        y : array, optional
+            Each input's label, unless `X` gives them.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         self._check_settings()
         if _is_loader(X):
             X, y = read_loader(X, y)
@@ -84,12 +130,33 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> Labels:
-        """The class of each input."""
+        """The class of each input.
+
+        Parameters
+        ----------
+        X : array, Tensor, DataLoader or Dataset
+            The inputs.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         network, rows = self._network_and_rows(X)
         return network.predict(rows)
 
     def predict_proba(self, X: Any) -> Floats:
-        """The softmax of the logits. Robust training does not calibrate it."""
+        """The softmax of the logits. Robust training does not calibrate it.
+
+        Parameters
+        ----------
+        X : array, Tensor, DataLoader or Dataset
+            The inputs.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            In the order of `classes_`.
+        """
         network, rows = self._network_and_rows(X)
         return np.asarray(softmax(network.scores(rows), axis=1))
 

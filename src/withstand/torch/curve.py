@@ -20,25 +20,28 @@ def certified_accuracy(
 
     Parameters
     ----------
-    log
+    log : DataFrame, str or path
         A certification log or the path of one, ours or another's. Its rows must be an i.i.d. sample.
-    radii
+    radii : array, optional
         By default 0 and every radius at which the share drops.
-    confidence
+    confidence : float, default 0.95
         With which the limits hold at all radii at once, so a radius may be picked afterwards.
-    alpha
+    alpha : float, default 0.001
         That of the log: the chance that one row's radius is false.
 
     Returns
     -------
-    A table of `radius`, `accuracy`, `lower` and `upper`. The limits enclose the share of the population that this
-    procedure would certify. `lower` allows for false radii too, so it also bounds the smoothed model's true robust
-    accuracy. That accuracy may exceed `upper`, since a certificate can fall short of the truth.
+    pandas.DataFrame
+        `radius`, `accuracy`, `lower` and `upper`. The limits enclose the share of the population that this
+        procedure would certify. `lower` allows for false radii too, so it also bounds the smoothed model's true
+        robust accuracy. That accuracy may exceed `upper`, since a certificate can fall short of the truth.
 
     Examples
     --------
+    >>> import pandas as pd
+    >>> import withstand as ws
     >>> log = pd.DataFrame({"radius": [0.25, 0.5, 0.5, 1.0], "correct": [1, 1, 1, 0]})
-    >>> certified_accuracy(log, [0.0, 0.5, 0.75])["accuracy"].tolist()
+    >>> ws.torch.certified_accuracy(log, [0.0, 0.5, 0.75])["accuracy"].tolist()
     [0.75, 0.5, 0.0]
     """
     delta, alpha = 1 - check_share("confidence", confidence), check_share("alpha", alpha, zero=True)
@@ -53,9 +56,29 @@ def certified_accuracy(
 def plot_certified_accuracy(
     logs: Any, ax: Any = None, *, confidence: float | None = 0.95, alpha: float = 0.001
 ) -> Any:
-    """`certified_accuracy` as a Matplotlib figure, or on `ax`. Its limits are a band, unless `confidence` is None.
+    """Plot `certified_accuracy` against the radius, with Matplotlib.
 
-    `logs` is a certification log or the path of one, ours or another's, or {name: log} for several curves.
+    Parameters
+    ----------
+    logs : DataFrame, str, path or {name: log}
+        A certification log or the path of one, ours or another's, or several by name.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, in a new figure.
+    confidence : float or None, default 0.95
+        That of the band of limits. None draws no band.
+    alpha : float, default 0.001
+        That of the logs: the chance that one row's radius is false.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import withstand as ws
+    >>> log = pd.DataFrame({"radius": [0.25, 0.5, 0.5, 1.0], "correct": [1, 1, 1, 0]})
+    >>> ws.torch.plot_certified_accuracy({"ours": log}).savefig("curve.png")
     """
     named = logs if isinstance(logs, Mapping) else {"": logs}
     level = 0.95 if confidence is None else confidence

@@ -29,10 +29,22 @@ _KNOTS = 1024  # at which a loss of the error mass is tabulated
 
 @dataclass(repr=False, eq=False)
 class CVaR(Parameters):
-    """The mean cross-entropy of the worst share `rho` of a row's draws, for `robust_loss`.
+    """The mean cross-entropy of the worst share of a row's draws, for `robust_loss`.
 
     It is min over a of a + E(cross-entropy − a)₊/ρ (Robey, Chamon, Pappas and Hassani, "Probabilistically Robust
-    Learning"), with the minimum taken exactly. With 1/ρ draws or fewer, it is the worst draw.
+    Learning"), with the minimum taken exactly.
+
+    Parameters
+    ----------
+    rho : float
+        That share, in (0, 1]. With 1/ρ draws or fewer, the loss is that of the worst draw.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import withstand as ws
+    >>> module, x, y = torch.nn.Linear(4, 3), torch.ones(2, 4), torch.tensor([0, 2])
+    >>> ws.torch.robust_loss(module, x, y, ws.Box(0.1), ws.torch.CVaR(0.25), random_state=0).backward()
     """
 
     rho: float
@@ -52,15 +64,40 @@ def robust_loss(
     steps: int = _STEPS,
     random_state: Any = None,
 ) -> Tensor:
-    """A scalar to minimise, so that `module` does well under `loss`, which is `Ramp(0.01)` by default.
+    """A scalar to minimise, so that `module` does well under `loss`. It is a surrogate, and certifies nothing.
 
-    `module` gives logits, and `y` holds each input's class number. Each input gets `draws` perturbed copies, or
-    for `WorstCase` an attack of `steps` projected gradient steps. Without a `random_state`, the noise is seeded
-    from PyTorch's global generator, as dropout is. The value is a surrogate, and certifies nothing.
+    Parameters
+    ----------
+    module : torch.nn.Module
+        It gives logits.
+    x : Tensor
+        A batch of inputs.
+    y : Tensor
+        Each input's class number.
+    perturbation : Perturbation
+        How far each input may be off, in the units of `x`.
+    loss : Loss or CVaR, optional
+        None is ``Ramp(0.01)``.
+    draws : int, default 8
+        Perturbed copies of each input. `Ramp` and `Threshold` need at least 2.
+    steps : int, default 7
+        For `WorstCase` and ``Threshold(0)``, the projected gradient steps of an attack on each input.
+    random_state : int or NumPy generator, optional
+        By default the noise is seeded from PyTorch's global generator, as dropout is.
 
+    Returns
+    -------
+    Tensor
+        A scalar with a gradient.
+
+    Examples
+    --------
+    >>> import torch
     >>> import withstand as ws
-    >>> module, x, y = nn.Linear(4, 3), torch.rand(16, 4), torch.randint(3, (16,))
-    >>> robust_loss(module, x, y, ws.Box(0.1), loss=ws.losses.Ramp(0.01)).backward()
+    >>> module, x, y = torch.nn.Linear(4, 3), torch.ones(2, 4), torch.tensor([0, 2])
+    >>> ws.torch.robust_loss(module, x, y, ws.Box(0.1), ws.losses.Ramp(0.01), random_state=0).backward()
+    >>> module.weight.grad.shape
+    torch.Size([3, 4])
     """
     if not isinstance(module, nn.Module):
         raise InputError(f"the module must be a torch.nn.Module, not a {type(module).__name__}")

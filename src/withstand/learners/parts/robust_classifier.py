@@ -60,7 +60,24 @@ class RobustClassifier(TableClassifier):
     leaf_weights_: Floats  # of trees: for each node, the weight of the training rows that end there
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, progress: Progress | None = None) -> Self:
-        """Fit the model. `progress` is called now and then with the share of the work that is done."""
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            The rows, which may have text columns and missing values.
+        y : array
+            Each row's label.
+        sample_weight : array, optional
+            Each row's weight. A weight of 2 equals a repeated row.
+        progress : callable, optional
+            Is called now and then with the share of the work that is done.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         X = as_table(X)
         loss = self._loss()
         measure, rows = bind(self._training_set(X), X)
@@ -81,24 +98,72 @@ class RobustClassifier(TableClassifier):
         return self
 
     def predict(self, X: Any) -> Labels:
-        """The class of each row."""
+        """The class of each row.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         scores = self._scores(X)
         return self.classes_[winners(scores, self.core_.ties_to_last)]
 
     def predict_proba(self, X: Any) -> Floats:
-        """A probability for each class, which is calibrated unless `calibrate` was off."""
+        """A probability for each class, which is calibrated unless `calibrate` was off.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            In the order of `classes_`.
+        """
         return self._probabilities(self._scores(X))
 
     def decision_function(self, X: Any) -> Floats:
-        """The score of each class, or with two classes the second's lead over the first. It is not calibrated."""
+        """The scores that decide each row's class. Use `predict_proba` for calibrated ones.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes) or (rows,)
+            The score of each class, or with two classes the second's lead over the first.
+        """
         scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def true_loss(self, X: Any, y: Any, sample_weight: Any = None, *, draws: int = 10_000) -> float:
-        """The weighted mean of `loss` on these rows, as opposed to the surrogate that `fit` lowered.
+        """The mean of `loss` on these rows, as opposed to the surrogate that `fit` lowered.
 
-        It is under `perturbation` itself, not the grown set. A mass that the geometry does not give is estimated
-        from fresh `draws`. In the worst case, a row that is not proved counts as wrong.
+        It is under `perturbation` itself, not the grown set. In the worst case, a row that is not proved counts as
+        wrong.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            The rows.
+        y : array
+            Each row's label.
+        sample_weight : array, optional
+            Each row's weight, which `class_weight` multiplies.
+        draws : int, default 10000
+            Fresh draws for each row whose mass the geometry does not give.
+
+        Returns
+        -------
+        float
+            It has no confidence limits, which `audit` gives.
         """
         check_is_fitted(self)
         X = in_fitted_order(self, X)
@@ -108,7 +173,18 @@ class RobustClassifier(TableClassifier):
         return float(np.average(losses, weights=self._weights(label_array(y, len(losses)), sample_weight)))
 
     def set_params(self, **params: Any) -> Self:
-        """A setting such as `loss__rho` also reaches the defaults, which scikit-learn needs to be None."""
+        """Change settings, as in scikit-learn.
+
+        Parameters
+        ----------
+        **params
+            The new values. One such as ``loss__rho`` also reaches the defaults, which scikit-learn needs to be
+            None.
+
+        Returns
+        -------
+        self
+        """
         for name, default in (("loss", self._loss), ("perturbation", self._perturbation)):
             if getattr(self, name) is None and any(key.startswith(f"{name}__") for key in params):
                 params.setdefault(name, default())
