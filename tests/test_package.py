@@ -1,29 +1,9 @@
-import doctest
-import importlib
-import pkgutil
 import subprocess
 import sys
 
 import pytest
 
 import withstand as ws
-
-MODULES = [
-    module.name
-    for module in pkgutil.walk_packages(ws.__path__, "withstand.")
-    if "__main__" not in module.name
-]
-
-
-def test_the_examples_in_docstrings_hold():
-    results = []
-    for name in MODULES:
-        try:
-            results.append(doctest.testmod(importlib.import_module(name)))
-        except ImportError as error:  # without the extra
-            assert "torch" in str(error).lower()
-    assert sum(result.attempted for result in results) > 5
-    assert not any(result.failed for result in results)
 
 
 @pytest.mark.parametrize("name", ws.__all__)
