@@ -1,6 +1,7 @@
 """Gaussian certification against ART's on one CNN, and the share of an audit that the CNN's forward pass takes."""
 
 import time
+from functools import partial
 
 import numpy as np
 from art.estimators.certification.randomized_smoothing import PyTorchRandomizedSmoothing
@@ -11,10 +12,12 @@ from torch import nn
 
 import withstand as ws
 
-SIGMA, RADIUS, DRAWS, ALPHA = 0.5, 1.0, 100_000, 0.001
+SIGMA, RADII, DRAWS, ALPHA = 0.5, (0.5, 1.0, 1.5), 100_000, 0.001
 
 
-def against_art(module: nn.Module, X: np.ndarray) -> None:
+def against_art(module: nn.Module, many: np.ndarray, count: int) -> None:
+    """ART takes the same time for every row, so it gets few. Ours depends on the few rows that are near the radius."""
+    X = many[:count]
     peer = PyTorchRandomizedSmoothing(
         module,
         nn.CrossEntropyLoss(),
@@ -32,27 +35,27 @@ def against_art(module: nn.Module, X: np.ndarray) -> None:
 
     their_time, (labels, radii) = timed(lambda: peer.certify(X, n=DRAWS, batch_size=512))
     full_time, full = timed(lambda: smoothed.certify(X, ALPHA, draws=DRAWS))
-    our_time, decided = timed(lambda: smoothed.certify(X, ALPHA, radius=RADIUS, draws=DRAWS))
 
     # A radius is σ·Φ⁻¹ of a lower limit on a share, and two such limits differ as two binomial shares do.
     ours, theirs = norm.cdf(full.radius / SIGMA), norm.cdf(radii / SIGMA)
     pooled = (ours + theirs) / 2
     deviations = np.abs(ours - theirs) / np.sqrt(2 * pooled * (1 - pooled) / DRAWS)
     same_label = np.where(full.radius > 0, full.label, -1) == labels
-    same_verdict = decided.certified == (radii > RADIUS)
     print(f"{len(X)} rows, sigma {SIGMA}, {DRAWS:,} draws, alpha {ALPHA}")
     print(f"  the same label or abstention: {same_label.sum()} rows")
     print(f"  mean radius: ours {full.radius.mean():.4f}, ART {radii.mean():.4f}")
     print(f"  largest gap: {deviations.max():.2f} standard errors (target: within sampling error, about 3)")
     print(f"  largest radius: ours {full_time:.1f} s, ART {their_time:.1f} s, {their_time / full_time:.1f}x")
-    print(
-        f"  radius {RADIUS}: {decided.certified.sum()} certified, ART's verdict on {same_verdict.sum()} rows"
-    )
-    print(f"  draws a row: median {np.median(decided.draws):,.0f}, mean {decided.draws.mean():,.0f}")
-    print(
-        f"  deciding it: ours {our_time:.2f} s, {their_time / our_time:.0f}x (target: at least 10x)",
-        flush=True,
-    )
+    for radius in RADII:
+        our_time, decided = timed(partial(smoothed.certify, many, ALPHA, radius=radius, draws=DRAWS))
+        same_verdict = decided.certified[:count] == (radii > radius)
+        print(
+            f"radius {radius} on {len(many)} rows: {decided.certified.sum()} certified, "
+            f"{their_time / count * len(many) / our_time:.0f}x as fast (target: at least 10x)\n"
+            f"  draws a row: median {np.median(decided.draws):,.0f}, mean {decided.draws.mean():,.0f}; "
+            f"ART's verdict on {same_verdict.sum()} of its {count} rows",
+            flush=True,
+        )
 
 
 def forward_share(module: nn.Module, X: np.ndarray, y: np.ndarray) -> None:
@@ -71,13 +74,14 @@ def forward_share(module: nn.Module, X: np.ndarray, y: np.ndarray) -> None:
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("--rows", type=int, default=15, help="to certify")
+    parser.add_argument("--rows", type=int, default=10, help="to find the largest radius of")
+    parser.add_argument("--decided", type=int, default=300, help="rows to decide each radius for")
     given = parser.parse_args()
     X, y, X_test, y_test = mnist(given.data)
     learner = ws.torch.NetworkClassifier(cnn, ws.Gaussian(SIGMA), ws.losses.Average(), draws=2, epochs=5)
     module = learner.fit(X, y).module_
     forward_share(module, X_test[:300], y_test[:300])
-    against_art(module, X_test[: given.rows])
+    against_art(module, X_test[: given.decided], given.rows)
 
 
 if __name__ == "__main__":
