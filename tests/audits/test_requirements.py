@@ -107,7 +107,8 @@ def test_a_model_that_never_alarms_passes_on_accuracy_alone():
 
 def test_a_class_without_rows_cannot_pass():
     audit = audit_of(["a", "b", "c"], [(50, 0, 0), (50, 0, 0)])
-    for found in outcomes(audit, "recall[c].clean>=0", "balanced.clean>=0"):
+    recall, balanced = outcomes(audit, "recall[c].clean>=0", "balanced.clean>=0")
+    for found in (recall, balanced):
         assert (found["passed"], found["value"], found["subject"]) == (False, None, "c")
         assert "No row is in class 'c'" in found["advice"]
 

@@ -80,7 +80,8 @@ def test_each_learner_trains_saves_and_predicts(numbers, tmp_path, withstand, op
     withstand("predict", tmp_path / "model.withstand", tmp_path / "held_out.csv", "--out", tmp_path / "p.csv")
     predicted, held = pd.read_csv(tmp_path / "p.csv"), pd.read_csv(tmp_path / "held_out.csv")
     assert predicted["prediction"].tolist() == model.predict(held[["a", "b"]]).tolist()
-    assert (predicted["error_mass_upper"][predicted["verdict"] == "proved"] == 0).all()
+    assert set(predicted["error_mass_upper"][predicted["verdict"] == "proved"]) == {0}
+    assert ("certified" in predicted) == hasattr(model, "certify")
     if hasattr(model, "certify"):
         assert predicted["certified"].tolist() == model.certify(held[["a", "b"]]).certified.tolist()
 

@@ -83,6 +83,7 @@ def test_safe_scale_separates_proved_from_broken(boosted, unit):
     model, X, y = boosted
     scales = ws.verify(model, X[:12], y[:12], unit).safe_scale
     assert np.array_equal(scales == 0, model.predict(X[:12]) != y[:12])
+    assert np.count_nonzero(scales) > 6
     for row in np.flatnonzero(scales):
         for factor, verdict in ((1, "proved"), (1.002, "broken")):
             assert ws.verify(model, X[[row]], y[[row]], unit.scaled(scales[row] * factor)).verdict == verdict

@@ -94,6 +94,7 @@ def test_with_no_labels_the_decision_must_stay(threshold):
     whole = ws.audit(model, X, None, STEPS, threshold=threshold)
     parts = audit_chunks(model, [(X[:25], None), (X[25:], None)], STEPS, threshold=threshold)
     assert whole.worst_case == parts.worst_case and whole.worst_case.value == np.mean(~changed.any(axis=1))
+    assert sorted(flip["from"] for flip in whole._flips) == [0, 1]
     for flip in whole._flips:
         own = decide(X) == flip["from"]
         assert (flip["to"], flip["rows"], flip["broken"]) == (

@@ -74,7 +74,7 @@ def test_a_strict_loss_gives_up_the_fragile_column(learner, loss):
     X, y = trap(600, 0)
     score = ws.robust_scorer(BOX)
     assert score(learner(BOX, loss).fit(X, y), *trap(600, 1)) > 0.85
-    assert score(learner().fit(X, y), *trap(600, 1)) < 0.5 or learner is ws.RobustLinearClassifier
+    assert score(learner().fit(X, y), *trap(600, 1)) < 0.2
 
 
 @each_learner

@@ -41,7 +41,17 @@ def test_probabilities_come_near_the_true_ones_and_no_label_moves(learner):
     assert np.array_equal(*(ws.verify(model, X[:200], y[:200], BOX).verdict for model in (calibrated, raw)))
     loss = log_loss(y, calibrated.predict_proba(X))
     assert loss < log_loss(y, chances) + (0.08 if learner == "tree" else 0.03)
-    assert loss < log_loss(y, raw.predict_proba(X)) - 0.02 or learner == "tree"
+    gain = log_loss(y, raw.predict_proba(X)) - loss
+    assert gain > (-0.005 if learner == "tree" else 0.02)  # a shallow tree's own shares are calibrated already
+
+
+def test_calibration_mends_a_tree_that_overfits():
+    X, y, _ = rows(4000, 1)
+    calibrated, raw = (
+        log_loss(y, fitted("tree", max_depth=12, pruning=0, calibrate=calibrate).predict_proba(X))
+        for calibrate in (True, False)
+    )
+    assert calibrated < raw - 0.02
 
 
 @each_learner

@@ -252,6 +252,7 @@ def test_every_kind_of_split_of_a_tree_ensemble(dtype, targets, settings):
     else:
         result = ws.verify(proto, points, own.argmax(axis=1), ws.Box(1e-12))
     assert result.model.kind == "forest", result.model.reason
+    assert np.mean(result.verdict == "proved") > 0.5
     moved = [start(proto).run(None, {"X": (points + step).astype(dtype)})[0] for step in (-1e-12, 1e-12)]
     assert not np.any(
         (result.verdict == "proved")

@@ -169,7 +169,9 @@ def test_nothing_is_clipped_and_charts_stay_legible(show, request, report, width
     page = show(request.getfixturevalue(report)[1])
     page.set_viewport_size({"width": width, "height": 800})
     assert not overflows(page) and clipped(page) == []
-    for chart in page.locator(".chart").all():
+    charts = page.locator(".chart").all()
+    assert charts
+    for chart in charts:
         boxes = [text.bounding_box() for text in chart.locator("text").all()]
         assert min(box["height"] for box in boxes) >= 12
         corners = np.array([[box["x"], box["y"]] for box in boxes])

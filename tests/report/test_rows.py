@@ -38,7 +38,9 @@ def test_every_counterexample_replays_from_rows_csv_and_chunks_give_the_same(tmp
     assert (abs(points.area / X.area - 1) <= 0.05 + 1e-12).all() and not (
         abs(points.heat - X.heat) > 0.3001
     ).any()
-    for row, moved in audit.fragile().changes.items():
+    fragile = audit.fragile()
+    assert len(fragile) == 100
+    for row, moved in fragile.changes.items():
         assert json.loads(table.changes[row]) == {name: list(pair) for name, pair in moved.items()}
 
     chunked = audit_chunks(model, [(X[at : at + 70], y[at : at + 70]) for at in range(0, 600, 70)], RULES)

@@ -81,7 +81,7 @@ def test_toys_get_proofs_and_a_report(toys, core, tmp_path):
     least = np.array([least_lead(model, cuts, *each) for each in zip(lower, upper, y, strict=True)])
     safe, right = least > lead, leads(model, X, y) > lead
     assert 0 < safe.sum() < right.sum(), "some rows must hold, and some must fail only when perturbed"
-    assert "event" not in toys or np.any((least > 0) & ~safe), "the event must matter"
+    assert np.any((least > 0) & ~safe) == ("event" in toys), "the event must matter"
     rows = pd.read_csv(tmp_path / "rows.csv")
     assert audit.model.kind == core
     assert rows["verdict"].tolist() == np.where(safe, "proved", "broken").tolist()

@@ -75,6 +75,7 @@ def test_a_tree_is_proved_just_where_its_label_keeps_a_majority(classes, width, 
     assert np.array_equal(certificate.certified[clear], shares[clear] > 0.5)
     assert 0.1 < certificate.certified.mean() < 0.9
     assert set(certificate.verdict) == {"proved", "unknown"}
+    assert np.count_nonzero(certificate.scale[:30]) > 20
     for (row, label), scale in zip(pairs[:30], certificate.scale, strict=False):
         assert scale == 0 or least_share(model, row, label, 0.03 * scale, 0.03 * gamma) > 0.5 - 1e-6
         assert least_share(model, row, label, 0.03 * (scale * 1.02 + 1e-3), 0.03 * gamma) < 0.5

@@ -192,7 +192,7 @@ def test_no_member_of_a_certified_set_has_another_plurality(rule, gamma, as_tree
     predict = base.predict if as_tree else base
     rows, chances = np.arange(-4, 4.01, 0.125)[:, None], (np.arange(1000) + 0.5) / 1000
     certificate = ws.SmoothedClassifier(base, ws.Columns({0: rule}), gamma).certify(rows, 1e-6, draws=8000)
-    assert certificate.certified.any() or rule == {"relative": 1.2}
+    assert certificate.certified.any() and np.array_equal(certificate.scale >= 1, certificate.certified)
     for row, label, scale in zip(rows[:, 0], certificate.label, certificate.scale, strict=True):
         if scale > 0:
             members = np.unique(noise_of(rule, min(scale, 50), row, np.linspace(0, 1 - 1e-12, 25)))

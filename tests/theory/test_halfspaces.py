@@ -104,15 +104,19 @@ def test_balls_in_space_equal_brute_force():
         assert len(theory.largest_realizable(theory.Halfspaces(), X, y, ws.Ball(0.6))) == len(largest) < 8
 
 
-@pytest.mark.parametrize("loss", [Average(), Threshold(0.1), WorstCase()], ids=repr)
-@pytest.mark.parametrize("width", [2, 3])
-def test_one_class_and_no_noise(loss, width):
-    X, y = sample(12, 0, width)
-    halfspaces = theory.Halfspaces(labels=(-1, 1))
-    if width == 2:
-        counted = theory.rerm(halfspaces, X, y, ws.Box(0)).training_loss
-        assert theory.erm(halfspaces, X, y, ws.Box(0), loss).training_loss == counted
-    for label in (-1, 1) if width == 2 or isinstance(loss, WorstCase) else ():
+@pytest.mark.parametrize("loss", [Average(), Threshold(0.1)], ids=repr)
+def test_with_no_noise_every_loss_counts_errors(loss):
+    X, y = sample(12, 0)
+    counted = theory.rerm(theory.Halfspaces(), X, y, ws.Box(0)).training_loss
+    assert theory.erm(theory.Halfspaces(), X, y, ws.Box(0), loss).training_loss == counted
+
+
+@pytest.mark.parametrize(
+    ("loss", "width"), [(Average(), 2), (Threshold(0.1), 2), (WorstCase(), 2), (WorstCase(), 3)], ids=repr
+)
+def test_one_class_has_no_loss(loss, width):
+    X, halfspaces = sample(12, 0, width)[0], theory.Halfspaces(labels=(-1, 1))
+    for label in (-1, 1):
         assert theory.erm(halfspaces, X, np.full(12, label), ws.Ball(0.5), loss).training_loss == 0
 
 
