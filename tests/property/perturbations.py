@@ -14,7 +14,7 @@ import numpy as np
 
 import withstand as ws
 from tests.property.laws import Exact, Interval, law_of
-from tests.property.sets import Listed, NormBall, Product
+from tests.property.sets import FewChanges, Listed, NormBall, Product
 
 UNITS = [
     "1",
@@ -264,13 +264,14 @@ def hamming(choose, table, fitted):
         p: table.columns[p] for p in table.having("number", "category", "flag") if table.columns[p].coded
     }
     radius = choose([1, 2])
-    maps = [
-        partial(_rotated, table, dict(zip(coded, turns, strict=True)))
+    every = {
+        turns: partial(_rotated, table, dict(zip(coded, turns, strict=True)))
         for turns in itertools.product(*(range(len(column.levels)) for column in coded.values()))
-        if np.count_nonzero(turns) <= radius
-    ]
+    }
+    near = [each for turns, each in every.items() if np.count_nonzero(turns) <= radius]
+    everything = Listed([*every.values()], np.ones(len(every)))
     categories = {column.key: [*map(column.spell, column.levels)] for column in coded.values()}
-    return ws.Hamming(radius, categories), Listed(maps, np.ones(len(maps)))
+    return ws.Hamming(radius, categories), FewChanges(near, np.ones(len(near)), radius, everything)
 
 
 @dataclass(frozen=True)

@@ -171,3 +171,17 @@ class Listed:
 
     def contains(self, rows, points):
         return np.any([same(each(rows), points) for each in self.maps], axis=0)
+
+
+@dataclass
+class FewChanges(Listed):
+    """A Hamming ball, whose radius grows and shrinks with the scale."""
+
+    radius: int
+    everything: Listed  # with any number of changes
+
+    def members(self, rows, fitted, scales):
+        owners, cells, _ = self.everything.weighed(rows, fitted)
+        changes = np.sum((cells != rows[owners]) & ~np.isnan(cells), axis=1)
+        within = changes <= self.radius * scales[owners]
+        return Points(owners[within], cells[within])
