@@ -42,7 +42,8 @@ def test_probabilities_come_near_the_true_ones_and_no_label_moves(learner):
     loss = log_loss(y, calibrated.predict_proba(X))
     assert loss < log_loss(y, chances) + (0.08 if learner == "tree" else 0.03)
     gain = log_loss(y, raw.predict_proba(X)) - loss
-    assert gain > (-0.005 if learner == "tree" else 0.02)  # a shallow tree's own shares are calibrated already
+    # A shallow tree's own shares are calibrated already.
+    assert gain > (-0.005 if learner == "tree" else 0.02)
 
 
 def test_calibration_mends_a_tree_that_overfits():
