@@ -211,13 +211,6 @@ def test_init_prints_a_file_that_fits_the_table(trained, tmp_path, withstand, re
     assert "may hold your edits" in refusal(*command, "--out", tmp_path / "parts.toml")
 
 
-def test_the_demo_shows_a_gain_over_ordinary_boosting(tmp_path, withstand):
-    outcome = withstand("demo", "--out", tmp_path)
-    report = json.loads((tmp_path / "report.json").read_text())
-    assert report["probabilistic"]["value"] > report["baselines"][0]["probabilistic"]["value"]
-    assert str(tmp_path / "report.html") in outcome.err
-
-
 def test_help_loads_no_numeric_library():
     command = [sys.executable, "-X", "importtime", "-m", "withstand", "--help"]
     finished = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -8,29 +8,32 @@ from withstand.workflows.outputs import HELD_OUT, REPORTS, check_writable
 from withstand.workflows.settings import Auditing
 
 _STORY = """\
-The Wisconsin breast cancer table (Wolberg, Street and Mangasarian): ten measurements of 569 tumours.
-Suppose that each may be off by 10% of its range. How often does a model stay right?
+The Wisconsin breast cancer table (Wolberg, Street and Mangasarian): 30 readings of 569 tumours.
+No reading is exact. Does a model's diagnosis survive that?
 """
 
 
 def demo(
     out: options.Folder = Path("withstand-demo"), seed: options.Seed = 0, jobs: options.Jobs = 1
 ) -> None:
-    """Train and audit on a bundled table, and write a report to look at."""
+    """See which of a model's decisions survive small errors, on a bundled table, and get a report."""
     from withstand.storage.opening import MODEL_FILE
+    from withstand.workflows import demo as workflow
     from withstand.workflows.auditor import Auditor
-    from withstand.workflows.training import train_demo
 
     check_writable(out, [*REPORTS, MODEL_FILE, HELD_OUT], [])
     print(_STORY, flush=True)
     command = shlex.join(["withstand", "demo", "--seed", str(seed)])
     with console.working():
-        finished = train_demo(Auditor(Auditing(seed=seed, jobs=jobs), out, command, console.progress))
-    console.deliver(finished)
-    again = ["withstand", "audit", str(out / MODEL_FILE), str(out / HELD_OUT), "--radius", "5%range"]
+        finished = workflow.demo(Auditor(Auditing(seed=seed, jobs=jobs), out, command, console.progress))
+    print(finished.text, end="\n\n", flush=True)
+    again = ["withstand", "audit", str(out / MODEL_FILE), str(out / HELD_OUT), "--radius", "3%"]
     console.tell(
         [
-            f"Open {out / 'report.html'} in a browser, or try another radius: {shlex.join(again)}",
-            "On a table of your own: withstand train DATA.csv --target COL --radius 2% --out run",
+            *finished.notes,
+            f"Open {out / 'report.html'} in a browser for the columns to blame and every fragile row.",
+            f"Try another size of error: {shlex.join(again)}",
+            "Audit your own model: withstand audit MODEL DATA.csv --target COL --radius 2% --out audit",
+            "Or train one: withstand train DATA.csv --target COL --radius 2% --out run",
         ]
     )

@@ -1,14 +1,12 @@
-"""The work of `train` and `demo`: hold out rows, fit, audit, and write it all."""
+"""The work of `train`: hold out rows, fit, audit, and write it all."""
 
 import hashlib
 import warnings
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.datasets import load_breast_cancer
 from sklearn.utils.validation import has_fit_parameter
 
 from withstand.arrays import Bools, Ints, Labels
@@ -16,7 +14,6 @@ from withstand.audits.classes import collapsed_to
 from withstand.audits.overlap import remember
 from withstand.audits.wording import MAJORITY, printable
 from withstand.data.hashes import file_hash
-from withstand.data.tables.formats import open_table
 from withstand.data.tables.frames import span
 from withstand.data.tables.labelled import Labelled
 from withstand.data.tables.table import Table
@@ -36,16 +33,6 @@ from withstand.workflows.settings import Learning, Stages
 from withstand.workflows.trade_off import TradeOff
 
 
-def train_demo(auditor: Auditor) -> Finished:
-    """`train`, on ten columns of scikit-learn's breast cancer table."""
-    bundle = load_breast_cancer(as_frame=True)
-    table = bundle.data.filter(like="worst ").rename(columns=lambda name: name.removeprefix("worst "))
-    table["diagnosis"] = bundle.target_names[bundle.target]
-    with TemporaryDirectory() as scratch:
-        table.to_csv(path := Path(scratch, "tumours.csv"), index=False)
-        return train(open_table(path), "diagnosis", Request(10, "%range"), Learning(holdout=0.4), auditor)
-
-
 def train(table: Table, target: str, request: Request, learning: Learning, auditor: Auditor) -> Finished:
     """Train on some of the rows, and audit on the rest beside two baselines."""
     options = auditor.options
@@ -55,7 +42,7 @@ def train(table: Table, target: str, request: Request, learning: Learning, audit
         data = Labelled.read(table, target, meter.reach)
     auditor.notes += table.notes
     auditor.check_classes(data.y)
-    held = _hold_out(data.y, learning.holdout, options.seed)
+    held = hold_out(data.y, learning.holdout, options.seed)
     offered = len(data.X.columns)
     _vet_columns(data, held, auditor)
     X, y, X_held, y_held = data.X[~held], data.y[~held], data.X[held].reset_index(drop=True), data.y[held]
@@ -122,7 +109,7 @@ def train(table: Table, target: str, request: Request, learning: Learning, audit
     return finished
 
 
-def _hold_out(y: Labels, share: float, seed: int) -> Bools:
+def hold_out(y: Labels, share: float, seed: int) -> Bools:
     """A mask of rows picked without regard to their labels, so that they are as i.i.d. as the file's."""
     held = np.random.default_rng(seed).permutation(len(y)) < round(share * len(y))
     if not held.any() or len(pd.unique(y[~held])) < 2:
