@@ -29,6 +29,7 @@ class Census:
     new_categories: Counter[tuple[int, Any]]  # the rows with each (column, value) that the model never saw
     named_values: set[tuple[Hashable, str]]  # those that the perturbation names, and that some row has
     word_columns: set[int]  # of text that is not all numbers
+    about_search: frozenset[str] = frozenset()  # what hampered the attacks on them
 
     @classmethod
     def of(
@@ -64,6 +65,7 @@ class Census:
             self.new_categories + other.new_categories,
             self.named_values | other.named_values,
             self.word_columns | other.word_columns,
+            self.about_search | other.about_search,
         )
 
 
@@ -74,6 +76,7 @@ def cautions(model: BlackBox, perturbation: Perturbation, measure: Measure, cens
         *_about_the_set(perturbation, measure, census),
         *_about_the_rows(measure.schema, census),
         *_about_the_order(measure.schema),
+        *sorted(census.about_search),
     ]
 
 

@@ -1,14 +1,14 @@
-"""Measures on a PyTorch device: draws around flat rows of tensors, and the spaces that gradient steps move in."""
+"""Measures on a PyTorch device: draws around flat rows of tensors, and the spaces that training's attack moves in."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from withstand.arrays import Keys
+from withstand.engine.attacks.climbing import is_continuous
 from withstand.engine.device_noise import normals, signed_uniforms
 from withstand.errors import InputError, first_line
 from withstand.perturbations.ball import NormBall
@@ -55,13 +55,6 @@ def draws_on_device(measure: Measure) -> bool:
     return isinstance(measure, Warped) and bool(getattr(measure.function, "differentiable", False))
 
 
-def is_continuous(measure: Measure) -> bool:
-    """Whether it is a box or a ball with no steps or swaps."""
-    if isinstance(measure, Independent):
-        return bool(measure.continuous.all())
-    return isinstance(measure, NormBall)
-
-
 def warped(measure: Warped, rows: Tensor, parameters: Tensor) -> Tensor:
     """Each row under its own parameters."""
     try:
@@ -106,10 +99,6 @@ class UnitSets(ABC):
     def step(self, positions: Tensor, gradients: Tensor, size: float) -> Tensor:
         """A step of steepest ascent in the ball's norm, and back into the ball."""
 
-    @abstractmethod
-    def take(self, which: Any) -> "UnitSets":
-        """The sets of some rows."""
-
     def scattered(self, keys: Keys, number: int) -> Tensor:
         """A random position for each row, to start from."""
         origins = self.origins()
@@ -150,9 +139,6 @@ class _Boxes(UnitSets):
     def step(self, positions: Tensor, gradients: Tensor, size: float) -> Tensor:
         return positions.add(gradients.sign(), alpha=size).clamp_(-1, 1)
 
-    def take(self, which: Any) -> "_Boxes":
-        return _Boxes(self.rows[which], self.centres[which], self.reaches[which])
-
 
 @dataclass
 class _Ellipsoids(UnitSets):
@@ -173,9 +159,6 @@ class _Ellipsoids(UnitSets):
         moved = positions + size * gradients.sign() * shape / self._lengths(shape).clamp_min(_TINY)
         moved = moved * (self.radii > 0)
         return moved / self._lengths(moved).clamp_min(1)
-
-    def take(self, which: Any) -> "_Ellipsoids":
-        return replace(self, rows=self.rows[which])
 
     def _lengths(self, vectors: Tensor) -> Tensor:
         largest = vectors.abs().amax(dim=1, keepdim=True).clamp_min(_TINY)
@@ -198,6 +181,3 @@ class Warps(UnitSets):
 
     def step(self, positions: Tensor, gradients: Tensor, size: float) -> Tensor:
         return self.parameters.step(positions, gradients, size)
-
-    def take(self, which: Any) -> "Warps":
-        return Warps(self.rows[which], self.measure, self.parameters.take(which))

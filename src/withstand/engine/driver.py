@@ -16,6 +16,7 @@ from withstand.arrays import Bools, Floats, Ints, Labels
 from withstand.engine import tripwire
 from withstand.engine.attacks.draws import RandomDraws
 from withstand.engine.attacks.edge_search import EdgeSearch
+from withstand.engine.attacks.gradient_search import GradientSearch
 from withstand.engine.estimators.bulk.forest import CompositeInBulk, ForestInBulk
 from withstand.engine.estimators.linear import LinearMasses
 from withstand.engine.estimators.linear_tails import LinearTails
@@ -48,7 +49,7 @@ METHODS: list[Method] = [
 ]
 METHODS += [AsForest(each) for each in METHODS if isinstance(each, Estimator) and each.takes is Forest]
 METHODS += [ForestInBulk(), CompositeInBulk(), LinearTails()]
-_LAST_RESORTS = [PrunedSampling(), Sampling(), EdgeSearch(), RandomDraws()]
+_LAST_RESORTS = [GradientSearch(), PrunedSampling(), Sampling(), EdgeSearch(), RandomDraws()]
 
 
 class Assessment(NamedTuple):

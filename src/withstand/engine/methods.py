@@ -1,7 +1,7 @@
 """The three kinds of method that the driver runs. None of them writes a verdict."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -155,3 +155,7 @@ class Attack(Method):
     @abstractmethod
     def attack(self, case: Case, batch: Batch, budget: float) -> tuple[Suspects, Bools]:
         """The suspects, and the rows on which a later attack might still do better."""
+
+    def cautions(self, case: Case, batch: Batch) -> Iterator[str]:
+        """A sentence on whatever hampered it, judged by a few rows that it left unknown."""
+        return iter(())

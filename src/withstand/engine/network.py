@@ -1,4 +1,4 @@
-"""The methods for a PyTorch network: draws on its device, and a search by its gradients. Neither proves anything."""
+"""Sampling a PyTorch network with draws that are made on its device."""
 
 from collections.abc import Iterator
 from math import ceil
@@ -7,41 +7,29 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from withstand.arrays import Bools, Floats, Ints, Keys, Labels
-from withstand.engine.attacks.gradient_search import GradientSearch
-from withstand.engine.device import UnitSets, Warps, device_draws, draws_on_device, is_continuous, unit_sets
+from withstand.arrays import Floats, Ints, Keys, Labels
+from withstand.engine.device import device_draws, draws_on_device
 from withstand.engine.estimators.sampling import Sampling
 from withstand.engine.evidence import Batch
-from withstand.engine.methods import VALUES_AT_ONCE, Attack, Case, Method, Suspects
-from withstand.errors import InputError
+from withstand.engine.methods import VALUES_AT_ONCE, Case
 from withstand.events import WrongLabel
 from withstand.models.black_box import Asked
 from withstand.models.network import Network, to_host
-from withstand.randomness import Stream, subkeys
 
 
-class _ForNetworks(Method):
+class DeviceSampling(Sampling):
     takes = Network
 
     def lacks(self, case: Case) -> str | None:
-        return (
-            None
-            if isinstance(case.event, WrongLabel) and case.model.asked == Asked()
-            else "only labels are judged on a device"
-        )
+        if not (isinstance(case.event, WrongLabel) and case.model.asked == Asked()):
+            return "only labels are judged on a device"
+        return None if draws_on_device(case.measure) else "the measure has no draws on a device"
 
     def title(self, case: Case) -> str:
         return "sampling, and projected gradient steps"
 
     def chunk_rows(self, case: Case) -> int:
         return 64 if _network(case).device.type == "cpu" else 1024
-
-
-class DeviceSampling(_ForNetworks, Sampling):
-    def lacks(self, case: Case) -> str | None:
-        return (
-            super().lacks(case) if draws_on_device(case.measure) else "the measure has no draws on a device"
-        )
 
     def draws_at_once(self, case: Case) -> int:
         return max(VALUES_AT_ONCE // case.measure.schema.width, _network(case).batch_size)
@@ -78,30 +66,7 @@ class DeviceSampling(_ForNetworks, Sampling):
         return np.asarray(model.classes[positions.ravel()])
 
 
-class GradientAttack(_ForNetworks, Attack):
-    """Gradients are a poor guide for a row that met no slope, for steps and swaps, and among a warp's many peaks."""
-
-    def rows_at_once(self, case: Case) -> int:
-        return max(1, _network(case).batch_size // 4)  # a backward pass keeps every layer's output
-
-    def attack(self, case: Case, batch: Batch, budget: float) -> tuple[Suspects, Bools]:
-        model, nothing = _network(case), Suspects(np.zeros(0, dtype=np.int64), batch.rows[:0])
-        with model.running(gradients=True):
-            sets = unit_sets(case.measure, model.tensor(batch.rows))
-            if sets is None:
-                return nothing, np.ones(len(batch.rows), dtype=bool)
-            keys = subkeys(batch.keys, Stream.SEARCH)
-            search = GradientSearch(model.logits, sets, _label_positions(model, batch), keys)
-            try:
-                search.run(budget)
-            except InputError:  # some modules work only without autograd, such as those that call NumPy
-                search.sloped[:] = False
-        found = np.flatnonzero((search.leads >= 0).cpu().numpy())
-        suspects = Suspects(found, _members(batch.rows, sets, search)[found], True) if len(found) else nothing
-        return suspects, ~(search.sloped.cpu().numpy() & is_continuous(case.measure))
-
-
-METHODS = [DeviceSampling(), GradientAttack()]
+METHODS = [DeviceSampling()]
 
 
 def _network(case: Case) -> Network:
@@ -133,12 +98,3 @@ def _positions(model: Network, draws: Tensor) -> Tensor:
 
 def _label_positions(model: Network, batch: Batch) -> Tensor:
     return torch.tensor(model.codes(batch.labels), device=model.device)
-
-
-def _members(rows: Floats, sets: UnitSets, search: GradientSearch) -> Floats:
-    """The inputs at the search's positions. A row that was wrong from the start is its own counterexample."""
-    if isinstance(sets, Warps):
-        measure, parameters = sets.measure, to_host(sets.parameters.inputs(search.positions))
-        return measure.apply(rows, measure.parameters.project(measure.origins(len(rows)), parameters))
-    stayed = (search.positions == sets.origins()).all(dim=1).cpu().numpy()
-    return np.where(stayed[:, None], rows, to_host(sets.inputs(search.positions)))

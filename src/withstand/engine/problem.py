@@ -15,7 +15,7 @@ from withstand.data.containers import index_of, label_array
 from withstand.engine import tripwire
 from withstand.engine.cautions import Census, cautions
 from withstand.engine.driver import Assessment, Driver
-from withstand.engine.evidence import Batch, joined
+from withstand.engine.evidence import Batch, Verdict, joined
 from withstand.engine.methods import ROWS_AT_ONCE, VALUES_AT_ONCE, Case, Goal
 from withstand.engine.workers import count_workers, in_parallel
 from withstand.errors import check_count, check_jobs
@@ -30,6 +30,7 @@ from withstand.progress import Watch
 from withstand.randomness import row_keys, seed_from
 
 Result = TypeVar("Result")
+_CAUTION_ROWS = 32
 
 
 @dataclass(eq=False)
@@ -44,6 +45,7 @@ class Problem:
     n_jobs: int | None
     index: pd.Index | None = None  # of the user's frame
     has_tripwire: bool = True
+    about_search: frozenset[str] = frozenset()  # the cautions of its attacks, once they have run
 
     @classmethod
     def of(
@@ -100,7 +102,8 @@ class Problem:
         return self.driver.measure
 
     def census(self, perturbation: Perturbation) -> Census:
-        return Census.of(self.model, perturbation, self.measure, self.rows, self.labels)
+        census = Census.of(self.model, perturbation, self.measure, self.rows, self.labels)
+        return replace(census, about_search=self.about_search)
 
     def cautions(self, perturbation: Perturbation, census: Census | None = None) -> list[str]:
         """The warnings on these rows, or on the whole table that `census` is of."""
@@ -131,6 +134,9 @@ class Problem:
         """What the driver finds on every row, once the tripwire has had its look."""
         found = joined(self.map(self.driver.assess, goal, progress=progress, counts=True))
         if not self.has_tripwire or (safer := self.driver.doubted(self.batch, found)) is None:
+            unknown = np.flatnonzero(found.findings.verdicts == Verdict.UNKNOWN)[:_CAUTION_ROWS]
+            for attack in self.driver.attacks if goal.budget and len(unknown) else ():
+                self.about_search |= set(attack.cautions(self.driver.case, self.batch(unknown)))
             return found
         self.driver = safer
         return self.assess(goal)

@@ -15,6 +15,7 @@ from withstand.errors import InputError, check_count, first_line, listing
 from withstand.limits import MAX_CLASSES
 from withstand.models.geometry import Link
 from withstand.models.graph.graph import Graph
+from withstand.models.guides import Guide
 from withstand.perturbations.base import Measure
 from withstand.progress import check_in
 
@@ -170,6 +171,10 @@ class BlackBox:
     def as_given(self, measure: Measure, rows: Floats, members: Floats) -> Floats:
         """Members of the rows' sets, rounded as the model itself will round them."""
         return members
+
+    def guides(self) -> Sequence[Guide]:
+        """The ways to its gradients, if it has any, in the order in which a search should try them."""
+        return ()
 
     def own_methods(self) -> Sequence[Any]:
         """The provers and estimators that a view from above the engine brings with it."""

@@ -3,7 +3,7 @@
 import re
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 import torch
+from scipy.special import logit
 from torch import Tensor, nn
 
 from withstand.arrays import Floats, Labels
@@ -19,6 +20,8 @@ from withstand.data.schema import Schema
 from withstand.errors import InputError, check_count, first_line, listing
 from withstand.limits import MAX_CLASSES
 from withstand.models.black_box import Asked, BlackBox
+from withstand.models.guides import Guide
+from withstand.models.unmasking import PastPreprocessing, StraightThrough
 from withstand.perturbations.ball import NormBall, vector_norms
 from withstand.perturbations.base import Measure
 
@@ -89,6 +92,18 @@ class Network(BlackBox):
                     f"{first_line(error)}"
                 ) from error
         return torch.cat([self.outputs(half) for half in rows.chunk(2)])
+
+    def as_scores(self, outputs: Tensor, are_logits: bool = False) -> Tensor:
+        """Scores whose highest is the decision that is asked about, from outputs or from the logits behind them."""
+        scores = class_scores(outputs, 0.0 if are_logits else self.threshold)
+        if (cut := self.asked.threshold) is None:
+            return scores
+        if not are_logits and (self.threshold or (self.gives_chances and not self.outputs_one)):
+            return class_scores(scores[:, 1:], cut)
+        return class_scores(scores[:, 1:] - scores[:, :1], float(logit(cut)))
+
+    def guides(self) -> Sequence[Guide]:
+        return [StraightThrough(self), PastPreprocessing(self)]
 
     def positions(self, rows: Tensor) -> Tensor:
         """Where each row's label stands in `classes`. A tie goes to the first."""

@@ -12,11 +12,12 @@ from torch.nn.functional import cross_entropy
 
 from withstand.arrays import Keys
 from withstand.data.schema import Schema
-from withstand.engine.attacks.gradient_search import slopes
-from withstand.engine.device import UnitSets, device_draws, draws_on_device, is_continuous, unit_sets
+from withstand.engine.attacks.climbing import is_continuous
+from withstand.engine.device import UnitSets, device_draws, draws_on_device, unit_sets
 from withstand.errors import InputError, check_count, check_share
 from withstand.losses import Loss, Ramp, Threshold, WorstCase
 from withstand.models.network import class_scores, evaluating, output_matrix, placement, to_host
+from withstand.models.unmasking import slopes
 from withstand.parameters import Parameters
 from withstand.perturbations.base import Measure, Perturbation, Region, check_perturbation
 from withstand.perturbations.finite import Family
@@ -270,5 +271,5 @@ def _ascend(batch: Minibatch, space: UnitSets, positions: Tensor, steps: int) ->
             gradients = slopes(entropies, positions)
         if gradients is None:
             raise InputError("the worst case needs the module's gradient in its input, and autograd has none")
-        positions = space.step(positions.detach(), gradients, 2.5 / steps)
+        positions = space.step(positions.detach(), gradients.nan_to_num(), 2.5 / steps)
     return positions
