@@ -43,6 +43,17 @@ def linear_score_error(features: int, size: Floats, epsilon: float, in_single: b
     return np.asarray((4 * epsilon + SINGLE_EPSILON * in_single) * (features + _SPARE_TERMS) * size)
 
 
+def block_error(roundings: int, size: Floats, largest: Floats, epsilon: float) -> Floats:
+    """A bound on the error in some affine layers whose terms total `size`, and meet so many `roundings` at most.
+
+    No number on the way exceeds `largest`. It is infinite where one may overflow, and it allows for those that are
+    flushed to zero, and for the doubles in which the layers were folded.
+    """
+    flushed, limit = (2.0**-120, 1e37) if epsilon > DOUBLE_EPSILON else (2.0**-1000, 1e150)
+    share = np.expm1(roundings * (epsilon / 2 + DOUBLE_EPSILON))
+    return np.where(largest * (1 + share) < limit, share * size + flushed * largest * (1 + share), np.inf)
+
+
 def tidied(masses: Floats) -> Floats:
     """Exact masses without the last bits' noise, so that 1 − 0.99 does not exceed ρ = 0.01. Tiny ones are kept."""
     rounded = np.round(masses, 13)

@@ -64,7 +64,7 @@ def test_counterexamples_of_a_network_hold():
     X, y = brute_force.grid_data(0, 3)
     model = MLPClassifier(16, max_iter=50, learning_rate_init=0.05, random_state=0).fit(X, y)
     result = ws.verify(model, X, y, ws.Ball(0.7, 1.5))
-    assert set(result.verdict) == {"broken", "unknown"}
+    assert set(result.verdict) == {"broken", "proved"}
     brute_force.assert_counterexamples_hold(model.predict, X, y, result, 0.7, 1.5)
 
 

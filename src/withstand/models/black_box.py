@@ -13,6 +13,7 @@ from withstand.data.inputs import Signature
 from withstand.data.schema import Schema
 from withstand.errors import InputError, check_count, first_line, listing
 from withstand.limits import MAX_CLASSES
+from withstand.models.cores.layered import Layered
 from withstand.models.geometry import Link
 from withstand.models.graph.graph import Graph
 from withstand.models.guides import Guide
@@ -53,6 +54,7 @@ class BlackBox:
     graphs: tuple[
         Graph, ...
     ] = ()  # if it is proved by splitting: in the user's floats, and in doubles if those differ
+    layers: Layered | None = None  # if it is a ReLU network: the first of those graphs, taken apart
 
     @classmethod
     def of(cls, source: Any, signature: Signature, schema: Schema, name: str) -> Self:
@@ -98,7 +100,7 @@ class BlackBox:
     def as_black_box(self, reason: str) -> "BlackBox":
         """The model without what was imported of it."""
         kept = {each.name: getattr(self, each.name) for each in fields(BlackBox)}
-        return replace(BlackBox(**kept), reason=reason, tables={}, link=None, graphs=())
+        return replace(BlackBox(**kept), reason=reason, tables={}, link=None, graphs=(), layers=None)
 
     def predict(self, rows: Floats) -> Labels:
         """What the model is asked for, for each row. Its probability meets a threshold in its own floats."""

@@ -1,4 +1,4 @@
-"""The geometry of a model: its trees or halfspaces, and how its features come from the user's columns.
+"""The geometry of a model: its trees, halfspaces or layers, and how its features come from the user's columns.
 
 Every importer, and each of our own learners, describes a model in these terms. Scores always have a column for
 each class and the highest wins, so a binary model with one score gives class 0 a score of zero.
@@ -16,6 +16,7 @@ from scipy.special import expit, logit
 from withstand.arrays import Bools, Floats, Ints
 from withstand.errors import InputError
 from withstand.kernels import kernel
+from withstand.models.cores.blocks import Layers
 from withstand.models.graph.operation import Operation
 from withstand.references import by_reference
 
@@ -292,7 +293,7 @@ class Combination:
 class Geometry:
     """A model's `core`, after a `transform` that turns the model's input into `features`."""
 
-    core: Ensemble | Linear | Combination
+    core: Ensemble | Linear | Layers | Combination
     # The source model's own raw scores of its input, to check the import against.
     scores: Callable[[Any], Any]
     features: Sequence[Feature] | None = None  # None if they are the columns themselves

@@ -12,11 +12,14 @@ from withstand.data.schema import Schema
 from withstand.errors import InputError, first_line
 from withstand.models.black_box import Asked, BlackBox, View
 from withstand.models.checking import check_graph, check_import
-from withstand.models.cores.composite import Composite
+from withstand.models.cores.blocks import Layers
+from withstand.models.cores.composite import Composite, Rectified
+from withstand.models.cores.layered import Layered
 from withstand.models.cores.linear import Halfspaces
 from withstand.models.cores.trees import Forest
 from withstand.models.geometry import Combination, Ensemble, Geometry, Opaque
 from withstand.models.graph.building import Builder
+from withstand.models.graph.graph import Graph
 from withstand.models.heads import as_asked
 from withstand.models.importers import as_classifier, describe, signature_of, unwrapped
 from withstand.models.steps.feature_map import FeatureMap
@@ -41,10 +44,15 @@ def as_model(source: Any, measure: Measure, rows: Floats, asked: Asked | None = 
             raise InputError(f"a {_name(source)} cannot be examined with sizes for each row")
         return found(measure, rows, asked)
     model = black_box(classifier, measure.schema, _name(source)).asking(asked)
+    return imported(model, found, measure, rows)
+
+
+def imported(model: BlackBox, found: Geometry | Exception, measure: Measure, rows: Floats) -> BlackBox:
+    """A view with what can be imported of its geometry, or else with the reason why nothing can."""
     try:
         if isinstance(found, Exception):
             raise found
-        return _imported(model, as_asked(found, asked), measure, rows)
+        return _imported(model, as_asked(found, model.asked), measure, rows)
     except Opaque as error:
         return replace(model, reason=str(error))
     except Exception as error:  # importers read other libraries' internals; sampling is sound without them
@@ -82,40 +90,48 @@ def _imported(model: BlackBox, geometry: Geometry, measure: Measure, rows: Float
         raise Opaque("the data are in half precision, whose rounding is too coarse to allow for")
     measure, rows = measure.to_import(rows)
     in_doubles = model.typed(measure.schema.in_doubles()) if measure.schema.single_precision else None
-    imported = _exact(model, geometry, measure, rows)
-    if isinstance(imported, Forest) and in_doubles is not None:
+    exact = _exact(model, geometry, measure, rows)
+    if isinstance(exact, Forest) and in_doubles is not None:
         twin = _exact(in_doubles, geometry, measure, rows)
         assert isinstance(twin, Forest)
-        if not all(map(np.array_equal, imported.ensemble.trees, twin.ensemble.trees)):
-            imported.twin = twin
-    if imported is not None and measure.fills_enclosure:
-        return imported
+        if not all(map(np.array_equal, exact.ensemble.trees, twin.ensemble.trees)):
+            exact.twin = twin
+    if exact is not None and measure.fills_enclosure:
+        return exact
     builders = [Builder(each, measure, rows) for each in (model, in_doubles) if each is not None]
     try:
         graphs = tuple(builder.graph(geometry) for builder in builders)
         for builder, graph in zip(builders, graphs, strict=True):
             check_graph(builder, graph, geometry)
     except Opaque:
-        if imported is None:
+        if exact is None:
             raise
-        return imported
-    return replace(imported or Composite.build(model, geometry, builders, graphs), graphs=graphs)
+        return exact
+    if isinstance(geometry.core, Layers):
+        return _with_layers(replace(model, tables=builders[0].tables, link=geometry.link), graphs)
+    return replace(exact or Composite.build(model, geometry, builders, graphs), graphs=graphs)
+
+
+def _with_layers(model: BlackBox, graphs: tuple[Graph, ...]) -> BlackBox:
+    """A view that calls its source in a way of its own keeps its class."""
+    model = replace(model, graphs=graphs, layers=Layered.of(graphs[0]))
+    return Rectified(**vars(model)) if type(model) is BlackBox else model
 
 
 def _exact(model: BlackBox, geometry: Geometry, measure: Measure, rows: Floats) -> Forest | Halfspaces | None:
-    if isinstance(geometry.core, Combination):
+    if isinstance(geometry.core, Combination | Layers):
         return None
     transforms, geometry = transforms_of(geometry), folded(geometry)
     mapping = FeatureMap.of(geometry, model, measure, rows)
     is_forest = isinstance(geometry.core, Ensemble)
     if not (mapping.is_exact if is_forest else mapping.are("affine", "table")).all():
         return None
-    imported = (Forest if is_forest else Halfspaces).build(model, geometry, mapping)
-    imported.link = geometry.link
-    if isinstance(imported, Halfspaces) and not imported.in_single:
-        imported.in_single = mapping.has_rounded_slopes() or any(map(mapping.gives_single, transforms))
-    check_import(imported, geometry, mapping, rows)
-    return imported
+    exact = (Forest if is_forest else Halfspaces).build(model, geometry, mapping)
+    exact.link = geometry.link
+    if isinstance(exact, Halfspaces) and not exact.in_single:
+        exact.in_single = mapping.has_rounded_slopes() or any(map(mapping.gives_single, transforms))
+    check_import(exact, geometry, mapping, rows)
+    return exact
 
 
 def _name(source: Any) -> str:

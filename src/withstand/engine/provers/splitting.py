@@ -107,8 +107,8 @@ def _exact(case: Case, rows: Floats, scales: float | Floats = 1.0, share: float 
     model, enclosure = case.model, case.measure.enclosure(rows, scales)
     assert enclosure is not None
     if not isinstance(model, Composite):
-        prover = next(each for each in (ForestProver(), LinearProver()) if isinstance(model, each.takes))
-        return _Exact(prover, case, np.arange(len(rows)))
+        provers = [each for each in (ForestProver(), LinearProver()) if isinstance(model, each.takes)]
+        return _Exact(provers[0], case, np.arange(len(rows))) if provers else None
     if model.forest is None:
         return None
     if model.bands and 0 < enclosure.norm < np.inf and share == 1:

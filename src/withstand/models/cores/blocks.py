@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,11 @@ class Block:
     roundings: int  # the most that any product meets on its way into an output
     gain: float  # no number that is formed on the way exceeds this times the largest input, or 1
     leak: Any = 0.0  # the rectifier's slope below zero, from 0 to 1: one number, or one for each output
+
+    @cached_property
+    def absolute(self) -> dict[int, Matrix]:
+        """The weights without their signs, by source."""
+        return {at: abs(weights) for at, weights, _ in self.terms}
 
     def of(self, sources: Sequence[Floats]) -> Floats:
         return np.asarray(sum((sources[at] @ weights.T for at, weights, _ in self.terms), self.bias))

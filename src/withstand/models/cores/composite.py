@@ -81,6 +81,15 @@ class Composite(BlackBox):
         return np.asarray(np.all([np.ones(len(enclosure.lower)), *clear], axis=0))
 
 
+@dataclass(eq=False)
+class Rectified(BlackBox):
+    """A ReLU network, perhaps behind some steps, whose `layers` are imported."""
+
+    kind: ClassVar[str] = "network"
+    is_imported: ClassVar[bool] = True
+    is_known_steady: ClassVar[bool] = True
+
+
 def _on_columns(builder: Builder, graph: Graph) -> tuple[Ensemble, tuple[Bands, ...]] | None:
     """The one forest, if each feature that it reads from the graph is all that it reads of some column."""
     ensemble, width, enclosure = builder.forests[0][0], builder.width, builder.measure.enclosure(builder.rows)

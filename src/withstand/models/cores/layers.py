@@ -38,6 +38,7 @@ included, and else None. `layers.scores(rows)` gives a column for each class, on
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -186,7 +187,7 @@ class Wiring:
             raise Opaque("it has a leaky ReLU whose slope is not from 0 to 1")
         if sum(len(each.bias) for each in self._blocks) + len(leak) > MOST_UNITS:
             raise Opaque(f"it has over {MOST_UNITS:,} ReLUs, which is more than proofs are tried on")
-        self._blocks.append(Block(**{**vars(given.block), "leak": leak if leak.any() else 0.0}))
+        self._blocks.append(replace(given.block, leak=leak if leak.any() else 0.0))
         return self._source(given.shape)
 
     def core(self, scores: Value) -> Layers:

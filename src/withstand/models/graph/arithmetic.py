@@ -22,7 +22,7 @@ class Scale(Operation):
     slopes: Floats
     offsets: Floats
     offset_sizes: Floats
-    takes_missing = True
+    takes_missing = is_affine = True
 
     def _error(self, values: Floats, epsilon: float) -> Floats:
         changes = (self.slopes != 1) | (self.offset_sizes != 0) | (epsilon > DOUBLE_EPSILON)
@@ -40,6 +40,13 @@ class Scale(Operation):
         error = np.abs(weights) * self._error(given.size, epsilon)
         return weights * self.slopes, weights @ self.offsets - error.sum(axis=1)
 
+    def slope(self, inputs: int) -> Any:
+        return sparse.diags_array(self.slopes, format="csr")
+
+    def remainder(self, given: Span, made: Span, epsilon: float) -> Span:
+        offsets = self.offsets * ~np.isnan(given.lower)
+        return Span(offsets, offsets).widened(self._error(given.size, epsilon))
+
     def trace(self, given: Span, made: Span, hints: Hints, beside: Floats) -> Hints:
         return Hints(hints.pull * np.sign(self.slopes), hints.stake)
 
@@ -53,6 +60,7 @@ class Affine(Operation):
     sizes: Any = None  # what rounding errors grow with, if not the weights
     bias_size: Any = 0.0  # and the terms that cancel in the bias
     bias_error: Any = 0.0
+    is_affine = True
 
     def outputs(self, inputs: int) -> int:
         return len(self.weights)
@@ -73,6 +81,12 @@ class Affine(Operation):
     def relax(self, given: Span, made: Span, weights: Floats, epsilon: float) -> tuple[Floats, Floats]:
         constants = weights * self.bias - np.abs(weights) * self._error(given, epsilon)
         return weights @ self.weights, constants.sum(axis=1)
+
+    def slope(self, inputs: int) -> Floats:
+        return self.weights
+
+    def remainder(self, given: Span, made: Span, epsilon: float) -> Span:
+        return Span(self.bias, self.bias).widened(self._error(given, epsilon))
 
     def trace(self, given: Span, made: Span, hints: Hints, beside: Floats) -> Hints:
         widths = given.width

@@ -12,6 +12,7 @@ from scipy.special import expit
 
 from withstand.arrays import Floats, Ints
 from withstand.models.black_box import Asked, BlackBox
+from withstand.models.cores.blocks import Layers
 from withstand.models.cores.trees import Forest, rerouted
 from withstand.models.geometry import (
     Combination,
@@ -30,6 +31,7 @@ from withstand.models.graph.arithmetic import Affine, Scale
 from withstand.models.graph.choices import Softmax, Winner
 from withstand.models.graph.curves import Clip, Function
 from withstand.models.graph.graph import Graph, Node
+from withstand.models.graph.layers import LayerScores
 from withstand.models.graph.lookups import Imputed, JointLookup, Lookup
 from withstand.models.graph.operation import Operation, Span
 from withstand.models.graph.trees import TreeSums
@@ -114,6 +116,12 @@ class Builder:
             sizes = None if core.sizes is None else np.tile(core.sizes, (len(core.bias), 1))
             epsilon = core.epsilon + SINGLE_EPSILON * (self.in_single or mapping.is_in_single())
             return self._node(self.nodes, Affine(core.weights, core.bias, sizes), features, epsilon)
+        if isinstance(core, Layers):
+            mapping = self._mapping(geometry)
+            features = self._features(mapping, np.arange(len(mapping.features)))
+            if len(features) != core.width:
+                raise Opaque(f"its layers take {core.width:,} values, and are given {len(features):,}")
+            return self._node(self.nodes, LayerScores(core), features, core.epsilon)
         shared = replace(geometry, transform=geometry.transform and _remembering(geometry.transform))
         results = [self._of_member(_given(member, shared), core) for member in core.members]
         scores = self._head(core.operations, np.concatenate(results), core.epsilon)

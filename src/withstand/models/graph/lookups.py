@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from withstand.arrays import Bools, Floats, Ints
 from withstand.models.graph.operation import CURVATURE, Hints, Operation, Span, per_unit
@@ -116,6 +118,14 @@ class Imputed(Operation):
     def relax(self, given: Span, made: Span, weights: Floats, epsilon: float) -> tuple[Floats, Floats]:
         is_apart = np.logical_or(*self._exceptions(given))
         return _for_formulas(weights * ~is_apart), made.least(weights * is_apart).sum(axis=1)
+
+    def slope(self, inputs: int) -> Any:
+        return sparse.eye_array(inputs // 2, inputs, format="csr")
+
+    def remainder(self, given: Span, made: Span, epsilon: float) -> Span:
+        is_apart = np.logical_or(*self._exceptions(given))
+        own, made = (np.where(np.isnan(each), 0.0, each)[..., : is_apart.shape[1]] for each in (given, made))
+        return Span(*np.where(is_apart, np.subtract(made, own[::-1]), 0.0))
 
     def trace(self, given: Span, made: Span, hints: Hints, beside: Floats) -> Hints:
         return Hints(_for_formulas(hints.pull), _for_formulas(hints.stake))

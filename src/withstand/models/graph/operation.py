@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,6 +45,7 @@ class Operation(ABC):
     """A function whose results the source model works out in floats that have some `epsilon`."""
 
     takes_missing = False  # if not, nothing is known of a box in which one of its inputs is missing
+    is_affine = False  # whether its `remainder` is a constant, but for rounding
     takes_sparse = True  # whether the source does the same to a sparse matrix
     least_integer_size = 1  # in bytes. NumPy works in half precision on narrower ones, or overflows
 
@@ -58,6 +59,14 @@ class Operation(ABC):
     def relax(self, given: Span, made: Span, weights: Floats, epsilon: float) -> tuple[Floats | None, Floats]:
         """Weights on the inputs, if any, and a constant: their sum is at most the weighted outputs in the box."""
         return None, made.least(weights).sum(axis=1)
+
+    def slope(self, inputs: int) -> Any:
+        """A matrix for the part of it that is linear in the same way on every box, or None."""
+        return None
+
+    def remainder(self, given: Span, made: Span, epsilon: float) -> Span:
+        """Spans that hold the results less that part. A missing value counts as 0, going in and coming out."""
+        return made
 
     def trace(self, given: Span, made: Span, hints: Hints, beside: Floats) -> Hints:
         """The hints on the inputs, from those on the outputs. Later operations pull on the inputs by `beside`.

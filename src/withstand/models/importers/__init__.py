@@ -5,6 +5,7 @@ from withstand.models.importers import (
     ensembles,
     histogram,
     lightgbm,
+    mlp,
     onnx,
     own,
     sklearn,
@@ -17,7 +18,7 @@ from withstand.models.importers.wrappers import unwrapped
 
 IMPORTERS.extend(
     each.IMPORTER
-    for each in (wrappers, catboost, xgboost, lightgbm, onnx, torch, own, histogram, ensembles, sklearn)
+    for each in (wrappers, catboost, xgboost, lightgbm, onnx, torch, own, histogram, ensembles, mlp, sklearn)
 )
 IMPORTERS.insert(0, wrappers.THRESHOLDS)
 

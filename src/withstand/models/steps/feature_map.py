@@ -246,6 +246,7 @@ class FeatureMap:
         """The features of some rows."""
         given = self._output(self.own_model if own_types else self.model, rows)
         output = as_floats(given)
+        output = output.reshape(len(output), -1) if output.ndim > 2 else output  # images
         if self._absent_is_missing and sparse.issparse(given):
             cells, output = given.tocoo(), np.full(given.shape, np.nan)
             output[cells.row, cells.col] = cells.data
