@@ -108,3 +108,16 @@ def test_nothing_is_loaded_without_consent(files, monkeypatch):
 def test_bad_input_gets_one_line(files, flags, names, message):
     outcome = audit(files[0], *QUICK, *flags, **names)
     assert outcome.status == 2 and message in outcome.err and len(outcome.err.splitlines()) == 1
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("model", ["net.pt2", "net.onnx"])
+def test_a_saved_network_is_proved_as_its_module_is(files, tmp_path, model):
+    folder, module, X, y = files
+    torch.onnx.export(module, torch.zeros(1, 3, 6, 6), folder / "net.onnx", dynamo=False)
+    flags = ["--divide", "255", "--radius", "0.02", "--classes", "a,b,c", "--out", tmp_path]
+    outcome = audit(folder, *QUICK, *flags, model=model)
+    assert outcome.status == 0, outcome.err
+    expected = ws.verify(module, X, y, ws.Box(0.02)).verdict
+    assert set(expected) == {"proved", "broken"}
+    assert pd.read_csv(tmp_path / "rows.csv")["verdict"].tolist() == expected.tolist()

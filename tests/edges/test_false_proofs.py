@@ -204,7 +204,7 @@ def test_a_probability_without_a_gradient_is_not_cut_at_zero():
     assert np.all((mass.lower <= [0.45, 0]) & (mass.upper >= [0.45, 0]) & (mass.upper - mass.lower < 0.04))
     certificate = ws.SmoothedClassifier(Chance(), ws.Box(0.5)).certify(X)
     assert certificate.label.tolist() == [1, 0]
-    assert certificate.verdict.tolist() == ["unknown", "certified"]
+    assert certificate.verdict.tolist() == ["unknown", "proved"]
 
 
 def test_a_model_smoothed_over_one_hamming_ball_is_examined_under_another():

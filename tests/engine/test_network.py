@@ -95,7 +95,7 @@ def test_counts_add_up_over_chunks_and_witnesses_are_wrong(perturbation):
 def test_batches_are_packed_across_rows_and_bounded():
     module = Wrapped(linear(np.ones(4), 100))
     ws.error_mass(module, np.zeros((64, 4)), np.ones(64), ws.Box(1.0), draws=32)
-    assert [size for size in module.sizes if size > 2] == [1024, 1024]
+    assert [size for size in module.sizes if size > 2][-2:] == [1024, 1024] and max(module.sizes) == 1024
     wide = Wrapped(linear(np.ones(3 * 128 * 128), 1e5))
     ws.error_mass(wide, np.zeros((1, 3, 128, 128)), [1], ws.Box(1.0), draws=100)
     assert max(wide.sizes) <= 10
@@ -116,7 +116,10 @@ def test_gradients_break_a_linear_network_just_where_it_can_be_broken(norm, dual
     with torch.inference_mode():
         found = ws.verify(module.to(device), X, y, ws.Ball(radius, norm))
     broken = found.verdict == "broken"
-    assert set(found.verdict[distances > radius]) == {"unknown"} and broken[distances < 0.97 * radius].all()
+    assert (
+        set(found.verdict[distances > 1.001 * radius]) == {"proved"}
+        and broken[distances < 0.97 * radius].all()
+    )
     assert found.counterexamples.shape == X.shape
 
 

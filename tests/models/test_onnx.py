@@ -293,7 +293,7 @@ def test_the_error_of_small_probabilities_is_allowed_for():
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
-        (MLPClassifier(4, max_iter=20, random_state=0), "MatMul node 'MatMul' mixes columns"),
+        (MLPClassifier(4, "tanh", max_iter=20, random_state=0), "Tanh node 'Tanh'"),
         (svm.SVC(), "SVMClassifier node"),
         (make_pipeline(PCA(), tree.DecisionTreeClassifier()), "MatMul node"),
     ],

@@ -43,3 +43,32 @@ def labelled(module, *shape, seed=0):
     X = torch.tensor(np.random.default_rng(seed).normal(size=shape), dtype=torch.float32)
     scores = module(X)
     return X, scores.argmax(dim=1) if scores.shape[1] > 1 else (scores[:, 0] > 0).long()
+
+
+def seeded(make):
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        module = make()
+        for name, buffer in module.named_buffers():
+            if "running" in name:
+                buffer.uniform_(0.5, 2)
+        return module.eval()
+
+
+class Residual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("mean", torch.tensor([0.4, 0.5]).view(1, 2, 1, 1))
+        self.first, self.second = (
+            nn.Conv2d(2, 4, 3, padding=1),
+            nn.Conv2d(4, 4, 3, padding=1, groups=2, bias=False),
+        )
+        self.norm, self.last = nn.BatchNorm2d(4), nn.Linear(4, 3)
+
+    def forward(self, x):
+        x = nn.functional.leaky_relu(self.first((x - self.mean) / 0.25), 0.1)
+        y = self.norm(self.second(x))
+        y += x
+        return nn.functional.log_softmax(
+            self.last(nn.functional.adaptive_avg_pool2d(y.relu_(), 1).view(x.size(0), -1)), dim=-1
+        )

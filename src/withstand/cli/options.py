@@ -12,7 +12,11 @@ from withstand.data.tables.reading import Reading
 from withstand.workflows.settings import Auditing, Images, Question
 
 PERTURBATION, MODEL, AUDIT = "How far the inputs may be off", "The model", "The audit"
-RUNNING, TABLE, IMAGES = "Running", "Reading the table", "Networks and images (MODEL.pt2 DATA.npz)"
+RUNNING, TABLE, IMAGES = (
+    "Running",
+    "Reading the table",
+    "Networks and images (MODEL.pt2 or MODEL.onnx, and DATA.npz)",
+)
 
 
 def option(panel: str | None, text: str, *names: str, **more: Any) -> Any:

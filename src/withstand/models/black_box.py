@@ -14,9 +14,9 @@ from withstand.data.schema import Schema
 from withstand.errors import InputError, check_count, first_line, listing
 from withstand.limits import MAX_CLASSES
 from withstand.models.cores.layered import Layered
-from withstand.models.geometry import Link
+from withstand.models.geometry import Geometry, Link
 from withstand.models.graph.graph import Graph
-from withstand.models.guides import Guide
+from withstand.models.guides import Guide, OwnLayers
 from withstand.perturbations.base import Measure
 from withstand.progress import check_in
 
@@ -176,7 +176,7 @@ class BlackBox:
 
     def guides(self) -> Sequence[Guide]:
         """The ways to its gradients, if it has any, in the order in which a search should try them."""
-        return ()
+        return () if self.layers is None else [OwnLayers(self.layers)]
 
     def own_methods(self) -> Sequence[Any]:
         """The provers and estimators that a view from above the engine brings with it."""
@@ -229,7 +229,8 @@ class BlackBox:
             raise InputError(f"the model failed to predict: {first_line(error)}") from error
 
 
-View = Callable[[Measure, Floats, Asked], BlackBox]  # makes a model's view for some rows and their sets
+# Makes a model's view for some rows and their sets. Beside it may come a geometry to import, or why there is none.
+View = Callable[[Measure, Floats, Asked], BlackBox | tuple[BlackBox, Geometry | Exception]]
 
 
 def classes_of(model: Any) -> Any:

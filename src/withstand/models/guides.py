@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from withstand.arrays import Floats
+from withstand.models.cores.layered import Layered
 
 Aim = Callable[[Floats], Floats]  # from smooth scores, the weights of the sum of them that is to grow
 
@@ -27,3 +28,16 @@ class Guide(ABC):
     @abstractmethod
     def at(self, points: Floats, aim: Aim | None = None) -> Slopes:
         """Raises `InputError` if the model does not work in this way."""
+
+
+class OwnLayers(Guide):
+    """The gradients of an imported network's layers, which nothing masks."""
+
+    def __init__(self, layers: Layered) -> None:
+        self._layers = layers
+
+    def at(self, points: Floats, aim: Aim | None = None) -> Slopes:
+        scores, gradients = (
+            self._layers.gradients(points, aim) if aim else (self._layers.scores(points), None)
+        )
+        return Slopes(scores, scores, gradients)

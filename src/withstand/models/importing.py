@@ -42,7 +42,8 @@ def as_model(source: Any, measure: Measure, rows: Floats, asked: Asked | None = 
     if callable(found):
         if measure.schema.carried:
             raise InputError(f"a {_name(source)} cannot be examined with sizes for each row")
-        return found(measure, rows, asked)
+        view = found(measure, rows, asked)
+        return view if isinstance(view, BlackBox) else imported(*view, measure, rows)
     model = black_box(classifier, measure.schema, _name(source)).asking(asked)
     return imported(model, found, measure, rows)
 

@@ -102,6 +102,10 @@ class Network(BlackBox):
             return class_scores(scores[:, 1:], cut)
         return class_scores(scores[:, 1:] - scores[:, :1], float(logit(cut)))
 
+    def as_black_box(self, reason: str) -> Self:
+        """It is still run on its device, and searched by gradients."""
+        return replace(self, **vars(super().as_black_box(reason)))
+
     def guides(self) -> Sequence[Guide]:
         return [StraightThrough(self), PastPreprocessing(self)]
 

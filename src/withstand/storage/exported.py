@@ -1,12 +1,10 @@
 """A network that `torch.export.save` wrote."""
 
 import logging
-import math
 import zipfile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -35,6 +33,11 @@ class ExportedNetwork(nn.Module):
         self.keyword = next(iter(program.example_inputs[1]), None) if program.example_inputs else None
         self.program, self.input_type = program.module(), examples[0].dtype
 
+    @property
+    def exported_sizes(self) -> tuple[int, int]:
+        """The least and the greatest batch that the program itself is run on."""
+        return max(1, self.least), self.most
+
     def train(self, mode: bool = True) -> "ExportedNetwork":
         """The program has its mode built in."""
         self.training = mode
@@ -44,31 +47,6 @@ class ExportedNetwork(nn.Module):
         if None not in self.sides:
             inputs = inputs.reshape(len(inputs), *self.sides)  # type: ignore[arg-type]
         return torch.cat([self._padded(part) for part in inputs.to(self.input_type).split(self.most)])
-
-    def arranged(self, X: Any) -> Any:
-        """Images in the network's layout: with a channel added or moved first, or folded from flat rows."""
-        shape, sides = X.shape[1:], self.sides
-        if _fits(shape, sides):
-            return X
-        if len(shape) == 3 and _fits((shape[2], *shape[:2]), sides):
-            return np.moveaxis(X, -1, 1)
-        if _fits((1, *shape), sides):
-            return X[:, None]
-        if None not in sides and math.prod(sides) == math.prod(shape):  # type: ignore[arg-type]
-            if len(sides) == 1:
-                return X  # which stay images, for warps and for the report
-            if len(shape) == 1:
-                return X.reshape(len(X), *sides)
-        raise InputError(f"the network takes inputs of shape {sides}, and the data's have shape {shape}")
-
-    def named(self, y: Labels) -> Labels:
-        """Class numbers as the names that the user gave the outputs. Other labels are matched as text."""
-        if not hasattr(self, "classes_"):
-            return y
-        if set(y.astype(str).tolist()) <= set(self.classes_):
-            return y.astype(str).astype(object)
-        is_numbered = y.dtype.kind in "iu" and y.min() >= 0 and y.max() < len(self.classes_)
-        return self.classes_[y] if is_numbered else y
 
     def _padded(self, inputs: Tensor) -> Tensor:
         count = len(inputs)
@@ -92,9 +70,3 @@ def load_exported(path: Path) -> ExportedNetwork:
         raise InputError(f"cannot load {path} as an exported network: {first_line(error)}") from error
     finally:
         logger.disabled = was_off
-
-
-def _fits(shape: tuple[int, ...], sides: tuple[int | None, ...]) -> bool:
-    return len(shape) == len(sides) and all(
-        side in (None, own) for own, side in zip(shape, sides, strict=True)
-    )

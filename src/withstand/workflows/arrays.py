@@ -68,3 +68,26 @@ def _read(path: Path, target: str | None) -> tuple[Any, Any]:
 
 def _first(names: tuple[str, ...], present: list[str]) -> str | None:
     return next((name for name in names if name in present), None)
+
+
+def arranged(X: Any, sides: tuple[int | None, ...]) -> Any:
+    """Images in the network's layout: with a channel added or moved first, or folded from flat rows."""
+    shape = X.shape[1:]
+    if _fits(shape, sides):
+        return X
+    if len(shape) == 3 and _fits((shape[2], *shape[:2]), sides):
+        return np.moveaxis(X, -1, 1)
+    if _fits((1, *shape), sides):
+        return X[:, None]
+    if None not in sides and math.prod(sides) == math.prod(shape):  # type: ignore[arg-type]
+        if len(sides) == 1:
+            return X  # which stay images, for warps and for the report
+        if len(shape) == 1:
+            return X.reshape(len(X), *sides)
+    raise InputError(f"the network takes inputs of shape {sides}, and the data's have shape {shape}")
+
+
+def _fits(shape: tuple[int, ...], sides: tuple[int | None, ...]) -> bool:
+    return len(shape) == len(sides) and all(
+        side in (None, own) for own, side in zip(shape, sides, strict=True)
+    )

@@ -6,18 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from withstand.arrays import Labels
 from withstand.audits.record import Record
 from withstand.data.hashes import file_hash
 from withstand.engine.problem import Problem
 from withstand.errors import InputError, listing
+from withstand.extras import optional
 from withstand.files import staged
 from withstand.perturbations.ball import Ball
 from withstand.perturbations.base import Perturbation
 from withstand.perturbations.box import Box, Gaussian
 from withstand.perturbations.warp import Warp
 from withstand.smoothing.classifier import SmoothedClassifier
-from withstand.storage.opening import read_model
-from withstand.workflows.arrays import read_arrays
+from withstand.storage.opening import open_model, read_model
+from withstand.workflows.arrays import arranged, read_arrays
 from withstand.workflows.audit import Audit
 from withstand.workflows.auditor import Auditor, Finished
 from withstand.workflows.radius import Request
@@ -44,17 +46,20 @@ def audit_network(
     """Audit the network itself. With --certify, also write the log and the plot of its smoothing."""
     if images.certify is not None and auditor.out is None:
         raise InputError("--certify writes files, so it needs --out")
-    if model.suffix.lower() != ".pt2":
-        raise InputError(f"{model} is not an exported network: write a .pt2 file with torch.export.save")
+    if model.suffix.lower() not in (".pt2", ".onnx"):
+        raise InputError(
+            f"{model} is not an exported network: write a .pt2 file with torch.export.save, or an .onnx file"
+        )
     if data.suffix.lower() != ".npz":
         raise InputError(f"a network is audited on an .npz file with the arrays X and y, not on {data}")
-    module, seed = read_model(model, allow_pickle).model, auditor.options.seed
-    if classes is not None:
-        module.classes_ = np.array([name.strip() for name in classes.split(",")], dtype=object)
+    if images.certify is not None:
+        optional("torch", "--certify")
+    module, sides = _opened(model, allow_pickle, classes)
+    seed = auditor.options.seed
     shape = _numbers("shape", images.shape, int, (2, 3), "28,28 or 3,32,32")
     X, y, index = read_arrays(data, target, images.divide, shape, images.rows, seed)
     perturbation = _perturbation(images, radius, X)
-    X, y = module.arranged(X), module.named(y)
+    X, y = arranged(X, sides), y if classes is None else _named(y, module.classes_)
     settings, question = auditor.settings, auditor.question
     problem = Problem.of(
         module,
@@ -92,6 +97,28 @@ def audit_network(
     return auditor.finish(
         result, {"data": file_hash(data), "model": file_hash(model)}, name=model.name, data=data.name
     )
+
+
+def _opened(path: Path, allow_pickle: bool, classes: str | None) -> tuple[Any, tuple[int | None, ...]]:
+    """The network with its outputs named, and the shape of one input, with None for a size that is left open."""
+    module = read_model(path, allow_pickle).model
+    if path.suffix.lower() == ".onnx":
+        if len(getattr(module, "inputs", ())) != 1:
+            raise InputError(
+                f"an .npz file holds one array of inputs, so {path} must be a graph with one input"
+            )
+        return open_model(path, allow_pickle, classes).model, module.inputs[0].shape[1:]
+    if classes is not None:
+        module.classes_ = np.array([name.strip() for name in classes.split(",")], dtype=object)
+    return module, module.sides
+
+
+def _named(y: Labels, classes: Labels) -> Labels:
+    """Class numbers as the names that the user gave the outputs. Other labels are matched as text."""
+    if set(y.astype(str).tolist()) <= set(classes.astype(str).tolist()):
+        return y.astype(str).astype(classes.dtype)
+    is_numbered = y.dtype.kind in "iu" and y.min() >= 0 and y.max() < len(classes)
+    return classes[y] if is_numbered else y
 
 
 def _given(settings: dict[str, Any]) -> dict[str, Any]:

@@ -42,6 +42,8 @@ class _Way(NamedTuple):
     remedy: str
     runs: int = _RUNS
     steps: int = _STEPS
+    is_rough: bool = False  # whether a later attack may do better even where it holds
+    is_true: bool = False  # whether its gradients are known to be those of the model's layers
 
 
 class GradientSearch(Attack):
@@ -67,29 +69,29 @@ class GradientSearch(Attack):
     def attack(self, case: Case, batch: Batch, budget: float) -> tuple[Suspects, Bools]:
         sets, everyone = Sets(case.measure, batch.rows), np.arange(len(batch.rows))
         climb = _Climb(sets, case.margins(batch.labels), subkeys(batch.keys, Stream.SEARCH))
-        misled, ways = np.ones(len(everyone), dtype=bool), _ways(case)
-        for way in ways:
+        misled = np.ones(len(everyone), dtype=bool)
+        for way in _ways(case):
             if len(rest := np.flatnonzero(misled & ~climb.found)):
                 with suppress(InputError):  # a module that calls NumPy works only without autograd
-                    trial = climb.start(way.probe, rest)
-                    climb.run(way, rest[trial.is_sloped], budget)
-                    misled[rest[trial.holds]] = way is ways[-1]
+                    trial = climb.start(way, rest)
+                    climb.run(way, rest[trial.is_sloped | way.is_true], budget)
+                    misled[rest[trial.holds]] = way.is_rough
         members = sets.members(sets.region.project(sets.centres, climb.positions))
         return Suspects(everyone, members, are_members=True), misled | (not is_continuous(case.measure))
 
     def cautions(self, case: Case, batch: Batch) -> Iterator[str]:
         batch = batch.take(slice(self.rows_at_once(case)))
         climb = _Climb(Sets(case.measure, batch.rows), case.margins(batch.labels), batch.keys)
-        *guided, last = _ways(case)
+        ways = _ways(case)
         masks: list[str] = []
-        remedy = last.remedy
-        for way in guided:
+        remedy = ways[-1].remedy
+        for way in (each for each in ways if not each.is_rough):
             try:
-                trial = climb.start(way.probe, np.arange(len(batch.rows)))
+                trial = climb.start(way, np.arange(len(batch.rows)))
             except InputError:
                 masks = masks or ["autograd cannot follow it"]
                 continue
-            if trial.holds.mean() >= 0.5:
+            if trial.holds.mean() >= 0.5 or way.is_true:
                 masks, remedy = masks or sorted(trial.masks), way.remedy
                 break
             is_flat = trial.is_sloped.mean() < 0.5
@@ -103,11 +105,14 @@ class GradientSearch(Attack):
 
 def _ways(case: Case) -> list[_Way]:
     guides = case.model.guides()
+    if case.model.layers is not None:
+        return [_Way(partial(_guided, guides[0]), guides[0].remedy, is_true=True)]
     by_differences = _Way(
         partial(_differences, guides[-1]),
         "took differences of its scores across each set",
         _RUNS_BY_DIFFERENCES,
         _STEPS_BY_DIFFERENCES,
+        is_rough=True,
     )
     return [*(_Way(partial(_guided, guide), guide.remedy) for guide in guides), by_differences]
 
@@ -164,9 +169,9 @@ class _Climb:
         return np.asarray(self._leads > self._clear)
 
     @np.errstate(invalid="ignore", over="ignore")
-    def start(self, probe: _Probe, rows: Ints) -> _Trial:
+    def start(self, way: _Way, rows: Ints) -> _Trial:
         """Rank the margins of some rows as they are, and try their gradients."""
-        sets, margins = self._sets.take(rows), self._margins.take(rows)
+        sets, margins, probe = self._sets.take(rows), self._margins.take(rows), way.probe
         here = probe(sets, sets.origins, partial(_weights, margins, None))
         assert here.gradients is not None
         self._aims[rows] = _values(margins, here.smooth).argsort(axis=1, kind="stable")
@@ -179,7 +184,7 @@ class _Climb:
         gain = np.nansum(change * _weights(margins, None, here.smooth), axis=1)
         noise = _CLEAR * _size(here.smooth)
         agrees = (gain + noise >= foretold / _TRIAL_FACTOR) & (gain - noise <= foretold * _TRIAL_FACTOR)
-        agrees |= sets.is_mapped  # a map bends the step, whatever the model does
+        agrees |= way.is_true or sets.is_mapped  # a map bends the step, whatever the model does
         is_sloped, is_still = gradients.any(axis=1), ~sets.reach.any(axis=1)
         holds = is_sloped & agrees & np.isfinite(here.gradients).all(axis=1)
         return _Trial(is_sloped, holds | is_still, here.masks)

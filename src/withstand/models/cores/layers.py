@@ -27,8 +27,7 @@ In the `Geometry`:
 - `is_regression` says that there is no label.
 
 An `Importer.describe` that returns this needs nothing more. A view that calls the source in its own way, as PyTorch's
-does, passes itself to `importing.imported(view, geometry, measure, rows)` once it is `asking`. That returns a view of
-the same class, with either a `reason` or its `layers` set. Its `as_black_box` must keep that class too.
+does, returns itself beside the geometry, and keeps its class.
 
 For searches, `model.layers` is a `cores.layered.Layered` on any view of a network that was imported, Pipelines
 included, and else None. `layers.scores(rows)` gives a column for each class, on encoded rows.

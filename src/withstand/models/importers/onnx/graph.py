@@ -1,6 +1,6 @@
 """An ONNX graph's nodes and constants, and sessions that compute any of its tensors."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -100,8 +100,8 @@ class Node:
 
     def refusal(self, cause: str = "is not imported") -> Opaque:
         return Opaque(
-            f"{self} {cause}: for proofs, audit the model that it was exported from, or export one tree ensemble "
-            "or linear model behind steps on single columns"
+            f"{self} {cause}: for proofs, audit the model that it was exported from, or export one tree ensemble, "
+            "linear model or ReLU network behind steps on single columns"
         )
 
 
@@ -120,18 +120,32 @@ class Graph:
         lists = (node.get(name, ()) for node in self.nodes for name in ("keys_strings", "cats_strings"))
         return {text for each in lists for text in each}
 
+    def varies(self, name: str) -> bool:
+        """Whether a tensor depends on the input."""
+        return name in self._varying
+
     def constant(self, name: str) -> Labels | None:
         """A tensor's value, or None if it depends on the input."""
-        if name in self._varying:
+        if self.varies(name):
             return None
         if name in self._stored and self._stored[name].data_location != self._stored[name].EXTERNAL:
             return np.asarray(library("onnx").numpy_helper.to_array(self._stored[name]))
         return np.asarray(self.runner([name])({})[0])
 
-    def runner(self, names: Sequence[str], raw: bool = False) -> Callable[[Feeds], list[Any]]:
-        """What computes some tensors and no others. With `raw`, trees and linear models skip their last function."""
-        needed = self._ancestors(names)
-        session = self._session(names, needed, raw)
+    def runner(
+        self, names: Sequence[str], raw: bool = False, given: Mapping[str, np.dtype[Any]] | None = None
+    ) -> Callable[[Feeds], list[Any]]:
+        """What computes some tensors and no others. With `raw`, trees and linear models skip their last function.
+
+        The tensors that are `given`, with their types, are fed as if they were inputs.
+        """
+        helper, given = library("onnx").helper, given or {}
+        needed = self._ancestors(names, given)
+        more = (
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), None)
+            for name, dtype in given.items()
+        )
+        session = self._session(names, needed - set(given), raw, *more)
         return lambda feeds: run(session, names, {name: feeds[name] for name in feeds if name in needed})
 
     def holds_doubles(self, name: str) -> bool:
@@ -140,13 +154,9 @@ class Graph:
         return bool(session.get_outputs()[0].type == "tensor(double)")
 
     def alone(self, node: Node, values: Labels, raw: bool) -> Labels:
-        """What a node with one input and one output makes of some values."""
-        helper = library("onnx").helper
-        given = helper.make_tensor_value_info(
-            node.inputs[0], helper.np_dtype_to_tensor_dtype(values.dtype), None
-        )
-        session = self._session(node.outputs, {*node.outputs}, raw, given)
-        return np.asarray(run(session, node.outputs, {given.name: values})[0])
+        """What a node with one output makes of some values as its first input. Any others are constants."""
+        name = node.inputs[0]
+        return np.asarray(self.runner(node.outputs, raw, {name: values.dtype})({name: values})[0])
 
     def _session(self, names: Sequence[str], needed: set[str], raw: bool = False, *more: Any) -> Any:
         part = type(self.proto)(ir_version=self.proto.ir_version, opset_import=self.proto.opset_import)
@@ -162,12 +172,12 @@ class Graph:
                 del node.attribute[position]
         return start_session(part, self.optimisation)
 
-    def _ancestors(self, names: Sequence[str]) -> set[str]:
+    def _ancestors(self, names: Sequence[str], ends: Container[str] = ()) -> set[str]:
         found, waiting = set(), list(names)
         while waiting:
             if (name := waiting.pop()) and name not in found:
                 found.add(name)
-                waiting += self.producers[name].inputs if name in self.producers else []
+                waiting += self.producers[name].inputs if name in self.producers and name not in ends else []
         return found
 
     @cached_property

@@ -1,4 +1,4 @@
-"""ONNX models: what each takes, its geometry if it is a tree ensemble or a linear model, and its files."""
+"""ONNX models: what each takes, its geometry if it is a tree ensemble, a linear model or a network, and its files."""
 
 import re
 from contextlib import suppress
@@ -11,6 +11,7 @@ import numpy as np
 from withstand.arrays import Floats
 from withstand.data.inputs import NUMBER, Input, Kind, Signature, merged
 from withstand.errors import InputError, failure_named
+from withstand.models.cores.blocks import Layers
 from withstand.models.geometry import Ensemble, Feature, Geometry, Linear, Link, Opaque, chained
 from withstand.models.importers.onnx import trees
 from withstand.models.importers.onnx.columns import ENCODERS, Cell, Columns
@@ -120,6 +121,8 @@ def _scores_and_link(model: OnnxModel, head: Head) -> tuple[Scores, Link | None]
 def _link(scores: Scores, number: Scores, is_classifier: bool = True) -> Link | None:
     """From the gap between two scores to the last column of `number`, if the one is a multiple of the other."""
     count = len(number.shift)
+    if number.function == "log_softmax":
+        return None
     if number.cores != scores.cores or count > 2 or (number.function == "softmax" and count == 1):
         return None
     is_softmax = number.function == "softmax"
@@ -143,8 +146,15 @@ def _geometry(model: OnnxModel, graph: Graph, scores: Scores, link: Link | None)
     first = scores.cores[0]
     epsilon = SINGLE_EPSILON if scores.was_single else DOUBLE_EPSILON
     cancelled, size = scores.cancelled, float(scores.sizes.max())
-    core: Ensemble | Linear
-    if first.trees is None:
+    core: Ensemble | Linear | Layers
+    start = first.node.inputs[0]
+    if first.network is not None:
+        start, features = first.network.start, [cell.feature for cell in first.cells]
+        if cancelled.any():
+            raise first.node.refusal("gives scores that cancel after they have been rounded")
+        core = first.network.tape.core(scores.values.T, scores.base, epsilon)
+        terms, error = len(first.base), 0.0
+    elif first.trees is None:
         sizes = np.abs(scores.values).max(axis=1) + cancelled
         core = Linear(
             scores.values.T.copy(), scores.base, epsilon=epsilon, sizes=sizes if cancelled.any() else None
@@ -170,11 +180,11 @@ def _geometry(model: OnnxModel, graph: Graph, scores: Scores, link: Link | None)
     )
     if (
         len(model.inputs) == 1
-        and first.node.inputs[0] == model.inputs[0].name
+        and start == model.inputs[0].name
         and features == [Feature(at) for at in range(len(features))]
     ):
         return geometry
-    return replace(geometry, features=features, transform=model.transformer(first.node.inputs[0]))
+    return replace(geometry, features=features, transform=model.transformer(start))
 
 
 def _for_trees(cell: Cell, takes_doubles: bool) -> Feature:

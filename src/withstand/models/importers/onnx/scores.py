@@ -1,4 +1,4 @@
-"""Following an ONNX graph back from its outputs to its trees or its linear model, the *core*."""
+"""Following an ONNX graph back from its outputs to its trees, its linear model or its layers, the *core*."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -9,14 +9,20 @@ from scipy.special import expit, softmax
 
 from withstand.arrays import Floats, Labels
 from withstand.models.geometry import Opaque, Trees
-from withstand.models.importers.onnx import trees
+from withstand.models.importers.onnx import layers, trees
 from withstand.models.importers.onnx.columns import REARRANGING, Columns, affine_form, rearranged
 from withstand.models.importers.onnx.graph import Node
+from withstand.rounding import SINGLE_EPSILON
 
 CLASSIFIERS = ("TreeEnsembleClassifier", "LinearClassifier")
 CORES = (*trees.ENSEMBLES, "LinearClassifier", "LinearRegressor", "MatMul", "Gemm")
-Function = Literal["identity", "logistic", "softmax", "exp"]
-_FUNCTIONS: dict[str, Function] = {"Softmax": "softmax", "Sigmoid": "logistic", "Exp": "exp"}
+Function = Literal["identity", "logistic", "softmax", "log_softmax", "exp"]
+_FUNCTIONS: dict[str, Function] = {
+    "Softmax": "softmax",
+    "LogSoftmax": "log_softmax",
+    "Sigmoid": "logistic",
+    "Exp": "exp",
+}
 _TRANSFORMS: dict[str, Function] = {"NONE": "identity", "SOFTMAX": "softmax", "LOGISTIC": "logistic"}
 
 
@@ -33,6 +39,9 @@ class Core:
     takes_doubles: bool = False
     cut: float | None = None  # if set, the second class wins where the last raw output is above this
     is_plain_sum: bool = True
+    network: layers.Part | None = (
+        None  # if the node is the last layer of one, whose outputs are then the features
+    )
 
     @property
     def output(self) -> str:
@@ -103,11 +112,14 @@ class Head:
     def __init__(self, columns: Columns) -> None:
         self.graph, self.columns = columns.graph, columns
         self._cores: dict[Node, Core] = {}
+        self._is_network = layers.is_network(self.graph)
 
     def of(self, name: str) -> Scores:
         """A tensor with some scores for each row, or `Opaque`."""
         if (node := self.graph.producers.get(name)) is None:
             raise Opaque("it holds no tree ensemble and no linear model")
+        if self._is_network and layers.is_last_layer(self.graph, node):
+            return Scores.of(self._network(node))
         if node.kind in CORES:
             return self._of_core(node, name)
         if node.kind in ("Add", "Sub", "Mul", "Div", "Sum"):
@@ -172,9 +184,9 @@ class Head:
 
     def _by_column(self, scores: Scores, node: Node) -> Scores:
         """The same tensor, with a function that takes each score alone."""
-        if scores.function != "softmax":
+        if scores.function not in ("softmax", "log_softmax"):
             return scores
-        if len(scores.shift) != 2:
+        if len(scores.shift) != 2 or scores.function == "log_softmax":
             raise node.refusal("works on a softmax")
         return replace(scores.mapped([[1, -1], [-1, 1]]), function="logistic", is_untouched=False)
 
@@ -284,6 +296,16 @@ class Head:
                 else self._linear(node, cells[0])
             )
             self._cores[node] = replace(core, takes_doubles=doubles)
+        return self._cores[node]
+
+    def _network(self, node: Node) -> Core:
+        if node not in self._cores:
+            part = layers.network(self.columns, node)
+            cells, count = self.columns.of(part.start).ravel(), part.tape.width
+            in_single = part.tape.epsilon == SINGLE_EPSILON or any(cell.was_single for cell in cells)
+            self._cores[node] = Core(
+                node, cells, np.eye(count), np.zeros(count), in_single=in_single, network=part
+            )
         return self._cores[node]
 
     def _linear(self, node: Node, cells: Labels) -> Core:

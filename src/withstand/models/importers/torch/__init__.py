@@ -1,6 +1,7 @@
-"""PyTorch's modules. Whoever has one has imported PyTorch."""
+"""PyTorch's modules. Whoever has one has imported PyTorch, and only then are the other files here loaded."""
 
 import sys
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -10,10 +11,7 @@ from withstand.models.importers.registry import Importer
 
 
 def describe(module: Any) -> View:
-    network = import_module("withstand.models.network")
-    return lambda measure, rows, asked: network.import_network(
-        module, measure.schema, in_logits=asked.number
-    ).asking(asked)
+    return partial(import_module("withstand.models.importers.torch.view").view, module)
 
 
 def _is_module(model: Any) -> bool:

@@ -1,0 +1,76 @@
+"""The view of a module, with its layers if they can be imported."""
+
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from withstand.arrays import Floats
+from withstand.models.black_box import Asked
+from withstand.models.cores.layers import tie_error
+from withstand.models.geometry import Geometry, Link, Opaque
+from withstand.models.importers.tape import Tape, followed
+from withstand.models.importers.torch.recording import Ending, Recording
+from withstand.models.network import Network, import_network, to_host
+from withstand.perturbations.base import Measure
+
+
+def view(
+    module: nn.Module, measure: Measure, rows: Floats, asked: Asked
+) -> tuple[Network, Geometry | Exception]:
+    network = import_network(module, measure.schema, in_logits=asked.number).asking(asked)
+    try:
+        return network, _geometry(network, rows)
+    except Exception as error:  # sampling and the search are sound without its layers
+        return network, error
+
+
+def _geometry(network: Network, rows: Floats) -> Geometry:
+    width, functions = network.schema.width, set()
+    least, most = getattr(network.source, "exported_sizes", (1, network.batch_size))
+    most = max(least, min(most, network.batch_size))
+
+    def follow(tape: Tape) -> None:
+        inputs = rows[np.random.default_rng(tape.count).integers(len(rows), size=tape.count)]
+        ending = _recorded(network, tape, inputs)
+        tape.end(ending.scores)
+        functions.add(ending.function)
+
+    def scores(X: Any) -> Floats:
+        """Those behind a last softmax are seen only in a recording."""
+        probes, parts = network.schema.encode(X), []
+        for first in range(0, len(probes), most):
+            part = probes[first : first + most]
+            inputs = part[np.arange(max(least, len(part))) % len(part)]
+            values = _recorded(network, Tape(len(inputs), width, wires=False), inputs).values
+            parts.append(to_host(values).reshape(len(inputs), -1)[: len(part)])
+        return np.concatenate(parts)
+
+    core = followed(follow, width, least, most).core()
+    if len(functions) > 1:
+        raise Opaque("its last function changes from one batch to the next")
+    function = functions.pop()
+    return Geometry(
+        core,
+        scores,
+        link=_link(network, function, core.epsilon),
+        is_regression=network.classes is None,
+        error=tie_error(core.epsilon) if function else 0.0,
+    )
+
+
+def _recorded(network: Network, tape: Tape, rows: Floats) -> Ending:
+    with network.running():
+        return Recording(network.source, tape).run(network.outputs, network.tensor(rows))
+
+
+def _link(network: Network, function: str, epsilon: float) -> Link | None:
+    """How `Network.number` follows from the scores. The view has guessed what the outputs are, and may be wrong."""
+    if not network.outputs_one:
+        is_known = len(network.classes) == 2 and network.gives_chances == (function == "softmax")  # type: ignore[arg-type]
+        return Link("logistic", epsilon=epsilon) if is_known else None
+    if network.asked.number:
+        return Link("logistic" if function else "identity", epsilon=epsilon)
+    if bool(network.threshold) != bool(function):
+        raise Opaque("its one output is taken for a probability, and comes from no sigmoid")
+    return Link("logistic", epsilon=epsilon)
