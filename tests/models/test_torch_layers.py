@@ -221,3 +221,10 @@ def test_an_imported_module_is_still_sampled_on_its_device():
     driver = Problem.of(module, *labelled(module, 4, 6), ws.Box(0.1), 0, 1).driver
     assert driver.proves and isinstance(driver.sampler, DeviceSampling)
     assert not driver.distrusting().proves and isinstance(driver.distrusting().sampler, DeviceSampling)
+
+
+def test_a_fitted_network_classifier_is_proved_as_its_module_is():
+    X, y = labelled(perceptron(), 30, 6)
+    model = ws.torch.NetworkClassifier(perceptron(), epochs=1).fit(X, y)
+    ours, theirs = (ws.verify(each, X, None, ws.Box(0.1)).verdict for each in (model, model.module_))
+    assert ours.tolist() == theirs.tolist() and "proved" in ours

@@ -229,8 +229,9 @@ class BlackBox:
             raise InputError(f"the model failed to predict: {first_line(error)}") from error
 
 
-# Makes a model's view for some rows and their sets. Beside it may come a geometry to import, or why there is none.
-View = Callable[[Measure, Floats, Asked], BlackBox | tuple[BlackBox, Geometry | Exception]]
+# A view. Beside it may come a geometry to import, or the reason why there is none.
+Seen = BlackBox | tuple[BlackBox, Geometry | Exception]
+View = Callable[[Measure, Floats, Asked], Seen]  # makes it for some rows and their sets
 
 
 def classes_of(model: Any) -> Any:

@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from withstand.arrays import Floats
 from withstand.data.schema import Schema
 from withstand.errors import InputError, first_line
-from withstand.models.black_box import Asked, BlackBox, View
+from withstand.models.black_box import Asked, BlackBox, Seen, View
 from withstand.models.checking import check_graph, check_import
 from withstand.models.cores.blocks import Layers
 from withstand.models.cores.composite import Composite, Rectified
@@ -60,10 +60,10 @@ def imported(model: BlackBox, found: Geometry | Exception, measure: Measure, row
         return replace(model, reason=f"importing it failed ({first_line(error)})")
 
 
-def own_view(source: Any, for_labels: Callable[[Measure, Floats], BlackBox]) -> View:
+def own_view(source: Any, for_labels: Callable[[Measure, Floats], Seen]) -> View:
     """For a model whose own view is of its labels. Its probabilities, if it has any, are those of a black box."""
 
-    def view(measure: Measure, rows: Floats, asked: Asked) -> BlackBox:
+    def view(measure: Measure, rows: Floats, asked: Asked) -> Seen:
         if asked == Asked():
             return for_labels(measure, rows)
         return replace(black_box(source, measure.schema), reason="only its labels are imported").asking(asked)

@@ -20,7 +20,8 @@ from withstand.data.loaders import read_loader
 from withstand.data.schema import Schema
 from withstand.errors import InputError, check_count
 from withstand.losses import Loss, WorstCase
-from withstand.models.black_box import BlackBox, View
+from withstand.models.black_box import Seen, View
+from withstand.models.importers.torch.view import with_geometry
 from withstand.models.importing import black_box, own_view
 from withstand.models.network import Network, import_network, kept_seeds
 from withstand.perturbations.ball import Ball
@@ -163,14 +164,14 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
     def _describe(self) -> View:
         return own_view(self, self._as_model)
 
-    def _as_model(self, measure: Measure, rows: Floats) -> BlackBox:
+    def _as_model(self, measure: Measure, rows: Floats) -> Seen:
         check_is_fitted(self)
         schema, name = measure.schema, type(self).__name__
         if schema.shape != self.schema_.shape:
             raise InputError(f"each row should have shape {self.schema_.shape}, not {schema.shape}")
         if None not in (schema.names, self.schema_.names) and schema.names != self.schema_.names:
             return black_box(self, schema)  # `predict` puts the columns in order
-        return Network(self.module_, schema, name, self.classes_)
+        return with_geometry(Network(self.module_, schema, name, self.classes_), rows)
 
     def _network_and_rows(self, X: Any) -> tuple[Network, Floats]:
         check_is_fitted(self)

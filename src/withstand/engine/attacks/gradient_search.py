@@ -187,7 +187,7 @@ class _Climb:
         agrees |= way.is_true or sets.is_mapped  # a map bends the step, whatever the model does
         is_sloped, is_still = gradients.any(axis=1), ~sets.reach.any(axis=1)
         holds = is_sloped & agrees & np.isfinite(here.gradients).all(axis=1)
-        return _Trial(is_sloped, holds | is_still, here.masks)
+        return _Trial(np.asarray(is_sloped), holds | is_still, here.masks)
 
     def run(self, way: _Way, rows: Ints, budget: float) -> None:
         """A budget above 1 goes evenly into more runs and longer ones."""
@@ -202,7 +202,7 @@ class _Climb:
         positions = sets.scattered(self._keys[rows], number) if number else sets.origins
         for step in range(steps + 1):
             check_in()
-            aims = self._aims[rows, (number - 1) % self._aims.shape[1]] if number else None
+            aims = self._aims[rows, (number - 1) % len(self._aims.T)] if number else None
             aim = partial(_weights, self._margins.take(rows), aims)
             here = probe(sets, positions, aim if step < steps else None)
             self._keep(rows, positions, here.scores)

@@ -34,7 +34,7 @@ class Tape:
     def __init__(self, count: int, width: int, wires: bool) -> None:
         self.count, self.epsilon = count, DOUBLE_EPSILON
         self._wiring = Wiring((width,), DOUBLE_EPSILON) if wires else None
-        self._values = [self._wiring.input] if self._wiring else []
+        self._values: list[Value | None] = [self._wiring.input] if self._wiring else []
         self._starts, self._digest = [1], hashlib.sha256()
         self.input = self._fresh((count, width))
 

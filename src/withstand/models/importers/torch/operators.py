@@ -94,7 +94,7 @@ def _convolution(call: Call) -> Floats:
         "output_padding",
         "groups",
     )
-    backend = torch._C._select_conv_backend(*(call.arguments[name] for name in names)).name  # type: ignore[attr-defined]
+    backend = torch._C._select_conv_backend(*(call.arguments[name] for name in names)).name
     if not backend.startswith(_DIRECT):
         raise Opaque(
             f"its convolutions run on {backend}, whose rounding is not known: use oneDNN on the CPU, or turn off "

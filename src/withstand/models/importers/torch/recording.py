@@ -95,8 +95,9 @@ class Recording:
             return function(*args, **kwargs)
         self._function = name.partition(".")[0].strip("_")
         result = function(*args, **kwargs)
-        is_constant = any(each is not None and not self._varies(each) for each in tree_leaves(result))
-        if name in _READING or (is_constant and not {name, self._function} & _BLIND):
+        parts = [each for each in tree_leaves(result) if each is not None]
+        is_followed = all(isinstance(each, Tensor) for each in parts) and (not parts or self._varies(parts))
+        if name in _READING or (not is_followed and not {name, self._function} & _BLIND):
             self._refuse(
                 f"it reads values of its input with {self._function}, so its layers may depend on them"
             )
@@ -155,7 +156,7 @@ class Recording:
         if call.constant("value") or kwargs or self._varies(args[1:]):
             raise NotALayer
         rest = tree_map(lambda each: each.cpu() if isinstance(each, Tensor) else each, args[1:])
-        return operator(tree_map(tags, args[0]), *rest).numpy()  # type: ignore[no-any-return]
+        return operator(tree_map(tags, args[0]), *rest).numpy()
 
     def _ending(self, call: Call, name: str) -> Floats:
         scores = call.tags().copy()
@@ -184,7 +185,7 @@ class Recording:
     def _write(self, tensor: Tensor, tags: Floats) -> None:
         self._tape.computes_in(str(tensor.dtype).removeprefix("torch."))
         if _address(tensor) not in self._memories:
-            if not tensor.untyped_storage().resizable():  # type: ignore[no-untyped-call]
+            if not tensor.untyped_storage().resizable():
                 raise Opaque("it writes to memory that it shares with NumPy, where its values may be read")
             size = tensor.untyped_storage().nbytes() // tensor.element_size()
             blank = torch.full((size,), UNKNOWN, dtype=torch.float64, device="cpu")
@@ -208,7 +209,7 @@ class _Functions(TorchFunctionMode):
 
 class _Operators(TorchDispatchMode):
     def __init__(self, recording: Recording) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._recording = recording
 
     @classmethod
@@ -248,7 +249,7 @@ def _address(tensor: Any) -> int:
 def _uncompiled() -> Iterator[None]:
     """Compiled code computes the same in another order, but would hide its operators."""
     with ExitStack() as stack:
-        stack.enter_context(torch.jit.optimized_execution(False))  # type: ignore[attr-defined, no-untyped-call]
+        stack.enter_context(torch.jit.optimized_execution(False))
         if "torch._dynamo" in sys.modules:
             stack.enter_context(torch.compiler.set_stance("force_eager"))
         yield

@@ -18,7 +18,11 @@ from withstand.perturbations.base import Measure
 def view(
     module: nn.Module, measure: Measure, rows: Floats, asked: Asked
 ) -> tuple[Network, Geometry | Exception]:
-    network = import_network(module, measure.schema, in_logits=asked.number).asking(asked)
+    return with_geometry(import_network(module, measure.schema, in_logits=asked.number).asking(asked), rows)
+
+
+def with_geometry(network: Network, rows: Floats) -> tuple[Network, Geometry | Exception]:
+    """A view beside its geometry, or beside the reason why it has none."""
     try:
         return network, _geometry(network, rows)
     except Exception as error:  # sampling and the search are sound without its layers
@@ -46,16 +50,16 @@ def _geometry(network: Network, rows: Floats) -> Geometry:
             parts.append(to_host(values).reshape(len(inputs), -1)[: len(part)])
         return np.concatenate(parts)
 
-    core = followed(follow, width, least, most).core()
+    tape = followed(follow, width, least, most)
     if len(functions) > 1:
         raise Opaque("its last function changes from one batch to the next")
     function = functions.pop()
     return Geometry(
-        core,
+        tape.core(),
         scores,
-        link=_link(network, function, core.epsilon),
+        link=_link(network, function, tape),
         is_regression=network.classes is None,
-        error=tie_error(core.epsilon) if function else 0.0,
+        error=tie_error(tape.epsilon) if function else 0.0,
     )
 
 
@@ -64,13 +68,14 @@ def _recorded(network: Network, tape: Tape, rows: Floats) -> Ending:
         return Recording(network.source, tape).run(network.outputs, network.tensor(rows))
 
 
-def _link(network: Network, function: str, epsilon: float) -> Link | None:
+def _link(network: Network, function: str, tape: Tape) -> Link | None:
     """How `Network.number` follows from the scores. The view has guessed what the outputs are, and may be wrong."""
-    if not network.outputs_one:
-        is_known = len(network.classes) == 2 and network.gives_chances == (function == "softmax")  # type: ignore[arg-type]
+    epsilon = tape.epsilon
+    if tape.width > 1:
+        is_known = tape.width == 2 and network.gives_chances == (function == "softmax")
         return Link("logistic", epsilon=epsilon) if is_known else None
     if network.asked.number:
         return Link("logistic" if function else "identity", epsilon=epsilon)
     if bool(network.threshold) != bool(function):
-        raise Opaque("its one output is taken for a probability, and comes from no sigmoid")
+        raise Opaque("its one output is taken for a probability with no sigmoid before it, or the reverse")
     return Link("logistic", epsilon=epsilon)
