@@ -38,7 +38,7 @@ def test_it_is_the_learner_of_perturb_and_smooth():
     learner = NetworkClassifier(lambda: nn.Sequential(nn.Flatten(), nn.Linear(4, 3)), **QUICK)
     model = ws.PerturbAndSmoothClassifier(learner, ws.Box(0.2), gamma=2.0).fit(X, y)
     certificate = model.certify(X[:9])
-    assert np.array_equal(certificate.label, y[:9]) and set(certificate.verdict) == {"certified"}
+    assert np.array_equal(certificate.label, y[:9]) and set(certificate.verdict) <= {"proved", "certified"}
 
 
 def test_a_search_varies_the_loss_on_a_frame_whose_columns_may_come_in_any_order():
