@@ -79,11 +79,12 @@ def _find_leaves(tree: Tree, bins: Bytes, start: int, leaves: Any) -> None:
     for node in range(len(tree.left)):
         if tree.feature[node] >= 0:
             values = bins[tree.feature[node], start : start + len(leaves)]
-            own, left, limit = np.uint16(node), np.uint16(tree.left[node]), np.uint8(tree.bin[node])
-            last = np.uint8(MISSING - tree.missing_left[node])
+            own, to_left = np.uint16(node), np.uint16(tree.left[node] - node)
+            limit, last = np.uint8(tree.bin[node]), np.uint8(MISSING - tree.missing_left[node])
             for place in range(len(leaves)):
-                child = np.uint16(left + ((values[place] > limit) & (values[place] <= last)))
-                leaves[place] = child if leaves[place] == own else leaves[place]
+                # A product, since a choice becomes a masked store, which only AVX-512 has for 16 bits.
+                step = np.uint16(to_left + ((values[place] > limit) & (values[place] <= last)))
+                leaves[place] += np.uint16(step * (leaves[place] == own))
 
 
 @kernel
