@@ -34,8 +34,9 @@ def plot(table: pd.DataFrame, count: int, path: Path) -> None:
     for axes, (column, title) in zip(figure.subplots(1, 2, sharey=True), FIGURES.items(), strict=True):
         axes.plot("clean", column, "o-", data=path_of_losses, color="#1f5fa8", label="withstand boosting")
         for name, row in path_of_losses.iterrows():
-            above = name in ("ρ = 0.001", "worst case") and row[column] > 0.7
-            place = {"xytext": (0, 7), "ha": "center"} if above else {"xytext": (7, -1)}
+            above = name in ("ρ = 0.01", "ρ = 0.001", "worst case") and row[column] > 0.7
+            align = "left" if name == "ρ = 0.01" else "center"
+            place = {"xytext": (0, 7), "ha": align} if above else {"xytext": (7, -1)}
             style = {"textcoords": "offset points", "fontsize": 8, "color": "#1f5fa8"}
             axes.annotate(name, (row["clean"], row[column]), **place, **style)
         for index, (name, row) in enumerate(others.iterrows()):
