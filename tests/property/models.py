@@ -10,7 +10,7 @@ import xgboost as xgb
 from sklearn import discriminant_analysis, ensemble, linear_model, svm, tree
 
 import withstand as ws
-from tests.property import catboosts, composites, exports
+from tests.property import catboosts, composites, exports, networks
 from tests.property.steps import CONVERTED, NUMERIC
 from withstand.learners.nearest_mean import NearestMean
 
@@ -236,6 +236,7 @@ MODELS = [
     *catboosts.entries(Model),
     *exports.entries(Model),
     *composites.models(Model, single_at_most, xgboost_splits),
+    *networks.entries(Model),
     learner("robust-tree", lambda: ws.RobustTreeClassifier(pruning=0.05), learner_splits),
     learner(
         "robust-boosting", lambda: ws.RobustBoostingClassifier(n_estimators=4, max_depth=3), learner_splits

@@ -5,6 +5,8 @@ import secrets
 import time
 from collections import Counter
 
+from hypothesis import strategies as st
+
 from tests.property.cases import cases
 from tests.property.claims import (
     TooCautious,
@@ -15,6 +17,7 @@ from tests.property.claims import (
     check_verify,
 )
 from tests.property.events import EVENTS
+from tests.property.network_claims import check_against_integer_program, check_against_simulation
 from tests.property.perturbations import PERTURBATIONS
 from tests.property.real_errors import REAL_ERRORS
 from tests.property.running import run
@@ -31,6 +34,8 @@ ROUND = [
     (check_all, cases(100, kinds=REAL_ERRORS, events=EVENTS), 7),
     (check_rare_mass, cases(50, events=EVENTS), 2),
     (check_smoothed, cases(20, kinds=SMOOTHABLE), 1),
+    (check_against_integer_program, st.integers(0, 2**32), 4),
+    (check_against_simulation, st.integers(0, 2**32), 4),
 ]
 
 

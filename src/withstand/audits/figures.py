@@ -12,6 +12,7 @@ from withstand.engine.driver import Driver
 from withstand.engine.evidence import Verdict
 from withstand.engine.results import ErrorMass
 from withstand.losses import Loss
+from withstand.rounding import EXACT_MASS_ERROR
 from withstand.statistics.binomial import share_limits
 from withstand.statistics.mean import mean_lower_limit, mean_upper_limit
 
@@ -121,6 +122,9 @@ def average_accuracy(outcomes: Outcomes, masses: Floats, settings: Settings) -> 
     tail = (1 - settings.confidence) / 2
     lower, upper = 1 - mean_upper_limit(outcomes.high, tail), 1 - mean_lower_limit(outcomes.low, tail)
     value = float(np.clip(1 - masses.mean(), lower, upper))
+    least, most = float(1 - outcomes.high.mean()), float(1 - outcomes.low.mean())
+    if not (settings.is_rare or outcomes.draws.any()) and most - least > EXACT_MASS_ERROR:  # bounds alone
+        return Figure(least, lower, upper, settings.confidence, "at least", extent=(least, most))
     return Figure(value, lower, upper, settings.confidence, _basis(outcomes.draws))
 
 

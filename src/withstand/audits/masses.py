@@ -22,6 +22,7 @@ from withstand.engine.results import ErrorMass
 from withstand.errors import InputError, check_count, check_share
 from withstand.limits import MAX_COUNTED_DRAWS, MAX_DRAWS
 from withstand.losses import Loss, Threshold
+from withstand.rounding import EXACT_MASS_ERROR
 from withstand.statistics.binomial import share_band, share_limits
 from withstand.statistics.sequential import least_draws
 
@@ -32,8 +33,11 @@ _CURVE_COST = 4  # row audits, since no row stops early
 def fixed_masses(record: Record, held: Ints, draws: int) -> ErrorMass:
     """The masses of some held rows, from `draws` draws each where the audit has no exact one."""
     tally, alpha = record.outcomes.take(record.places(held)).tally, record.masses.alpha
-    sampled = np.flatnonzero(tally.draws > 0)
     settings, goal = record.settings, masses_goal(draws)
+    is_loose = (tally.high - tally.low > EXACT_MASS_ERROR) & (
+        not settings.is_rare
+    )  # bounded only as far as ρ asked
+    sampled = np.flatnonzero((tally.draws > 0) | is_loose)
     if settings.is_rare:
         made = min(draws, USUAL_DRAWS if record.driver.for_rare else settings.made_draws)
         goal = masses_goal(made, settings.rho, draws, settings.budget)

@@ -89,11 +89,12 @@ class Record:
     def allowance(self) -> Allowance:
         """How much work the analyses may do. It goes by the kind of model, never by a clock, so runs repeat."""
         driver = self.driver
-        if driver.certifies or (len(driver.measure.schema.shape) > 1 and not driver.proves):
+        is_cheap = driver.proves and driver.model.layers is None
+        if driver.certifies or (len(driver.measure.schema.shape) > 1 and not is_cheap):
             return COSTLY_DRAWS
         if self.settings.is_rare and self.outcomes.draws.any():
             return MODEL_DRAWS if driver.for_rare or self.settings.made_draws <= USUAL_DRAWS else COSTLY_DRAWS
-        return KERNEL_DRAWS if driver.proves else MODEL_DRAWS
+        return KERNEL_DRAWS if is_cheap else MODEL_DRAWS
 
     @property
     def budget(self) -> Budget:

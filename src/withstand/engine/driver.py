@@ -18,6 +18,7 @@ from withstand.engine.attacks.draws import RandomDraws
 from withstand.engine.attacks.edge_search import EdgeSearch
 from withstand.engine.attacks.gradient_search import GradientSearch
 from withstand.engine.estimators.bulk.forest import CompositeInBulk, ForestInBulk
+from withstand.engine.estimators.layer_tails import LayerMasses, LayerTails
 from withstand.engine.estimators.linear import LinearMasses
 from withstand.engine.estimators.linear_tails import LinearTails
 from withstand.engine.estimators.narrower_noise import NarrowerNoise
@@ -28,6 +29,7 @@ from withstand.engine.methods import Attack, Case, Estimator, Goal, Method, Prov
 from withstand.engine.provers.family import EveryMap
 from withstand.engine.provers.forest.prover import ForestProver
 from withstand.engine.provers.forest.sampling import PrunedSampling
+from withstand.engine.provers.layers.prover import LayersProver
 from withstand.engine.provers.linear import LinearProver
 from withstand.engine.provers.patterns import pattern_methods
 from withstand.engine.provers.splitting import AsForest, Splitting
@@ -41,14 +43,16 @@ from withstand.statistics.sequential import Schedule
 # The stronger come first. A case gets its first prover, and each estimator and attack in turn for the rows left.
 METHODS: list[Method] = [
     EveryMap(),
+    LayersProver(),
     Splitting(),
     SingleTree(),
     ForestProver(),
     LinearProver(),
     LinearMasses(),
+    LayerMasses(),
 ]
 METHODS += [AsForest(each) for each in METHODS if isinstance(each, Estimator) and each.takes is Forest]
-METHODS += [ForestInBulk(), CompositeInBulk(), LinearTails()]
+METHODS += [ForestInBulk(), CompositeInBulk(), LinearTails(), LayerTails()]
 _LAST_RESORTS = [GradientSearch(), PrunedSampling(), Sampling(), EdgeSearch(), RandomDraws()]
 
 

@@ -13,7 +13,7 @@ from withstand.engine.evidence import Findings, Tally, Verdict
 from withstand.engine.methods import Goal
 from withstand.engine.problem import Problem
 from withstand.limits import MAX_COLUMNS
-from withstand.rounding import BEYOND_REACH
+from withstand.rounding import BEYOND_REACH, EXACT_MASS_ERROR
 from withstand.statistics import binomial, rare, sequential
 
 _TIGHT = 1e-4  # of a mass: bounds that are closer than this differ by rounding alone
@@ -78,8 +78,8 @@ class ErrorMass:
     exact : ndarray of bool
         Where the value comes from the model's geometry or a finite set, and is right up to rounding.
     draws : ndarray of int
-        How many each row took. At a ρ below 0.0001, a row may have none and not be exact: the geometry then bounds
-        its mass for certain.
+        How many each row took. At a ρ below 0.0001, or in the audit of a network, a row may have none and not be
+        exact: the geometry then bounds its mass for certain.
     heuristic_estimate : ndarray of float
         From multilevel splitting, for the rows whose mass no draws or bounds could reach, and NaN for the others.
         It has no limits, and nothing else rests on it.
@@ -123,7 +123,7 @@ class ErrorMass:
     def exact(self) -> Bools:
         low, high, draws = self._tally[:3]
         if not self._is_rare:
-            return draws == 0
+            return np.asarray((draws == 0) & (high - low <= EXACT_MASS_ERROR))
         return np.asarray((draws == 0) & (high - low <= _TIGHT * high + _ALL_BEYOND))
 
     @cached_property

@@ -115,7 +115,7 @@ def _imported(model: BlackBox, geometry: Geometry, measure: Measure, rows: Float
 
 def _with_layers(model: BlackBox, graphs: tuple[Graph, ...]) -> BlackBox:
     """A view that calls its source in a way of its own keeps its class."""
-    model = replace(model, graphs=graphs, layers=Layered.of(graphs[0]))
+    model = replace(model, graphs=graphs, layers=Layered.of(*graphs))
     return Rectified(**vars(model)) if type(model) is BlackBox else model
 
 

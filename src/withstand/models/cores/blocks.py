@@ -53,6 +53,11 @@ class Layers:
     ties_to_last: bool = False
     epsilon: float = 2.0**-23  # of the floats in which the source computes
 
+    @property
+    def units(self) -> int:
+        """How many rectifiers it has."""
+        return sum(len(block.bias) for block in self.blocks[:-1])
+
     def forward(self, features: Floats) -> list[Floats]:
         """Each block's outputs, before its rectifier."""
         sources, outputs = [features], []

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from withstand.arrays import Bools, Floats
+from withstand.arrays import Floats
 from withstand.models.cores.blocks import Layers, Matrix
-from withstand.models.graph.domains import Domain, FewChanges, Image
+from withstand.models.graph.domains import Ball, Domain, FewChanges
 from withstand.models.graph.graph import Graph, Values
 from withstand.models.graph.layers import LayerScores
 from withstand.models.graph.operation import Span
@@ -24,13 +24,21 @@ class Layered:
     core: Layers
     front: Graph
     error: float  # as in `Geometry`
+    twin: "Layered | None" = None  # on doubles, if the user has float32 and its steps may then differ
 
     @classmethod
-    def of(cls, graph: Graph) -> "Layered":
-        """From a graph that ends in a network."""
+    def of(cls, graph: Graph, in_doubles: Graph | None = None) -> "Layered":
+        """From a graph that ends in a network. Affine steps only round less in doubles, so those need no twin."""
         *nodes, last = graph.nodes
         assert isinstance(last.operation, LayerScores)
-        return cls(last.operation.core, Graph(nodes, graph.width, graph.count, last.inputs), graph.error)
+        layered = cls(last.operation.core, Graph(nodes, graph.width, graph.count, last.inputs), graph.error)
+        layered.twin = None if in_doubles is None or layered.is_affine else cls.of(in_doubles)
+        return layered
+
+    @property
+    def is_affine(self) -> bool:
+        """Whether the features are affine in the columns."""
+        return all(node.operation.is_affine for node in self.front.nodes)
 
     @cached_property
     def _slopes(self) -> list[Matrix | None]:
@@ -48,14 +56,14 @@ class Layered:
         return sparse.csr_array(lines[front.scores])
 
     @cached_property
-    def is_curved(self) -> Bools:
-        """A mask of the features that have no linear part."""
-        return np.asarray(np.diff(self.matrix.indptr) == 0)
+    def _is_diagonal(self) -> bool:
+        """Whether no feature is linear in two columns, and no column feeds two."""
+        return all((self.matrix != 0).sum(axis=axis).max() <= 1 for axis in (0, 1))
 
     @cached_property
     def _offset(self) -> Floats | None:
         """If the features are affine in the columns, what they are at zero."""
-        if not all(node.operation.is_affine for node in self.front.nodes):
+        if not self.is_affine:
             return None
         zero = np.zeros((1, self.front.width))
         return np.asarray(np.mean(self._at(zero).at(self.front.scores), axis=0))
@@ -81,28 +89,23 @@ class Layered:
         if self._offset is not None:
             return rows @ self.matrix.T + self._offset, None
         values = self._at(rows)
-        return np.mean(values.at(self.front.scores), axis=0), values
+        return np.mean(self.span(values), axis=0), values
 
     def domain(self, rows: Floats, enclosure: Enclosure, scales: Floats) -> Domain:
         """Where the features lie on the rows' sets. Columns that feed several features keep their ties."""
         boxes, norm = Span(*enclosure[:2]), enclosure.norm
         values = self.front.values(boxes)
-        if (
-            norm == np.inf
-            and self.matrix.nnz == len(np.unique(self.matrix.indices)) == (~self.is_curved).sum()
-        ):
+        if norm == np.inf and self._is_diagonal:
             return Domain(self.span(values))
         if norm == np.inf:
             middles = np.nan_to_num(boxes.lower / 2 + boxes.upper / 2)
-            return Image(self.span(values), self.matrix, self.rest(values, middles), boxes.width / 2, norm)
+            return Ball(self.span(values), self.matrix, self.rest(values, middles), boxes.width / 2, norm)
         own = np.nan_to_num(rows)
         parts = self.span(values), self.matrix, self.rest(values, own)
         if norm > 0:
-            return Image(*parts, enclosure.radii * scales[:, None] * ~np.isnan(rows), norm)
+            return Ball(*parts, enclosure.radii * scales[:, None] * ~np.isnan(rows), norm)
         changes = Span(np.fmin(boxes.lower - own, 0), np.fmax(boxes.upper - own, 0))
-        return FewChanges(
-            *parts, np.floor(enclosure.radii.max() * scales[:, None] + ALLOWANCE), norm, changes
-        )
+        return FewChanges(*parts, np.floor(enclosure.radii.max() * scales[:, None] + ALLOWANCE), changes)
 
     def span(self, values: Values) -> Span:
         """The features among the values of `front`. They are NaN in a box of which nothing is known."""

@@ -4,6 +4,7 @@ Weights have a row for each question, and `owners` tell whose domain each is ask
 is the asker's to allow for, in proportion to the sizes in `span`.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -44,16 +45,11 @@ class Domain:
 
 
 @dataclass(eq=False)
-class Image(Domain):
-    """Within the box, features are `matrix` @ (a change of the columns) plus a point of a second box, the `rest`.
-
-    The change lies in the ball ‖change/radii‖ ≤ 1.
-    """
+class Image(Domain, ABC):
+    """Within the box, features are `matrix` @ (a change of the columns) plus a point of a second box, the `rest`."""
 
     matrix: Matrix
     rest: Domain
-    radii: Floats  # for each row and column
-    norm: float
 
     def least(self, weights: Floats, owners: Ints) -> Floats:
         fall = self.fall(weights @ self.matrix, owners) * (1 + ALLOWANCE)
@@ -64,16 +60,31 @@ class Image(Domain):
         corners = super().lowest(weights, owners)
         return np.where((dots(weights, own) > dots(weights, corners))[:, None], own, corners)
 
+    @abstractmethod
+    def fall(self, on_columns: Floats, owners: Ints) -> Floats:
+        """How far a change can lower a weighted sum of the columns."""
+
+    @abstractmethod
+    def change(self, on_columns: Floats, owners: Ints) -> Floats:
+        """The change that does so."""
+
+
+@dataclass(eq=False)
+class Ball(Image):
+    """The change has ‖change/radii‖ ≤ 1."""
+
+    radii: Floats  # for each row and column
+    norm: float
+
     @property
     def _dual(self) -> float:
         return np.inf if self.norm <= 1 else 1 / (1 - 1 / self.norm)
 
     def fall(self, on_columns: Floats, owners: Ints) -> Floats:
-        """How far a change can lower a weighted sum of the columns."""
         return vector_norms(on_columns * self.radii[owners], self._dual)
 
     def change(self, on_columns: Floats, owners: Ints) -> Floats:
-        """The change that does so: the case of equality in Hölder's inequality."""
+        """The case of equality in Hölder's inequality."""
         radii = self.radii[owners]
         shares = np.abs(on_columns) * radii / np.maximum(self.fall(on_columns, owners), 1e-300)[:, None]
         return np.asarray(-np.copysign(radii, on_columns) * np.minimum(shares, 1) ** (self._dual - 1))
@@ -81,8 +92,9 @@ class Image(Domain):
 
 @dataclass(eq=False)
 class FewChanges(Image):
-    """The `radii` count how many columns may change in each row, each by any amount in its span of `changes`."""
+    """At most `count` columns change, each by any amount in its span of `changes`."""
 
+    count: Floats  # a column, with an entry for each row
     changes: Span
 
     def fall(self, on_columns: Floats, owners: Ints) -> Floats:
@@ -91,4 +103,4 @@ class FewChanges(Image):
     def change(self, on_columns: Floats, owners: Ints) -> Floats:
         worst = np.where(on_columns > 0, self.changes.lower[owners], self.changes.upper[owners])
         ranks = (on_columns * worst).argsort(axis=1).argsort(axis=1)
-        return np.where(ranks < self.radii[owners], worst, 0.0)
+        return np.where(ranks < self.count[owners], worst, 0.0)

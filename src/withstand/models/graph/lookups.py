@@ -124,8 +124,10 @@ class Imputed(Operation):
 
     def remainder(self, given: Span, made: Span, epsilon: float) -> Span:
         is_apart = np.logical_or(*self._exceptions(given))
-        own, made = (np.where(np.isnan(each), 0.0, each)[..., : is_apart.shape[1]] for each in (given, made))
-        return Span(*np.where(is_apart, np.subtract(made, own[::-1]), 0.0))
+        own, results = (
+            np.where(np.isnan(each), 0.0, each)[..., : is_apart.shape[1]] for each in (given, made)
+        )
+        return Span(*np.where(is_apart, np.subtract(results, own[::-1]), 0.0))
 
     def trace(self, given: Span, made: Span, hints: Hints, beside: Floats) -> Hints:
         return Hints(_for_formulas(hints.pull), _for_formulas(hints.stake))

@@ -1,0 +1,170 @@
+"""Certain bounds on the masses of a ReLU network, from lines below and above its margins.
+
+The lines need not hold on a row's whole set, only on nearly all of its draws. So each hidden unit's span is cut down to
+what it keeps to but for a tiny chance, which is far less than it can reach where many columns move. Which weighted sums
+are asked about depends on the row alone, so those chances add up. A row's mass is then at most their sum, plus the
+mass of the halfspace where the line below each margin is not positive.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from withstand.arrays import Floats, Ints
+from withstand.engine.estimators.concentration import Likely, concentrates, noise_of, spread_along
+from withstand.engine.estimators.linear import noise_along
+from withstand.engine.evidence import UNSETTLED, Batch, Tally
+from withstand.engine.methods import Case, Estimator, Masses, Rare, RareEstimator
+from withstand.engine.provers.layers.margins import RowMargins
+from withstand.engine.provers.layers.slopes import Slopes
+from withstand.models.graph.domains import Domain
+from withstand.models.graph.operation import Span
+from withstand.models.graph.relaxation import Relaxation
+from withstand.rounding import ALLOWANCE, BEYOND_REACH, LOOSEST_CLOSED_FORM
+from withstand.statistics.sequential import BLOCK, Schedule
+
+_FOR_SPANS = 0.1  # the share of the wanted precision that goes to the chance that some span fails
+_STEPS = 6
+_CLEAR = 2.5  # spreads from the mean to the tangent's zero, within which no bound is narrow enough
+_WIDEST = 0.01  # wider bounds would blur the average accuracy, even where they decide the test
+_SMALL = 1e-3  # a rare mass that may be larger is left to draws
+_VALUES_AT_ONCE = 2**18
+
+
+def _lacks(case: Case) -> str | None:
+    if case.model.layers is None:
+        return "it has no layers"
+    return (
+        case.lacks_geometry if concentrates(case.measure) else "the noise is not known to keep near its mean"
+    )
+
+
+class LayerMasses(Estimator):
+    """Bounds stand in for the draws of a test if they are closer than its ρ, and for any others if they are exact."""
+
+    def lacks(self, case: Case) -> str | None:
+        return _lacks(case)
+
+    def estimate(self, case: Case, batch: Batch, schedule: Schedule) -> Masses:
+        if schedule.draws[-1] < BLOCK:  # so few cost less than the bounds
+            return Masses(Tally.unsettled(len(batch.rows)))
+        # A share of errors that passes the test is below its ρ. So is one error among draws that pass with none.
+        passing = (np.maximum(schedule.below, 1) / schedule.draws)[schedule.below >= 0]
+        width = min(float(passing.max(initial=LOOSEST_CLOSED_FORM)), _WIDEST)
+        tally = Tally.known(*mass_bounds(case, batch, width))
+        tally.draws[tally.high - tally.low > width] = UNSETTLED
+        return Masses(tally)
+
+
+class LayerTails(RareEstimator):
+    def lacks(self, case: Case) -> str | None:
+        return _lacks(case)
+
+    def estimate(self, case: Case, batch: Batch, rare: Rare) -> Masses:
+        tally = Tally.known(*mass_bounds(case, batch, rare.rho, _SMALL))
+        is_decided = (tally.high <= rare.rho) | (tally.low > rare.rho)
+        tally.draws[~is_decided | (tally.high - tally.low > _SMALL)] = UNSETTLED
+        return Masses(tally)
+
+
+def mass_bounds(case: Case, batch: Batch, precision: float, small: float = 0.0) -> tuple[Floats, Floats]:
+    """Bounds that aim at a `precision`. A mass that is not shown below that, but is `small`, gets a lower one too."""
+    assert case.model.layers is not None
+    low, high = np.zeros(len(batch.rows)), np.ones(len(batch.rows))
+    size = max(1, _VALUES_AT_ONCE // (case.model.layers.core.width + case.model.layers.core.units))
+    for first in range(0, len(low), size):
+        part = batch.take(slice(first, first + size))
+        leads, nearest = _leads(case, part)
+        if not len(rows := np.flatnonzero(np.abs(leads) > _CLEAR)):
+            continue
+        tails, places = _Tails(case, part.take(rows), precision), first + rows
+        right = np.flatnonzero(leads[rows] > 0)
+        high[places[right]] = tails.upper(right)
+        rest = np.flatnonzero((leads[rows] < 0) | ((high[places] > precision) & (high[places] <= small)))
+        low[places[rest]] = tails.lower(rest, nearest[rows[rest]])
+    return low, high
+
+
+@np.errstate(all="ignore")
+def _leads(case: Case, batch: Batch) -> tuple[Floats, Ints]:
+    """Each row's least margin, in spreads of its tangent, and which margin that is. They only guide the work."""
+    layers, everyone = case.model.layers, np.arange(len(batch.rows))
+    assert layers is not None
+    margins = RowMargins(case, layers, batch.labels)
+    noise = noise_of(case.measure, batch.rows)
+    means = np.where(noise.spreads > 0, noise.means, batch.rows)
+    scores, slopes = layers.gradients(means, lambda scores: margins.on_least(everyone, scores))
+    values = margins.at(everyone, scores)
+    leads = values.min(axis=1) / spread_along(noise, slopes, everyone)
+    return np.where(margins.are_hopeless, 0.0, leads), values.argmin(axis=1)
+
+
+class _Tails:
+    """The chances that some rows' margins have one sign or the other."""
+
+    def __init__(self, case: Case, batch: Batch, precision: float) -> None:
+        layers, enclosure = case.model.layers, case.measure.enclosure(batch.rows)
+        assert layers is not None and enclosure is not None
+        self.case, self.rows, self.precision = case, batch.rows, precision
+        self.margins, noise = RowMargins(case, layers, batch.labels), noise_of(case.measure, batch.rows)
+        values = layers.front.values(Span(*enclosure[:2]))
+        each = precision * _FOR_SPANS / (2 * layers.core.units + 1)
+        rest = layers.rest(values, noise.means, noise.loose)
+        likely = Likely(layers.span(values), layers.matrix, rest, noise, _reach(each))
+        relaxation = Relaxation(layers.core, likely)
+        self.astray = relaxation.asked * each * (1 + ALLOWANCE)  # the chance that some span fails
+        # The slopes are tuned for the far larger chance that a margin may have. No span rests on that.
+        relaxation.domain = self.domain = replace(likely, reach=_reach(precision / 4))
+        self.slopes = Slopes(relaxation)
+
+    def upper(self, rows: Ints) -> Floats:
+        count = self.margins.offsets.shape[1]
+        owners, which = np.repeat(rows, count), np.tile(np.arange(count), len(rows))
+        dips, _ = self._chances(
+            owners, self.margins.on_scores(owners, which), self.margins.offsets[owners, which]
+        )
+        return np.minimum(dips.reshape(len(rows), count).sum(axis=1) + self.astray[rows], 1)
+
+    def lower(self, rows: Ints, which: Ints) -> Floats:
+        """From one margin of each row."""
+        offsets = -self.margins.offsets[rows, which] - 2 * self.margins.errors[rows]
+        _, stays = self._chances(rows, -self.margins.on_scores(rows, which), offsets)
+        beyond = BEYOND_REACH * self.rows.shape[1] * (not self.case.measure.bounded)
+        return np.maximum(stays * (1 - ALLOWANCE) - self.astray[rows] - beyond, 0)
+
+    @np.errstate(all="ignore")
+    def _chances(self, owners: Ints, on_scores: Floats, offsets: Floats) -> tuple[Floats, Floats]:
+        """For the line below each sum: an upper bound on its dipping to zero, and a lower one on its staying above."""
+        dips, stays, domain = np.ones(len(owners)), np.zeros(len(owners)), self.domain
+        for part in self.slopes.relaxation.parts(len(owners)):
+            own = owners[part]
+            least, weights, constant, *_ = self.slopes.raised(
+                self.slopes.roots(own, on_scores[part], offsets[part]), _STEPS
+            )
+            on_columns = weights @ domain.matrix
+            leads = np.where(np.isfinite(least), constant + domain.rest.least(weights, own), -np.inf)
+            spreads = spread_along(domain.noise, on_columns, own) * (1 + ALLOWANCE)
+            dips[part] = np.where(leads > 0, np.exp(-((leads / spreads) ** 2) / 2), 1)
+            dips[part][np.isfinite(least) & (constant + Domain.least(domain, weights, own) > 0)] = 0
+            stays[part] = 1 - dips[part]
+            if len(near := np.flatnonzero(np.isfinite(leads) & (dips[part] > self.precision / 100))):
+                self._by_closed_forms(
+                    own[near], on_columns[near], leads[near], part.start + near, dips, stays
+                )
+        return dips, stays
+
+    def _by_closed_forms(
+        self, owners: Ints, on_columns: Floats, leads: Floats, places: Ints, dips: Floats, stays: Floats
+    ) -> None:
+        """Where the noise is plain, a halfspace's own mass is known, and is far below Chernoff's bound."""
+        _, sizes, tail, usable = noise_along(self.case, self.rows[owners], on_columns)
+        if len(plain := np.flatnonzero(usable & sizes.any(axis=1))):
+            far, error = tail(np.abs(leads[plain]), sizes[plain])
+            error, is_above, places = error + far * ALLOWANCE, leads[plain] > 0, places[plain]
+            dips[places] = np.fmin(dips[places], np.where(is_above, far, 1 - far) + error)
+            stays[places] = np.fmax(stays[places], np.where(is_above, 1 - far, far) - error)
+
+
+def _reach(chance: float) -> float:
+    return math.sqrt(-2 * math.log(chance))

@@ -1,0 +1,1 @@
+"""Proofs for ReLU networks: linear relaxation, better slopes, and branching on the signs of units."""
