@@ -65,6 +65,26 @@ def test_it_certifies_a_sample_of_the_rows_under_their_own_numbers(files, tmp_pa
     assert (tmp_path / "certification.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_certification_that_was_stopped_keeps_its_rows_and_resumes(files, tmp_path, monkeypatch):
+    flags = [*QUICK, "--divide", "255", "--sigma", "0.1", "--certify", "500", "--out", tmp_path / "new"]
+    calls, certify, path = [], ws.SmoothedClassifier.certify, tmp_path / "new" / "certification.tsv"
+
+    def stopping(*arguments, **keywords):
+        calls.append(1)
+        if len(calls) == 8:
+            raise KeyboardInterrupt
+        return certify(*arguments, **keywords)
+
+    monkeypatch.setattr(ws.SmoothedClassifier, "certify", stopping)
+    assert audit(files[0], *flags).status == 130
+    kept = path.read_text()
+    assert pd.read_csv(path, sep="\t")["idx"].tolist() == list(range(7))
+    assert audit(files[0], *flags, "--resume").status == 0
+    assert path.read_text().startswith(kept) and len(pd.read_csv(path, sep="\t")) == 12
+    assert len(calls) == 8 + 2 + 5  # two kept rows are checked
+    assert "needs --certify" in audit(files[0], *QUICK, "--sigma", "0.1", "--resume").err
+
+
 def test_a_probability_from_a_network_with_a_free_batch_size_and_named_classes(tmp_path):
     module = linear(np.arange(16) - 7.5, 0).eval()
     X, y = labelled(module, 9, 16)

@@ -165,6 +165,7 @@ reads_images = group(
         metavar="DRAWS",
         min=1,
     ),
+    resume=option(IMAGES, "With --certify, keep the rows that the log has already.", "--resume"),
     divide=option(IMAGES, "Divide the file's values first, such as by 255.", metavar="D"),
     shape=option(IMAGES, "Of an image, if the rows are flat: 28,28.", metavar="H,W"),
     rows=option(IMAGES, "Take a random sample of this many rows.", metavar="N", min=1),

@@ -96,7 +96,7 @@ def certification_log(
         for position in (each for each in range(len(rows.indices)) if each not in done):
             done[position] = rows.certify(position)
             if file is not None:
-                write_log(_table([done[position]]), file, header=False)
+                _write(_table([done[position]]), file, header=False)
                 file.flush()
             elif path is not None:  # only now, so that a bad setting costs no earlier log
                 file = stack.enter_context(_begun(Path(path), _table(list(done.values()))))
@@ -105,7 +105,7 @@ def certification_log(
     return _table([done[position] for position in sorted(done)])
 
 
-def write_log(log: pd.DataFrame, target: Any, header: bool = True) -> None:
+def _write(log: pd.DataFrame, target: Any, header: bool = True) -> None:
     """A radius is written in full, since rounding it up would claim too much."""
     log.round({"time": 4}).to_csv(target, sep="\t", index=False, header=header, lineterminator="\n")
 
@@ -204,7 +204,7 @@ def _lines(path: Path) -> list[tuple[Any, ...]]:
 def _begun(path: Path, log: pd.DataFrame) -> Iterator[Any]:
     """Replace the file by these lines at one stroke, and keep it open for more."""
     with staged(path.parent) as folder:
-        write_log(log, folder / path.name)
+        _write(log, folder / path.name)
     try:
         with path.open("a", encoding="utf-8", newline="") as file:
             yield file

@@ -46,6 +46,8 @@ def audit_network(
     """Audit the network itself. With --certify, also write the log and the plot of its smoothing."""
     if images.certify is not None and auditor.out is None:
         raise InputError("--certify writes files, so it needs --out")
+    if images.resume and images.certify is None:
+        raise InputError("--resume goes on with a certification log, so it needs --certify")
     if model.suffix.lower() not in (".pt2", ".onnx"):
         raise InputError(
             f"{model} is not an exported network: write a .pt2 file with torch.export.save, or an .onnx file"
@@ -76,24 +78,29 @@ def audit_network(
     with auditor.stages("Auditing", len(X)) as meter:
         result = Audit(Record.of(problem, settings, meter.advance), perturbation)
     if images.certify is not None and auditor.out is not None:
-        from withstand.torch.certification import certification_log, write_log
+        from withstand.torch.certification import certification_log
         from withstand.torch.curve import plot_certified_accuracy
 
         smoothed = SmoothedClassifier(module, perturbation, random_state=seed)
-        alpha, draws = settings.alpha, images.certify
+        alpha, draws, path = settings.alpha, images.certify, auditor.out / "certification.tsv"
         with auditor.stages("Certifying", len(X)) as meter:
             log = certification_log(
-                smoothed, X, y, alpha=alpha, draws=draws, progress=meter.advance, indices=index
+                smoothed,
+                X,
+                y,
+                path,
+                alpha=alpha,
+                draws=draws,
+                progress=meter.advance,
+                indices=index,
+                resume=bool(images.resume),
             )
         with staged(auditor.out) as folder:
-            write_log(log, folder / "certification.tsv")
             title = f"smoothed with σ = {images.sigma:g}; {draws:,} draws, α = {alpha:g}"
             plot_certified_accuracy({title: log}, confidence=auditor.options.confidence, alpha=alpha).savefig(
                 folder / "certification.png", dpi=150
             )
-        auditor.notes.append(
-            f"Wrote {auditor.out / 'certification.tsv'} and its plot. They are about the smoothed network."
-        )
+        auditor.notes.append(f"Wrote {path} and its plot. They are about the smoothed network.")
     return auditor.finish(
         result, {"data": file_hash(data), "model": file_hash(model)}, name=model.name, data=data.name
     )

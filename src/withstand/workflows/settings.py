@@ -76,6 +76,7 @@ class Images:
     divide: float | None = None
     shape: str | None = None
     rows: int | None = None
+    resume: bool | None = None
 
 
 class ModelClass(StrEnum):
