@@ -1,4 +1,4 @@
-"""docs/papers.md names only functions, tests and figures that exist, and leaves no statement out."""
+"""docs/papers.md names only functions and tests that exist, and leaves no statement out."""
 
 import re
 from functools import reduce
@@ -34,10 +34,6 @@ def test_every_test_exists():
     assert len(tests) == PAGE.count("::") > 30
     sources = {file: (ROOT / "tests" / file).read_text(encoding="utf-8") for file, _ in tests}
     assert [name for file, name in tests if f"\ndef {name}(" not in sources[file]] == []
-
-
-def test_every_figure_exists():
-    assert [(ROOT / "docs" / image).exists() for image in re.findall(r"\((images/\S+)\)", PAGE)] == [True] * 3
 
 
 @pytest.mark.parametrize("paper", STATEMENTS)

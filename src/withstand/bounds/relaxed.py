@@ -1,7 +1,7 @@
 """Learning against a stricter competitor (Raman, Subedi and Tewari, §5).
 
 The sharper forms give each row K imaginary draws from the perturbation, so that the rows needed grow with
-ln(1/ρ) and not with 1/ρ². Nothing is really drawn. docs/bounds.md has the proofs.
+ln(1/ρ) and not with 1/ρ². Nothing is really drawn. docs/sharper-bounds.md has the proofs.
 """
 
 import math

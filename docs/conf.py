@@ -1,0 +1,39 @@
+"""Sphinx's settings. The pages are plain Markdown, so that they also read well on GitHub."""
+
+from importlib.util import find_spec
+
+import withstand
+
+project = "withstand"
+release = withstand.__version__
+copyright = author = "The withstand developers"
+
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+myst_heading_anchors = 4  # GitHub's anchors
+default_role = "literal"  # docstrings put code in single backticks, as the pages do
+
+autodoc_default_options = {
+    "members": True,
+    "inherited-members": "BaseEstimator,ClassifierMixin,tuple,Exception",
+}
+autodoc_member_order = "bysource"
+autodoc_mock_imports = [name for name in ("torch", "matplotlib") if find_spec(name) is None]
+autodoc_typehints = "none"  # the docstrings give the types that users need
+napoleon_google_docstring = False
+napoleon_use_ivar = True
+napoleon_use_rtype = False
+toc_object_entries_show_parents = "hide"
+
+html_theme = "furo"
+html_title = f"withstand {release}"
+html_copy_source = False
+
+
+def skip_others_members(app, what, name, member, skip, options):
+    """Leave out scikit-learn's routing of metadata, and `of`, which builds a result from internal objects."""
+    is_routing = name == "get_metadata_routing" or (name.startswith("set_") and name.endswith("_request"))
+    return True if is_routing or (name == "of" and what == "class") else None
+
+
+def setup(app):
+    app.connect("autodoc-skip-member", skip_others_members)
