@@ -20,13 +20,16 @@ autodoc_member_order = "bysource"
 autodoc_mock_imports = [name for name in ("torch", "matplotlib") if find_spec(name) is None]
 autodoc_typehints = "none"  # the docstrings give the types that users need
 napoleon_google_docstring = False
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]  # several may share one entry
 napoleon_use_rtype = False
+strip_signature_backslash = True  # keeps the underscore of `classes_`
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
 html_title = f"withstand {release}"
 html_copy_source = False
+html_static_path = ["site.css"]
+html_css_files = ["site.css"]
 
 
 def skip_others_members(app, what, name, member, skip, options):
