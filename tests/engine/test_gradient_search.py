@@ -1,5 +1,7 @@
 """A linear network can be broken just where a closed form says, whatever hides its gradients."""
 
+import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -81,3 +83,29 @@ def test_steps_and_derived_columns_are_followed():
     module = nn.Sequential(linear(weights, -45.5), nn.Hardtanh(-1e4, 1e4))
     found = verified(module, rows, [0], rules)
     assert found.counterexamples.to_numpy()[0].tolist() == [-1, -1, -1, *np.sign(weights[3:40]), -2]
+
+
+def test_an_mlp_is_searched_by_its_gradients_without_torch():
+    script = """
+import sys, numpy as np, withstand as ws
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from withstand.engine.methods import Goal
+from withstand.engine.problem import Problem
+
+X = np.random.default_rng(0).normal(size=(40, 300)) * np.geomspace(0.1, 10, 300)
+model = make_pipeline(StandardScaler(), MLPClassifier(4, max_iter=1, random_state=0)).fit(X, np.arange(40) % 2)
+scaler, mlp = model.named_steps.values()
+mlp.intercepts_[0][:] = 50  # every ReLU is on, so the model is linear
+mlp.intercepts_[1][:] = -50 * mlp.coefs_[1].sum()
+weights = (mlp.coefs_[0] @ mlp.coefs_[1])[:, 0] / scaler.scale_
+distances = np.abs((X - scaler.mean_) @ weights) / np.abs(weights).sum()
+driver = (problem := Problem.of(model, X, None, ws.Box(np.median(distances)))).driver
+driver.prover, driver.attacks = None, driver.attacks[:1]
+verdicts = driver.assess(problem.batch(np.arange(40)), Goal(1.0)).findings.verdicts
+broken = verdicts != verdicts[distances.argmax()]
+print(np.array_equal(broken, distances < np.median(distances)), "torch" in sys.modules)
+"""
+    done = subprocess.run([sys.executable, "-W", "ignore", "-c", script], capture_output=True, text=True)
+    assert done.stdout.split() == ["True", "False"], done.stderr

@@ -229,8 +229,8 @@ class BlackBox:
             raise InputError(f"the model failed to predict: {first_line(error)}") from error
 
 
-# A view. Beside it may come a geometry to import, or the reason why there is none.
-Seen = BlackBox | tuple[BlackBox, Geometry | Exception]
+# A view. Beside it may come a function that finds its geometry, or raises `Opaque`.
+Seen = BlackBox | tuple[BlackBox, Callable[[], Geometry]]
 View = Callable[[Measure, Floats, Asked], Seen]  # makes it for some rows and their sets
 
 

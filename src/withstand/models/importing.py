@@ -27,10 +27,13 @@ from withstand.models.steps.folding import folded, transforms_of
 from withstand.perturbations.base import Measure
 
 
-def as_model(source: Any, measure: Measure, rows: Floats, asked: Asked | None = None) -> BlackBox:
+def as_model(
+    source: Any, measure: Measure, rows: Floats, asked: Asked | None = None, for_proofs: bool = True
+) -> BlackBox:
     """The richest faithful view of a model, for the inputs that `measure` can make of `rows`.
 
-    What cannot be imported faithfully stays a `BlackBox`, whose `reason` says why.
+    What cannot be imported faithfully stays a `BlackBox`, whose `reason` says why. Unless it is wanted
+    `for_proofs`, a view that samples well as it is does not look for its geometry.
     """
     classifier, asked = as_classifier(source), asked or Asked()
     if not asked.number and (refusal := getattr(classifier, "refusal_of_labels", "")):
@@ -43,17 +46,21 @@ def as_model(source: Any, measure: Measure, rows: Floats, asked: Asked | None = 
         if measure.schema.carried:
             raise InputError(f"a {_name(source)} cannot be examined with sizes for each row")
         view = found(measure, rows, asked)
-        return view if isinstance(view, BlackBox) else imported(*view, measure, rows)
+        if isinstance(view, BlackBox):
+            return view
+        return imported(*view, measure, rows) if for_proofs else view[0]
     model = black_box(classifier, measure.schema, _name(source)).asking(asked)
     return imported(model, found, measure, rows)
 
 
-def imported(model: BlackBox, found: Geometry | Exception, measure: Measure, rows: Floats) -> BlackBox:
+def imported(
+    model: BlackBox, found: Geometry | Callable[[], Geometry] | Exception, measure: Measure, rows: Floats
+) -> BlackBox:
     """A view with what can be imported of its geometry, or else with the reason why nothing can."""
     try:
         if isinstance(found, Exception):
             raise found
-        return _imported(model, as_asked(found, model.asked), measure, rows)
+        return _imported(model, as_asked(found() if callable(found) else found, model.asked), measure, rows)
     except Opaque as error:
         return replace(model, reason=str(error))
     except Exception as error:  # importers read other libraries' internals; sampling is sound without them

@@ -32,7 +32,8 @@ class Importer:
             and kept[0] == _fingerprint(source, noise.schema, rows)
         ):
             return kept[1]
-        model, self._kept = as_model(source, noise, within_bounds(noise, rows)), None
+        model = as_model(source, noise, within_bounds(noise, rows), for_proofs=noise.bounded)
+        self._kept = None
         is_one_tree = isinstance(model, Forest) and model.leaf_classes is not None and not model.tables
         if is_one_tree and (fingerprint := _fingerprint(source, noise.schema, rows)):
             assert isinstance(model, Forest)

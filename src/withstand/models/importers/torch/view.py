@@ -1,12 +1,13 @@
 """The view of a module, with its layers if they can be imported."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from torch import nn
 
 from withstand.arrays import Floats
-from withstand.models.black_box import Asked
+from withstand.models.black_box import Asked, Seen
 from withstand.models.cores.layers import tie_error
 from withstand.models.geometry import Geometry, Link, Opaque
 from withstand.models.importers.tape import Tape, followed
@@ -15,18 +16,12 @@ from withstand.models.network import Network, import_network, to_host
 from withstand.perturbations.base import Measure
 
 
-def view(
-    module: nn.Module, measure: Measure, rows: Floats, asked: Asked
-) -> tuple[Network, Geometry | Exception]:
+def view(module: nn.Module, measure: Measure, rows: Floats, asked: Asked) -> Seen:
     return with_geometry(import_network(module, measure.schema, in_logits=asked.number).asking(asked), rows)
 
 
-def with_geometry(network: Network, rows: Floats) -> tuple[Network, Geometry | Exception]:
-    """A view beside its geometry, or beside the reason why it has none."""
-    try:
-        return network, _geometry(network, rows)
-    except Exception as error:  # sampling and the search are sound without its layers
-        return network, error
+def with_geometry(network: Network, rows: Floats) -> Seen:
+    return network, partial(_geometry, network, rows)
 
 
 def _geometry(network: Network, rows: Floats) -> Geometry:
