@@ -90,22 +90,11 @@ def test_a_log_gets_a_line_while_one_step_lasts(monkeypatch, capsys):
         assert any(time.sleep(0.02) or "Waiting: 25%" in capsys.readouterr().err for _ in range(1000))
 
 
-def test_a_cluster_that_loses_its_workers_is_named(monkeypatch):
-    distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr("distributed.utils._get_ip", lambda *arguments, **keywords: "127.0.0.1")
+def test_a_cluster_that_loses_its_workers_is_named(loopback, cluster, monkeypatch):
     monkeypatch.setattr(workers, "PATIENCE_SECONDS", 0.5)
     monkeypatch.setattr(progress, "QUIET_SECONDS", 1e-9)
     with (
-        distributed.LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            processes=False,
-            protocol="tcp://",
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        ) as cluster,
-        distributed.Client(cluster),
+        loopback.Client(cluster),
         parallel_config(backend="dask"),
         pytest.raises(ws.InputError, match="lost all its workers"),
     ):

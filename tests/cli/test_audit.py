@@ -296,16 +296,7 @@ def test_bad_input_gets_one_line_and_no_output(files, refusal, monkeypatch, argu
     assert not (files / "out").exists()
 
 
-@pytest.fixture
-def loopback(monkeypatch):
-    """Dask, without its probe of a public address."""
-    import distributed
-
-    monkeypatch.setattr("distributed.utils._get_ip", lambda *arguments, **keywords: "127.0.0.1")
-    return distributed
-
-
-def test_two_dask_workers_give_identical_results(loopback, model, new, tmp_path, withstand):
+def test_two_dask_workers_give_identical_results(cluster, model, new, tmp_path, withstand):
     black_box = GaussianNB().fit(TRAINING[["area", "wear"]], TRAINING["grade"])
     ws.save(black_box, tmp_path / "black_box", ws.Box(0.3))
     commands = [
@@ -317,20 +308,11 @@ def test_two_dask_workers_give_identical_results(loopback, model, new, tmp_path,
             *["--target", "grade", "--rho", "0.1", "--draws", "300", "--brief"],
         ],
     ]
-    with loopback.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        processes=False,
-        protocol="tcp://",
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-    ) as local:
-        for command in commands:
-            withstand(*command, "--out", tmp_path / "here")
-            withstand(*command, "--out", tmp_path / "there", "--scheduler", local.scheduler_address)
-            assert (tmp_path / "here/rows.csv").read_bytes() == (tmp_path / "there/rows.csv").read_bytes()
-        assert all(worker.state.executed_count > 0 for worker in local.workers.values())
+    for command in commands:
+        withstand(*command, "--out", tmp_path / "here")
+        withstand(*command, "--out", tmp_path / "there", "--scheduler", cluster.scheduler_address)
+        assert (tmp_path / "here/rows.csv").read_bytes() == (tmp_path / "there/rows.csv").read_bytes()
+    assert all(worker.state.executed_count > 0 for worker in cluster.workers.values())
 
 
 def test_a_scheduler_that_does_not_answer_is_named(loopback, model, new, refusal, monkeypatch):

@@ -27,7 +27,7 @@ Data = Annotated[
     Path, typer.Argument(help="A table: CSV or TSV (gzipped too), Parquet, xlsx, ARFF or LIBSVM.")
 ]
 ModelFile = Annotated[
-    Path, typer.Argument(help="A model.withstand, or a saved XGBoost, LightGBM or CatBoost model.")
+    Path, typer.Argument(help="A model.withstand, or a saved XGBoost, LightGBM, CatBoost or ONNX model.")
 ]
 Target = Annotated[str, option(None, "The column of labels.", metavar="COL")]
 KnownTarget = Annotated[
