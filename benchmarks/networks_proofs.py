@@ -147,7 +147,9 @@ def audits(given):
             f"accuracy at rho {audit.probabilistic.value:.3f} against {theirs.probabilistic.value:.3f}"
         )
         for noise in (box(radius), ws.Gaussian(radius / 3)):
-            seconds, audit = timed(partial(ws.audit, model, X, y, noise, rho=1e-9))
+            # Without the heuristic estimates of the undecided rows, which take far longer than all else.
+            with patch("withstand.audits.outcomes.estimates_of", return_value=np.nan):
+                seconds, audit = timed(partial(ws.audit, model, X, y, noise, rho=1e-9))
             shown = np.mean((audit.rows.draws == 0) & (audit.rows.error_mass_upper <= 1e-9))
             print(
                 f"  rho = 1e-9, {noise!r}: {shown:.1%} shown below it with no draws, "

@@ -82,7 +82,7 @@ def check_against_simulation(seed, rows=100, draws=2000):
     y = np.where(random.random(rows) < 0.2, 0, model.predict(X))
     with unaided(), patch("withstand.engine.estimators.layer_tails._CLEAR", 0):
         problem = Problem.of(model, X, y, noise)
-        low, high = mass_bounds(problem.driver.case, problem.batch(np.arange(rows)), 0.05, small=1)
+        low, high = mass_bounds(problem.driver.case, problem.batch(np.arange(rows)), 0.05, small=seed % 2)
     points = noise.sample(np.repeat(X, draws, axis=0), random_state=seed)
     errors = (model.predict(points).reshape(rows, draws) != y[:, None]).sum(axis=1)
     chance = np.minimum(binom.sf(errors - 1, draws, high), binom.cdf(errors, draws, low))

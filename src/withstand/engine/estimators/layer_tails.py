@@ -11,9 +11,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from withstand.arrays import Floats, Ints
+from withstand.arrays import Bools, Floats, Ints
 from withstand.engine.estimators.concentration import Likely, concentrates, noise_of, spread_along
+from withstand.engine.estimators.convolution import sum_below
 from withstand.engine.estimators.linear import noise_along
+from withstand.engine.estimators.linear_tails import number_part
 from withstand.engine.evidence import UNSETTLED, Batch, Tally
 from withstand.engine.methods import Case, Estimator, Masses, Rare, RareEstimator
 from withstand.engine.provers.layers.margins import RowMargins
@@ -21,6 +23,8 @@ from withstand.engine.provers.layers.slopes import Slopes
 from withstand.models.graph.domains import Domain
 from withstand.models.graph.operation import Span
 from withstand.models.graph.relaxation import Relaxation
+from withstand.perturbations.independent import Independent
+from withstand.progress import check_in
 from withstand.rounding import ALLOWANCE, BEYOND_REACH, LOOSEST_CLOSED_FORM
 from withstand.statistics.sequential import BLOCK, Schedule
 
@@ -29,6 +33,7 @@ _STEPS = 6
 _CLEAR = 2.5  # spreads from the mean to the tangent's zero, within which no bound is narrow enough
 _WIDEST = 0.01  # wider bounds would blur the average accuracy, even where they decide the test
 _SMALL = 1e-3  # a rare mass that may be larger is left to draws
+_GRID, _MOST_CONVOLVED = 2048, 128  # steps, and columns: each loses up to a step
 _VALUES_AT_ONCE = 2**18
 
 
@@ -78,7 +83,7 @@ def mass_bounds(case: Case, batch: Batch, precision: float, small: float = 0.0) 
         leads, nearest = _leads(case, part)
         if not len(rows := np.flatnonzero(np.abs(leads) > _CLEAR)):
             continue
-        tails, places = _Tails(case, part.take(rows), precision), first + rows
+        tails, places = _Tails(case, part.take(rows), precision, small > 0), first + rows
         right = np.flatnonzero(leads[rows] > 0)
         high[places[right]] = tails.upper(right)
         rest = np.flatnonzero((leads[rows] < 0) | ((high[places] > precision) & (high[places] <= small)))
@@ -103,11 +108,13 @@ def _leads(case: Case, batch: Batch) -> tuple[Floats, Ints]:
 class _Tails:
     """The chances that some rows' margins have one sign or the other."""
 
-    def __init__(self, case: Case, batch: Batch, precision: float) -> None:
+    def __init__(self, case: Case, batch: Batch, precision: float, is_rare: bool) -> None:
         layers, enclosure = case.model.layers, case.measure.enclosure(batch.rows)
         assert layers is not None and enclosure is not None
         self.case, self.rows, self.precision = case, batch.rows, precision
         self.margins, noise = RowMargins(case, layers, batch.labels), noise_of(case.measure, batch.rows)
+        is_narrow = case.measure.moving.sum() <= _MOST_CONVOLVED
+        self.convolves = is_rare and is_narrow and isinstance(case.measure, Independent)
         values = layers.front.values(Span(*enclosure[:2]))
         each = precision * _FOR_SPANS / (2 * layers.core.units + 1)
         rest = layers.rest(values, noise.means, noise.loose)
@@ -121,49 +128,66 @@ class _Tails:
     def upper(self, rows: Ints) -> Floats:
         count = self.margins.offsets.shape[1]
         owners, which = np.repeat(rows, count), np.tile(np.arange(count), len(rows))
-        dips, _ = self._chances(
-            owners, self.margins.on_scores(owners, which), self.margins.offsets[owners, which]
-        )
-        return np.minimum(dips.reshape(len(rows), count).sum(axis=1) + self.astray[rows], 1)
+        on_scores, offsets = self.margins.on_scores(owners, which), self.margins.offsets[owners, which]
+        chances = np.ones(len(owners))
+        for part in self.slopes.relaxation.parts(len(owners)):
+            *line, is_positive = self._line_below(owners[part], on_scores[part], offsets[part])
+            rest = np.flatnonzero(~is_positive)
+            chances[part] = 0
+            chances[part][rest] = self._dips(*(each[rest] for each in (owners[part], *line)))[1]
+        return np.minimum(chances.reshape(len(rows), count).sum(axis=1) + self.astray[rows], 1)
 
     def lower(self, rows: Ints, which: Ints) -> Floats:
-        """From one margin of each row."""
-        offsets = -self.margins.offsets[rows, which] - 2 * self.margins.errors[rows]
-        _, stays = self._chances(rows, -self.margins.on_scores(rows, which), offsets)
+        """From the line above one margin of each row."""
+        on_scores = self.margins.on_scores(rows, which)
+        offsets = self.margins.offsets[rows, which] + 2 * self.margins.errors[rows]
+        chances = np.zeros(len(rows))
+        for part in self.slopes.relaxation.parts(len(rows)):
+            on_columns, leads, is_negative = self._line_below(rows[part], -on_scores[part], -offsets[part])
+            chances[part] = np.maximum(self._dips(rows[part], -on_columns, -leads)[0], is_negative)
         beyond = BEYOND_REACH * self.rows.shape[1] * (not self.case.measure.bounded)
-        return np.maximum(stays * (1 - ALLOWANCE) - self.astray[rows] - beyond, 0)
+        return np.maximum(chances * (1 - ALLOWANCE) - self.astray[rows] - beyond, 0)
 
     @np.errstate(all="ignore")
-    def _chances(self, owners: Ints, on_scores: Floats, offsets: Floats) -> tuple[Floats, Floats]:
-        """For the line below each sum: an upper bound on its dipping to zero, and a lower one on its staying above."""
-        dips, stays, domain = np.ones(len(owners)), np.zeros(len(owners)), self.domain
-        for part in self.slopes.relaxation.parts(len(owners)):
-            own = owners[part]
-            least, weights, constant, *_ = self.slopes.raised(
-                self.slopes.roots(own, on_scores[part], offsets[part]), _STEPS
-            )
-            on_columns = weights @ domain.matrix
-            leads = np.where(np.isfinite(least), constant + domain.rest.least(weights, own), -np.inf)
-            spreads = spread_along(domain.noise, on_columns, own) * (1 + ALLOWANCE)
-            dips[part] = np.where(leads > 0, np.exp(-((leads / spreads) ** 2) / 2), 1)
-            dips[part][np.isfinite(least) & (constant + Domain.least(domain, weights, own) > 0)] = 0
-            stays[part] = 1 - dips[part]
-            if len(near := np.flatnonzero(np.isfinite(leads) & (dips[part] > self.precision / 100))):
-                self._by_closed_forms(
-                    own[near], on_columns[near], leads[near], part.start + near, dips, stays
-                )
-        return dips, stays
+    def _line_below(self, owners: Ints, on_scores: Floats, offsets: Floats) -> tuple[Floats, Floats, Bools]:
+        """Its weights on the columns, its value at their means, and whether it is positive on all of the box."""
+        roots, domain = self.slopes.roots(owners, on_scores, offsets), self.domain
+        least, weights, constant, *_ = self.slopes.raised(roots, _STEPS)
+        constant = np.where(np.isfinite(least), constant, np.nan)
+        is_positive = constant + Domain.least(domain, weights, owners) > 0
+        return weights @ domain.matrix, constant + domain.rest.least(weights, owners), is_positive
 
-    def _by_closed_forms(
-        self, owners: Ints, on_columns: Floats, leads: Floats, places: Ints, dips: Floats, stays: Floats
-    ) -> None:
-        """Where the noise is plain, a halfspace's own mass is known, and is far below Chernoff's bound."""
-        _, sizes, tail, usable = noise_along(self.case, self.rows[owners], on_columns)
-        if len(plain := np.flatnonzero(usable & sizes.any(axis=1))):
-            far, error = tail(np.abs(leads[plain]), sizes[plain])
-            error, is_above, places = error + far * ALLOWANCE, leads[plain] > 0, places[plain]
-            dips[places] = np.fmin(dips[places], np.where(is_above, far, 1 - far) + error)
-            stays[places] = np.fmax(stays[places], np.where(is_above, 1 - far, far) - error)
+    @np.errstate(all="ignore")
+    def _dips(self, owners: Ints, on_columns: Floats, leads: Floats) -> tuple[Floats, Floats]:
+        """Bounds on the chance that each line is negative. They are first found for the side away from the mean."""
+        spreads = spread_along(self.domain.noise, on_columns, owners) * (1 + ALLOWANCE)
+        low, high = np.zeros(len(owners)), np.fmin(np.exp(-((leads / spreads) ** 2) / 2), 1)
+        near = np.flatnonzero(np.isfinite(leads) & (leads != 0) & (high > self.precision / 100))
+        if len(near):
+            _, sizes, tail, usable = noise_along(self.case, self.rows[owners[near]], on_columns[near])
+            is_plain = usable & sizes.any(axis=1)
+            if len(plain := near[is_plain]):
+                mass, error = tail(np.abs(leads[plain]), sizes[is_plain])
+                error = error + mass * ALLOWANCE
+                low[plain], high[plain] = np.fmax(mass - error, 0), np.fmin(high[plain], mass + error)
+            for at in near[~is_plain].tolist() if self.convolves else ():
+                low[at], most = self._by_convolution(
+                    owners[at], on_columns[at] * np.sign(leads[at]), abs(leads[at])
+                )
+                high[at] = min(high[at], most)
+        return np.where(leads < 0, 1 - high, low), np.where(leads > 0, high, np.where(leads < 0, 1 - low, 1))
+
+    def _by_convolution(self, row: int, weights: Floats, lead: float) -> tuple[float, float]:
+        """For clipped noise, whose far tails Chernoff's bound overstates by far."""
+        check_in()
+        law, noise = self.case.measure, self.domain.noise
+        assert isinstance(law, Independent)
+        lower, upper = law.hull(self.rows[[row]])
+        worst = np.where(weights > 0, lower[0], upper[0])
+        columns = np.flatnonzero((weights != 0) & (noise.spreads[row] > 0))
+        parts = [number_part(law, at, self.rows[row, at], weights[at], worst[at]) for at in columns]
+        depth = weights[columns] @ (noise.means[row] - worst)[columns] - lead
+        return sum_below(parts, depth, ALLOWANCE * (abs(depth) + lead), _GRID)
 
 
 def _reach(chance: float) -> float:

@@ -104,14 +104,15 @@ def _parts(
         if column in model.tables:
             yield _category(model, law, column, row[column], plus, minus)
         else:
-            yield _number(law, column, row[column], least.weights[column], least.point[column])
+            yield number_part(law, column, row[column], least.weights[column], least.point[column])
 
 
 def _uniform(width: float) -> Part:
     return Part(0.0, lambda rises: np.minimum(rises / width, 1))
 
 
-def _number(law: Product, column: int, value: float, weight: float, worst: float) -> Part:
+def number_part(law: Product, column: int, value: float, weight: float, worst: float) -> Part:
+    """What a weighted column adds to its value at the `worst` end."""
     return Part(
         0.0, lambda rises: tails_at(law.rules, column, value, worst + rises / weight)[int(weight < 0)]
     )
