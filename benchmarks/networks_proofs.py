@@ -6,7 +6,7 @@ marabou   verdicts and time beside Marabou, which needs `pip install maraboupy`
 trained   verdicts on the small CNN, and on networks that the losses train
 """
 
-import os
+import copy
 import warnings
 from functools import cache, partial
 from itertools import groupby
@@ -181,7 +181,7 @@ def by_marabou(layers, lower, upper, label, seconds):
         network.outputVars = [np.array(sums)]
         network.setUpperBound(sums[0], 0)
         options = Marabou.createOptions(verbosity=0, timeoutInSeconds=seconds)
-        answer = network.solve(os.devnull, verbose=False, options=options)[0]
+        answer = network.solve(verbose=False, options=options)[0]
         if answer == "sat":
             return "broken"
         verdict = verdict if answer == "unsat" else "unknown"
@@ -189,8 +189,11 @@ def by_marabou(layers, lower, upper, label, seconds):
 
 
 def marabou(given):
+    """Both get weights below 1e-5 as zeros. With them, Marabou 2.0.0 calls rows safe that have counterexamples."""
     for name, radius in RADII.items():
         model, X, y = fitted(given.data, name, given.width)
+        model = copy.copy(model)
+        model.coefs_ = [each * (np.abs(each) > 1e-5) for each in model.coefs_]
         count = given.marabou_rows // (5 if name == "mnist" else 1)
         X, y, layers = X[:count], y[:count], layers_of(model)
         ws.verify(model, X, y, box(radius))
