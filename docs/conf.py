@@ -17,7 +17,6 @@ autodoc_default_options = {
     "inherited-members": "BaseEstimator,ClassifierMixin,tuple,Exception",
 }
 autodoc_member_order = "bysource"
-autodoc_mock_imports = [name for name in ("torch", "matplotlib") if find_spec(name) is None]
 autodoc_typehints = "none"  # the docstrings give the types that users need
 napoleon_google_docstring = False
 napoleon_custom_sections = [("Attributes", "params_style")]  # several may share one entry
@@ -38,5 +37,13 @@ def skip_others_members(app, what, name, member, skip, options):
     return True if is_routing or (name == "of" and what == "class") else None
 
 
+def leave_out_missing_torch(app, page, source):
+    """The manual is not worth a download of several GB. Sphinx's mocks cannot stand in: they fail in annotations."""
+    if page == "api/torch" and find_spec("torch") is None:
+        advice = "Install PyTorch and build the manual again for the reference of `withstand.torch`."
+        source[0] = source[0].replace(".. automodule:: withstand.torch", advice)
+
+
 def setup(app):
+    app.connect("source-read", leave_out_missing_torch)
     app.connect("autodoc-skip-member", skip_others_members)
