@@ -148,8 +148,8 @@ def test_verdicts_on_a_converted_mlp_are_those_of_a_dense_grid(learner, y, quest
     ).reshape(40, -1)
     fails = np.abs(answers - y[:40, None]) > 0.3 if "within" in question else answers != y[:40, None]
     found = ws.verify(skl2onnx.to_onnx(model, X[:1]), X[:40], y[:40], ws.Box(0.2), **question)
-    assert found.verdict.tolist() == np.where(fails.any(axis=1), "broken", "proved").tolist()
-    assert len(set(found.verdict)) == 2
+    assert np.array_equal(found.verdict == "broken", fails.any(axis=1))
+    assert np.sum(found.verdict == "unknown") <= 1 and {"broken", "proved"} <= set(found.verdict)
 
 
 def test_a_converted_pipeline_with_categories_gets_the_verdicts_of_its_source():

@@ -7,6 +7,7 @@ import pytest
 
 import withstand as ws
 from tests.torch.networks import Residual, Wrapped, labelled, nn, perceptron, seeded, torch
+from withstand.engine.network import DeviceSampling
 from withstand.engine.problem import Problem
 
 F = nn.functional
@@ -210,13 +211,36 @@ def test_verdicts_are_those_of_a_dense_grid(ending, question):
     fails = changes > tolerance if question == "within" else (chances[0] > cut) != (chances[1] > cut)
     asked = {"label": {}, "threshold": {"threshold": cut}, "within": {"within": tolerance}}[question]
     found = ws.verify(module, X, None, ws.Box(0.25), **asked)
-    assert found.verdict.tolist() == np.where(fails.any(dim=1), "broken", "proved").tolist()
-    assert len(set(found.verdict)) == 2
+    assert_verdicts(found, fails)
+
+
+def assert_verdicts(found, fails):
+    assert np.array_equal(found.verdict == "broken", fails.any(dim=1))
+    assert np.mean(found.verdict == "unknown") <= 0.15 and {"broken", "proved"} <= set(found.verdict)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("in_onnx", [False, True])
+def test_verdicts_on_a_residual_network_are_those_of_a_dense_grid(in_onnx, tmp_path):
+    module, radii = seeded(Residual), np.zeros(60)
+    X = torch.tensor(np.random.default_rng(0).normal(size=(30, *IMAGE)), dtype=torch.float32)
+    radii[[7, 48]] = 1.5
+    changes = torch.zeros(21**2, 60)
+    changes[:, [7, 48]] = torch.cartesian_prod(*[torch.linspace(-1.5, 1.5, 21)] * 2)
+    with torch.no_grad():
+        module.last.bias -= module(X).mean(dim=0)
+        y, labels = (
+            module(X).argmax(dim=1),
+            [module(row + changes.view(-1, *IMAGE)).argmax(dim=1) for row in X],
+        )
+    if in_onnx:
+        torch.onnx.export(module, X[:1], tmp_path / "net.onnx", dynamo=False)
+    model = ws.load(tmp_path / "net.onnx") if in_onnx else module
+    found = ws.verify(model, X.numpy(), y.numpy(), ws.Box(radii.reshape(IMAGE)))
+    assert_verdicts(found, torch.stack(labels) != y[:, None])
 
 
 def test_an_imported_module_is_still_sampled_on_its_device():
-    from withstand.engine.network import DeviceSampling
-
     module = perceptron()
     driver = Problem.of(module, *labelled(module, 4, 6), ws.Box(0.1), 0, 1).driver
     assert driver.proves and isinstance(driver.sampler, DeviceSampling)

@@ -25,7 +25,8 @@ class NarrowerNoise(RareEstimator):
         self.driver_for = driver_for
 
     def lacks(self, case: Case) -> str | None:
-        if case.measure.bounded or not case.model.is_imported or _rules_of(case.measure) is None:
+        has_geometry = case.model.is_imported or case.model.layers is not None
+        if case.measure.bounded or not has_geometry or _rules_of(case.measure) is None:
             return "it has no proofs under Gaussian noise"
         return None
 
