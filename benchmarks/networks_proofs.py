@@ -17,6 +17,7 @@ import torch
 from common import arguments, load, timed
 from networks_common import mnist
 from networks_training import METHODS, NETWORKS
+from scipy import sparse
 from sklearn.model_selection import train_test_split
 from sklearn.neural_network import MLPClassifier
 
@@ -48,7 +49,7 @@ def fitted(folder, name, width):
 
 
 def layers_of(model):
-    """Dense weights and biases in doubles, with a ReLU between any two, and a score for each class."""
+    """Weights and biases in doubles, with a ReLU between any two, and a score for each class."""
     if isinstance(model, MLPClassifier):
         layers = [
             (np.float64(w.T), np.float64(b)) for w, b in zip(model.coefs_, model.intercepts_, strict=True)
@@ -63,7 +64,8 @@ def layers_of(model):
             inputs = torch.cat([torch.zeros(1, size), torch.eye(size)]).reshape(-1, *shape)
             outputs = torch.nn.Sequential(*modules)(inputs).detach().double()
             shape, outputs = outputs.shape[1:], outputs.flatten(1).numpy()
-            layers.append(((outputs[1:] - outputs[0]).T, outputs[0]))
+            matrix = (outputs[1:] - outputs[0]).T
+            layers.append((sparse.csr_array(matrix) if np.mean(matrix != 0) < 0.1 else matrix, outputs[0]))
     return layers
 
 
@@ -79,6 +81,7 @@ def crown(layers, lower, upper, label):
         return constant + np.maximum(weights, 0) @ lower + np.minimum(weights, 0) @ upper
 
     for matrix, bias in layers[:-1]:
+        matrix = matrix.toarray() if sparse.issparse(matrix) else matrix
         low, high = least(matrix, bias), -least(-matrix, -bias)
         over = np.maximum(high, 0) / (np.maximum(high, 0) - np.minimum(low, 0) + 1e-300)
         lines.append((1.0 * (high > -low), over, -over * np.minimum(low, 0)))

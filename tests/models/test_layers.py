@@ -1,10 +1,15 @@
-"""The core of layers against PyTorch's own operations."""
+"""The core of layers against PyTorch's own operations, and the relaxation of its convolutions."""
 
 import numpy as np
 import pytest
+from scipy import sparse
 
+from withstand.models.cores.blocks import Layers, Term
 from withstand.models.cores.layers import Wiring
 from withstand.models.geometry import Opaque
+from withstand.models.graph.domains import Ball, Domain
+from withstand.models.graph.operation import Span
+from withstand.models.graph.relaxation import Relaxation
 from withstand.rounding import SINGLE_EPSILON
 
 
@@ -37,6 +42,37 @@ def test_every_layer_gives_the_scores_and_gradients_of_pytorch(counts_padding):
     flat = rows.reshape(6, -1)
     np.testing.assert_allclose(core.scores(flat), t.detach(), rtol=1e-10)
     np.testing.assert_allclose(core.gradients(core.forward(flat), weights), given.grad.flatten(1), atol=1e-9)
+
+
+@pytest.mark.parametrize("norm", [2, np.inf])
+def test_convolutions_have_the_spans_of_their_dense_matrices_and_those_hold(norm):
+    random, wiring = np.random.default_rng(0), Wiring((2, 10, 10), SINGLE_EPSILON)
+    x = wiring.input
+    for leak in (0, 0.1, 0):
+        x = wiring.rectifier(
+            wiring.convolution(x, random.normal(size=(2, 2, 3, 3)), [0.3, -0.2], padding=1), leak
+        )
+    core = wiring.core(wiring.dense(x.reshaped(-1), random.normal(size=(2, 200))))
+    rows = random.normal(size=(3, 200))
+    box = Span(rows - 0.2, rows + 0.2)
+    ball = Ball(
+        box, sparse.eye_array(200, format="csr"), Domain(Span(rows, rows)), np.full((3, 200), 0.2), norm
+    )
+    spans, outputs = Relaxation(core, ball).spans, core.forward(rows)
+
+    for at, (lower, upper) in enumerate(spans[:-1]):  # each unit at its own steepest points
+        head = Layers(core.blocks[: at + 1], 200, np.zeros(200))
+        for row in range(3):
+            slopes = head.gradients([np.tile(each[row], (200, 1)) for each in outputs], np.eye(200))
+            steps = (
+                np.sign(slopes) if norm > 2 else slopes / (np.linalg.norm(slopes, axis=1)[:, None] + 1e-30)
+            )
+            values = head.scores(rows[row] + 0.2 * np.vstack([steps, -steps]))
+            assert np.all((lower[row] <= values) & (values <= upper[row]))
+
+    for block in core.blocks[:-1]:
+        block.terms = [Term(at, weights.toarray(), sizes) for at, weights, sizes in block.terms]
+    np.testing.assert_allclose(np.hstack(spans[:-1]), np.hstack(Relaxation(core, ball).spans[:-1]), atol=1e-9)
 
 
 def test_a_large_network_is_refused_before_it_is_unrolled():

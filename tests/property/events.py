@@ -99,12 +99,12 @@ def as_regressor(entry):
 
 
 def at_a_threshold(event, fitted, X, generator):
-    """Trees get one that a row's probability hits exactly. A linear model's last bit may depend on the batch."""
+    """Trees get one that a row's probability hits exactly. A product of matrices may depend on the batch."""
     chances = chance(fitted, X)
     inner = chances[(chances > 1e-3) & (chances < 1 - 1e-3)]
     threshold = (
         float(generator.choice(inner))
-        if fitted.entry.splits and len(inner)
+        if fitted.entry.splits and "mlp" not in fitted.entry.name and len(inner)
         else generator.choice([0.12, 0.7])
     )
     classes = fitted.model.classes_

@@ -43,7 +43,7 @@ FAULTS = {
     ),
     "a small ball": (altered(domains.Ball, "fall", lambda fall: 0.95 * fall), PROOFS),
     "a small spread": (altered(layer_tails, "spread_along", lambda spread: 0.6 * spread), MASSES),
-    "narrow draws": (altered(concentration.Likely, "fall", lambda fall: 0.1 * fall), MASSES),
+    "narrow draws": (altered(layer_tails, "_reach", lambda reach: 0.1 * reach), MASSES),
     "a wrong mean": (altered(concentration, "_ramp", np.square), MASSES),
 }
 

@@ -123,6 +123,10 @@ class Likely(Image):
     noise: Noise
     reach: float
 
+    @property
+    def lengths(self) -> Floats | None:
+        return self.reach * self.noise.spreads if self.noise.mixing is None else None
+
     def fall(self, on_columns: Floats, owners: Ints) -> Floats:
         return self.reach * spread_along(self.noise, on_columns, owners)
 

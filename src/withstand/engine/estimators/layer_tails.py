@@ -55,10 +55,8 @@ class LayerMasses(Estimator):
         assert case.model.layers is not None
         # Bounds take up to two backward passes for each unit past the first layer, and a safe row so many draws.
         passes = 2 * sum(len(block.bias) for block in case.model.layers.core.blocks[1:-1])
-        if (
-            schedule.draws[schedule.below >= 0].min(initial=schedule.draws[-1]) < passes
-            or schedule.draws[-1] < BLOCK
-        ):
+        usual = schedule.draws[schedule.below >= 0].min(initial=schedule.draws[-1])
+        if usual < passes or schedule.draws[-1] < BLOCK:
             return Masses(Tally.unsettled(len(batch.rows)))
         # A share of errors that passes the test is below its ρ. So is one error among draws that pass with none.
         passing = (np.maximum(schedule.below, 1) / schedule.draws)[schedule.below >= 0]

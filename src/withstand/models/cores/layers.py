@@ -54,7 +54,7 @@ MOST_WEIGHTS = 4_000_000  # multiplications for one input, so a convolution's we
 _SPARE = (
     12  # roundings of a layer beyond those of its sum: casts, a leak, and forming or folding its parameters
 )
-_DENSE_FROM = 0.05  # the share of weights that are not zero from which a plain array is faster
+_DENSE_FROM = 0.15  # the share of weights that are not zero from which a plain array is faster
 
 Sides = int | Sequence[int]  # one number for all spatial axes, or one for each
 

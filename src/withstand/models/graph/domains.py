@@ -16,6 +16,8 @@ from withstand.models.graph.operation import Span
 from withstand.perturbations.ball import vector_norms
 from withstand.rounding import ALLOWANCE
 
+_TINY = 1e-300  # more than a square loses if it underflows
+
 
 def dots(first: Floats, second: Floats) -> Floats:
     """The inner product of each row with its own in the other matrix."""
@@ -60,6 +62,19 @@ class Image(Domain, ABC):
         corners = super().lowest(weights, owners)
         return np.where((dots(weights, own) > dots(weights, corners))[:, None], own, corners)
 
+    @property
+    def lengths(self) -> Floats | None:
+        """If `fall` is the ℓ2 norm of the weights times some lengths, those: for each row and column."""
+        return None
+
+    def spans(self, weights: Matrix) -> Span:
+        """What `least` gives for some weights and for their opposites, on every row. It needs `lengths`."""
+        assert self.lengths is not None
+        middle, on_columns = self.rest.middle @ weights.T, weights @ self.matrix
+        squares = self.lengths**2 + _TINY
+        falls = np.sqrt(squares @ (on_columns**2).T + _TINY * (squares.sum(axis=1, keepdims=True) + 1))
+        return Span(middle, middle).widened(self.rest.radius @ abs(weights).T + falls * (1 + ALLOWANCE))
+
     @abstractmethod
     def fall(self, on_columns: Floats, owners: Ints) -> Floats:
         """How far a change can lower a weighted sum of the columns."""
@@ -75,6 +90,10 @@ class Ball(Image):
 
     radii: Floats  # for each row and column
     norm: float
+
+    @property
+    def lengths(self) -> Floats | None:
+        return self.radii if self.norm == 2 else None
 
     @property
     def _dual(self) -> float:

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from withstand.arrays import Floats, Ints
-from withstand.models.cores.blocks import Block, Layers
+from withstand.models.cores.blocks import Block, Layers, Matrix
 from withstand.models.graph.domains import Domain, Image, dots
 from withstand.models.graph.operation import Span
 from withstand.progress import check_in
@@ -57,7 +57,7 @@ class Relaxation:
             len(domain.middle), dtype=np.int64
         )  # how often the spans rest on `domain.least`
         widths = [core.width, *(len(block.bias) for block in core.blocks)]
-        self.at_once = max(16, _VALUES_AT_ONCE // max(widths))
+        self.at_once = max(64, _VALUES_AT_ONCE // max(widths))
         self._own_rounding = 4 * DOUBLE_EPSILON * (sum(widths) + 16)
         sources = [domain]
         for at, block in enumerate(core.blocks):
@@ -65,7 +65,9 @@ class Relaxation:
             self.spans.append(span)
             if at == len(core.blocks) - 1:
                 break
-            if is_tight if at else isinstance(domain, Image):
+            if not at and isinstance(domain, Image) and domain.lengths is not None:
+                self._tighten_first(domain)
+            elif is_tight if at else isinstance(domain, Image):
                 self._tighten(at)
             self.lines.append(self._lines(block, span))
             sources.append(Domain(Span(*map(block.rectified, span))))
@@ -112,6 +114,13 @@ class Relaxation:
         self.errors.append(np.ascontiguousarray(error + self._own_rounding * (size + error)))
         return Span(middle - radius - self.errors[-1], middle + radius + self.errors[-1])
 
+    def _tighten_first(self, domain: Image) -> None:
+        block, (lower, upper) = self.core.blocks[0], self.spans[0]
+        own = domain.spans(block.terms[0].weights).widened(self.errors[0])
+        np.fmax(lower, own.lower + block.bias, out=lower)
+        np.fmin(upper, own.upper + block.bias, out=upper)
+        self.asked += 2 * len(block.bias)
+
     def _tighten(self, at: int) -> None:
         """The end nearer to zero goes first, since the other hardly matters for a unit that then has one sign."""
         lower, upper = self.spans[at]
@@ -128,12 +137,31 @@ class Relaxation:
             owners, units, signs = owners[least < 0], units[least < 0], -signs[least < 0]
 
     def _least_units(self, at: int, owners: Ints, units: Ints, signs: Floats) -> Floats:
-        block = self.core.blocks[at]
-        pulls = {}
-        for source, weights, _ in block.terms:
-            pulls[source] = weights[units].toarray() if sparse.issparse(weights) else weights[units]
-            pulls[source] *= signs[:, None]
-        bound = self._back(at, pulls, signs * block.bias[units] - self.errors[at][owners, units], owners)
+        block, pulls = self.core.blocks[at], {}
+        constant = signs * block.bias[units] - self.errors[at][owners, units]
+        for source, matrix, _ in block.terms:
+            weights = matrix[units]
+            if sparse.issparse(weights):
+                weights.data *= np.repeat(signs, np.diff(weights.indptr))
+                if source and len(block.terms) == 1:
+                    return self._least_sparse(source - 1, weights, constant, owners)
+            pulls[source] = weights.toarray() if sparse.issparse(weights) else weights * signs[:, None]
+        return self._least_from(at, pulls, constant, owners)
+
+    def _least_sparse(self, at: int, pull: Matrix, constant: Floats, owners: Ints) -> Floats:
+        """A convolution's unit reads few others, so the first step back is taken on those alone."""
+        block, (under, over, lift, _) = self.core.blocks[at], self.lines[at]
+        questions = np.repeat(np.arange(len(owners)), np.diff(pull.indptr))
+        places, falling = owners[questions] * len(block.bias) + pull.indices, np.minimum(pull.data, 0)
+        pull.data = falling * over.take(places) + (pull.data - falling) * under.take(places)
+        terms = falling * lift.take(places) - np.abs(pull.data) * self.errors[at].take(places)
+        constant = constant + np.bincount(questions, terms, len(owners)) + pull @ block.bias
+        passed = {source: pull @ matrix for source, matrix, _ in block.terms}
+        pulls = {source: each.toarray() if sparse.issparse(each) else each for source, each in passed.items()}
+        return self._least_from(at, pulls, constant, owners)
+
+    def _least_from(self, top: int, pulls: dict[int, Floats], constant: Floats, owners: Ints) -> Floats:
+        bound = self._back(top, pulls, constant, owners)
         values = bound.constant + self.domain.least(bound.weights, owners)
         return np.where(np.isfinite(values), values, -np.inf)
 
