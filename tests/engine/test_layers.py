@@ -112,6 +112,16 @@ def test_verdicts_are_those_of_a_grid(model, norm, monkeypatch):
     assert np.sum(verdicts == "unknown") <= 2 and np.sum(verdicts == "proved") > 50
 
 
+def test_a_few_changes_are_proved_as_brute_force_says():
+    rows = np.float32(np.random.default_rng(0).integers(0, 3, (150, 9)))
+    labels = (rows @ np.arange(-4, 5) > 0) * 1
+    model = perceptron().fit(rows, labels)
+    neighbours = np.where(np.eye(9, dtype=bool)[:, None], np.float32([[0], [1], [2]]), rows[:, None, None])
+    is_safe = (model.predict(neighbours.reshape(-1, 9)).reshape(150, -1) == labels[:, None]).all(axis=1)
+    few = ws.Hamming(1, {column: [0, 1, 2] for column in range(9)})
+    assert 10 < is_safe.sum() < 140 and claims(model, rows, labels, few) == is_safe.tolist()
+
+
 def test_categories_and_missing_values_are_proved():
     frame = pd.DataFrame({"a": np.where(X[:, 0] > 1.5, np.nan, X[:, 0]), "b": X[:, 1]})
     frame["c"] = np.array(["u", "v", "w"])[np.digitize(X[:, 2], [-0.5, 0.5])]

@@ -61,7 +61,12 @@ class LayerMasses(Estimator):
         # A share of errors that passes the test is below its ρ. So is one error among draws that pass with none.
         passing = (np.maximum(schedule.below, 1) / schedule.draws)[schedule.below >= 0]
         width = min(float(passing.max(initial=LOOSEST_CLOSED_FORM)), _WIDEST)
-        tally = Tally.known(*mass_bounds(case, batch, width))
+        # A bound is no closer than a share of what it aims at, so exact ones are tried first.
+        low, high = mass_bounds(case, batch, LOOSEST_CLOSED_FORM)
+        if width > LOOSEST_CLOSED_FORM and len(rest := np.flatnonzero(high - low > width / 100)):
+            again = mass_bounds(case, batch.take(rest), width)
+            low[rest], high[rest] = np.maximum(low[rest], again[0]), np.minimum(high[rest], again[1])
+        tally = Tally.known(low, high)
         tally.draws[tally.high - tally.low > width] = UNSETTLED
         return Masses(tally)
 
