@@ -29,7 +29,7 @@ MODELS = {
     "forest": RandomForestClassifier(30, max_depth=6, random_state=0),
     "tree": DecisionTreeClassifier(max_depth=8, random_state=0),
     "linear": LogisticRegression(),
-    "black-box": MLPClassifier((16,), early_stopping=True, random_state=0),
+    "black-box": MLPClassifier((16,), activation="tanh", early_stopping=True, random_state=0),
 }
 
 

@@ -86,7 +86,7 @@ def mass_bounds(case: Case, batch: Batch, precision: float, small: float = 0.0) 
     """Bounds that aim at a `precision`. A mass that is not shown below that, but is `small`, gets a lower one too."""
     assert case.model.layers is not None
     low, high = np.zeros(len(batch.rows)), np.ones(len(batch.rows))
-    size = max(1, _VALUES_AT_ONCE // (case.model.layers.core.width + case.model.layers.core.units))
+    size = max(1, _VALUES_AT_ONCE // case.model.layers.core.values_a_row)
     for first in range(0, len(low), size):
         part = batch.take(slice(first, first + size))
         leads, nearest = _leads(case, part)
@@ -140,10 +140,10 @@ class _Tails:
         on_scores, offsets = self.margins.on_scores(owners, which), self.margins.offsets[owners, which]
         chances = np.ones(len(owners))
         for part in self.slopes.relaxation.parts(len(owners)):
-            *line, is_positive = self._line_below(owners[part], on_scores[part], offsets[part])
+            on_columns, leads, is_positive = self._line_below(owners[part], on_scores[part], offsets[part])
             rest = np.flatnonzero(~is_positive)
             chances[part] = 0
-            chances[part][rest] = self._dips(*(each[rest] for each in (owners[part], *line)))[1]
+            chances[part][rest] = self._dips(owners[part][rest], on_columns[rest], leads[rest])[1]
         return np.minimum(chances.reshape(len(rows), count).sum(axis=1) + self.astray[rows], 1)
 
     def lower(self, rows: Ints, which: Ints) -> Floats:
@@ -194,7 +194,7 @@ class _Tails:
         lower, upper = law.hull(self.rows[[row]])
         worst = np.where(weights > 0, lower[0], upper[0])
         columns = np.flatnonzero((weights != 0) & (noise.spreads[row] > 0))
-        parts = [number_part(law, at, self.rows[row, at], weights[at], worst[at]) for at in columns]
+        parts = [number_part(law, at, self.rows[row, at], weights[at], worst[at]) for at in columns.tolist()]
         depth = weights[columns] @ (noise.means[row] - worst)[columns] - lead
         return sum_below(parts, depth, ALLOWANCE * (abs(depth) + lead), _GRID)
 

@@ -58,6 +58,11 @@ class Layers:
         """How many rectifiers it has."""
         return sum(len(block.bias) for block in self.blocks[:-1])
 
+    @property
+    def values_a_row(self) -> int:
+        """About how many a bound keeps in one array: the features, the units, and some for each pair of classes."""
+        return self.width + self.units + len(self.base) ** 2 // 8
+
     def forward(self, features: Floats) -> list[Floats]:
         """Each block's outputs, before its rectifier."""
         sources, outputs = [features], []

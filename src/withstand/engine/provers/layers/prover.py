@@ -27,8 +27,7 @@ class LayersProver(Prover):
         return "linear bounds on its layers, with branching, and a search and sampling where those do not settle a row"
 
     def chunk_rows(self, case: Case) -> int:
-        core = _layers(case).core
-        return int(np.clip(_VALUES_AT_ONCE // (core.width + core.units), 16, 1024))
+        return int(np.clip(_VALUES_AT_ONCE // _layers(case).core.values_a_row, 16, 1024))
 
     def prove(self, case: Case, batch: Batch, goal: Goal) -> Claims:
         budget = goal.budget or 0.0

@@ -38,11 +38,8 @@ class LayerSearch:
                 relaxation = self._relaxation(rows, is_tight)
                 self._bound(relaxation, rows, searches=is_tight == rungs[0])
                 if is_tight and budget > 0 and len(self._open_rows()):
-                    self._branch(
-                        Slopes(relaxation),
-                        rows,
-                        budget * _BRANCHES * _UNITS / max(self.layers.core.units, _UNITS),
-                    )
+                    share = _UNITS / max(self.layers.core.units, _UNITS)
+                    self._branch(Slopes(relaxation), rows, budget * share * _BRANCHES)
         return np.asarray((self.least > 0).all(axis=1) & ~self.is_given_up)
 
     def _open_rows(self) -> Ints:
