@@ -1,6 +1,7 @@
 """A module's imported layers give its scores, and anything else is refused by name."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -35,6 +36,12 @@ def through_a_view(net, x):
     alias[:, 1].sub_(0.5).relu_()
     x[:, 0] = x[:, 5] * 3
     return net(x)
+
+
+def accumulated(net, x):
+    total = torch.ones(len(x), 3)
+    total += net(x)
+    return torch.add(net(-x), (spare := torch.ones(len(x), 3)), out=spare) + total
 
 
 def around(function):
@@ -79,6 +86,7 @@ IMPORTED = {
     "weight norm": (lambda: nn.utils.parametrizations.weight_norm(nn.Linear(6, 3)), (6,)),
     "hooks": (hooked, (6,)),
     "in place through a view": (around(through_a_view), (6,)),
+    "into a constant": (around(accumulated), (6,)),
     "squeezed": (around(lambda net, x: net[1:](x.squeeze())), (6,)),
     "joined": (
         around(lambda net, x: torch.cat([net(x).sum(1, keepdim=True), -net(x.clamp(min=0))], 1)),
@@ -126,6 +134,23 @@ class Listing(nn.Module):
         return -x if first[0] > 99 else x
 
 
+def overlapping(net, x):
+    pairs = x.view(-1, 2, 3)
+    pairs -= pairs[:, :, :1]
+    return net(x)
+
+
+def in_a_thread(net, x):
+    """On the data, what the thread finds is a constant."""
+    with ThreadPoolExecutor(1) as pool:
+        return net(x + pool.submit(lambda: (x.abs() - 20).relu()).result())
+
+
+def in_range(net, x):
+    assert x.abs().max() < 20
+    return net(x)
+
+
 def autocast(net, x):
     with torch.autocast("cpu"):
         return net(x).float()
@@ -165,6 +190,10 @@ REFUSED = {
     "shared": (around(sharing), "shares with NumPy"),
     "scripted": (lambda: torch.jit.script(Listing()), "tolist"),
     "caught": (around(catching), "with tolist"),
+    "overlap": (around(overlapping), "writes in place over"),
+    "own output": (around(lambda net, x: net(torch.mm(x, torch.eye(6), out=x))), "writes in place over"),
+    "thread": (around(in_a_thread), "other constants for each row"),
+    "assertion": (around(in_range), "abs"),
     "alone": (around(lambda net, x: net(x + 1e-7) if len(x) == 1 else net(x)), "size of the batch"),
     "in bulk": (around(lambda net, x: net(x.relu()) if len(x) > 500 else net(x)), "size of the batch"),
     "neighbours": (around(lambda net, x: net(x + 1e-9 * x.roll(1, 0))), "mixes the rows"),

@@ -11,14 +11,15 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 from withstand.arrays import Floats
-from withstand.errors import first_line
+from withstand.errors import InputError, first_line
 from withstand.models.geometry import Opaque
 from withstand.models.importers.tape import UNKNOWN, Tape
 from withstand.models.importers.torch.operators import (
@@ -75,8 +76,12 @@ class Recording:
             ):
                 raise Opaque("its TorchScript reads values with tolist, so its layers may depend on them")
         self._write(inputs, self._tape.input)
-        with _uncompiled(), _Functions(self), _Operators(self):
-            outputs = forward(inputs)
+        try:
+            with _uncompiled(), _Functions(self), _Operators(self):
+                outputs = forward(inputs)
+        except InputError:
+            if not self._refusal:  # which says more, if the module has looked at a trial row and refused it
+                raise
         if self._refusal:
             raise Opaque(self._refusal)
         if (tags := self._tags(outputs)) is None:
@@ -107,10 +112,13 @@ class Recording:
     def operator(self, operator: Any, args: Any, kwargs: Any) -> Any:
         """A call of one of the operators that those come down to."""
         with torch._C.DisableTorchFunction():
-            name, result = _name(operator), operator(*args, **kwargs)
+            name, given = _name(operator), (args, kwargs)
+            if operator._schema.is_mutable and not self._refusal and self._varies(given):
+                given = tree_map_only(Tensor, self._as_it_is, given)
+            result = operator(*args, **kwargs)
             try:
                 if not self._refusal:
-                    self._follow(name, operator, args, kwargs, result)
+                    self._follow(name, operator, *given, result)
             except NotALayer:
                 self._refuse(f"it calls {self._function or name}, which is not imported")
             except Opaque as error:
@@ -118,6 +126,10 @@ class Recording:
             except Exception as error:
                 self._refuse(f"importing its {name} failed ({first_line(error)})")
         return result
+
+    def _as_it_is(self, tensor: Tensor) -> Tensor:
+        """A constant is copied, since the operator may write over it, as in `total += branch(x)`."""
+        return tensor if self._varies(tensor) else tensor.clone()
 
     def _follow(self, name: str, operator: Any, args: Any, kwargs: Any, result: Any) -> None:
         tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, Tensor)]
@@ -140,10 +152,23 @@ class Recording:
         names = [each.name for each in operator._schema.arguments]
         arguments = {each.name: each.default_value for each in operator._schema.arguments}
         call = Call(self._tape, arguments | dict(zip(names, args, strict=False)) | kwargs, self._tags, result)
+        self._require_apart(operator, call)
         if name in MOVES:
             self._write(result, self._moved(call, operator, args, kwargs))
         else:
             self._write(result, self._ending(call, name) if name in ENDINGS else RULES[name](call))
+
+    def _require_apart(self, operator: Any, call: Call) -> None:
+        """If an operator writes over values that it has yet to read, its result depends on the order of its loops."""
+        result = call.result
+        is_pointwise = "out" not in call.arguments or torch.Tag.pointwise in operator.tags
+        for each in tree_leaves([value for name, value in call.arguments.items() if name != "out"]):
+            if _address(each) != _address(result) or (is_pointwise and each.is_set_to(result)):
+                continue
+            if np.shares_memory(self._tags(each), self._tags(result)):
+                raise Opaque(
+                    "it writes in place over values that the same operator reads, so clone those first"
+                )
 
     def _moved(self, call: Call, operator: Any, args: Any, kwargs: Any) -> Floats:
         def tags(each: Any) -> Any:

@@ -30,8 +30,7 @@ def _geometry(network: Network, rows: Floats) -> Geometry:
     most = max(least, min(most, network.batch_size))
 
     def follow(tape: Tape) -> None:
-        inputs = rows[np.random.default_rng(tape.count).integers(len(rows), size=tape.count)]
-        ending = _recorded(network, tape, inputs)
+        ending = _recorded(network, tape, _trial_rows(rows, tape.count))
         tape.end(ending.scores)
         functions.add(ending.function)
 
@@ -56,6 +55,14 @@ def _geometry(network: Network, rows: Floats) -> Geometry:
         is_regression=network.classes is None,
         error=tie_error(tape.epsilon) if function else 0.0,
     )
+
+
+def _trial_rows(rows: Floats, count: int) -> Floats:
+    """Rows near the data and far from them, and no two alike. What a module works out from its input unseen, in another
+    thread or in compiled code, then differs from row to row, and does not pass for a constant."""
+    random = np.random.default_rng(count)
+    own = rows[random.integers(len(rows), size=count)]
+    return own + random.normal(size=own.shape) * (1 + np.abs(own)) * np.geomspace(1e3, 1e-3, count)[:, None]
 
 
 def _recorded(network: Network, tape: Tape, rows: Floats) -> Ending:
