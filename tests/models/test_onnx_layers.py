@@ -74,6 +74,7 @@ MIDDLES = {
     "pool with zeros": [
         ("AveragePool", [], {"kernel_shape": [2, 2], "auto_pad": "SAME_UPPER", "count_include_pad": 1})
     ],
+    "valid pool": [("AveragePool", [], {"kernel_shape": [2, 2], "auto_pad": "VALID", "pads": [1, 0, 0, 0]})],
     "global pool": [("GlobalAveragePool", [], {})],
     "batch norm": [("BatchNormalization", [*weights(3, 2), np.array([0.5, 1e-3])], {"epsilon": 0.01})],
     "leaks": [("LeakyRelu", [], {}), ("Neg", [], {}), ("PRelu", [np.reshape([0.1, 0.6], (2, 1, 1))], {})],
@@ -111,11 +112,37 @@ def test_the_layers_give_the_runtimes_scores(middle):
         ([("ReduceMean", [[0]], {}), ("Add", ["2"], {})], "mixes the rows"),
         ([("Cast", [], {"to": 10}), ("Cast", [], {"to": 1})], "float16"),
         ([FLATTEN, ("Sigmoid", [], {})], "may round to the same"),
+        ([("Reshape", [[-1, 30]], {}), ("Softmax", [], {}), ("Reshape", [[-1, 60]], {})], "several axes"),
     ],
 )
 def test_anything_else_is_refused_by_name(middle, cause):
     model = view(network(*middle), IMAGE)
     assert model.kind == "black box" and cause in model.reason
+
+
+def test_a_default_epsilon_is_a_float32_in_a_graph_of_doubles():
+    norm = ("BatchNormalization", [*weights(3, 4), np.full(4, 1e-6)], {})
+    proto = chain((3,), ("MatMul", [weights(3, 4)], {}), RELU, norm)
+    proto.graph.input[0].type.tensor_type.elem_type = onnx.TensorProto.DOUBLE
+    for each in proto.graph.initializer:
+        each.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(each).astype("d"), each.name))
+    assert view(proto, (3,)).reason == ""
+
+
+def test_no_row_is_proved_whose_product_overflows_before_it_is_scaled():
+    first = ("Gemm", [np.array([[1e30, -1e30]])], {"alpha": 1e-30})
+    proto = chain((1,), first, RELU, ("Gemm", [np.array([[0.0, 1.0]] * 2), np.array([0.0, 1e6])], {}))
+    found = ws.verify(proto, [[1.0]], None, ws.Box(1e9))
+    assert found.model.reason == "" and "proved" not in found.verdict
+
+
+def test_logits_beside_a_label_are_not_taken_for_probabilities():
+    last = ("ArgMax", [], {"axis": 1, "keepdims": 0})
+    proto = chain((2,), ("Gemm", [weights(2, 5)], {}), RELU, ("Gemm", [weights(5, 2)], {}), last)
+    proto.graph.output.add(name="3")
+    assert "proved" in ws.verify(proto, X[:9], None, ws.Box(0.01)).verdict
+    with pytest.raises(ws.InputError, match="gives no probabilities"):
+        ws.score_range(proto, X[:9], ws.Box(0.01))
 
 
 @pytest.mark.parametrize("is_free", [True, False])

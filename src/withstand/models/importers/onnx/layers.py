@@ -30,6 +30,7 @@ _ARITHMETIC = (
 )  # a head may do these too
 _HEAD = ("Softmax", "LogSoftmax", "Sigmoid", "Exp", "Normalizer", "ZipMap", "ArrayFeatureExtractor")
 _MOST_ROWS = 64
+_LEAK, _SPARE_VARIANCE = np.float32([0.01, 1e-5]).tolist()  # defaults are float32 in a graph of doubles too
 _FAST_MATH = "mlas.enable_gemm_fastmath_arm64_bfloat16"
 
 
@@ -109,7 +110,8 @@ def network(columns: Columns, last: Node) -> Part:
                 raise Opaque(f"{error} (in {node})") from None
             tagged[node.outputs[0]] = tags.reshape(result.shape)
         scores = tagged[last.outputs[0]]
-        if scores.ndim > 2 and scores.size > tape.count and _is_read(graph, last):
+        is_a_row = scores.ndim <= 2 and scores.shape[-1:] == (scores.size // tape.count,)
+        if not is_a_row and scores.size > tape.count and _is_read(graph, last):
             raise last.refusal("spreads a row's scores over several axes")
         tape.end(scores)
 
@@ -164,16 +166,24 @@ def _between(graph: Graph, start: str, last: Node) -> list[Node]:
 
 
 def _product(step: Step) -> Floats:
-    node, weights, bias = step.node, step.constant(1), step.constant(2)
+    """`alpha` is a layer of its own, since the product may overflow before it is scaled."""
+    node, weights, tape = step.node, step.constant(1), step.tape
     given = step.tags().T if node.get("transA") else step.tags()
-    weights = (weights.T if node.get("transB") else weights) * node.get("alpha", 1.0)
-    return step.tape.dense(given, weights, None if bias is None else bias * node.get("beta", 1.0))
+    weights, bias = (
+        weights.T if node.get("transB") else weights,
+        step.constant(2, 0.0) * node.get("beta", 1.0),
+    )
+    if (alpha := node.get("alpha", 1.0)) == 1:
+        return tape.dense(given, weights, bias)
+    return tape.normalisation(tape.dense(given, weights), scale=alpha, shift=bias)
 
 
 def _padding(step: Step, window: Any) -> Any:
     """The zeros before and after each axis. An odd one of `auto_pad` goes to the side that its name says."""
     node, mode = step.node, step.node.get("auto_pad", "NOTSET")
-    if mode in ("NOTSET", "VALID"):
+    if mode == "VALID":
+        return 0
+    if mode == "NOTSET":
         return np.reshape(node.get("pads", np.zeros(2 * len(window), np.int64)), (2, -1)).T
     reach = (np.asarray(window) - 1) * node.get("dilations", 1) + 1
     total = (np.asarray(step.shape[2:]) - 1) * node.get("strides", 1) + reach - step.tags().shape[2:]
@@ -213,7 +223,9 @@ def _batch_norm(step: Step) -> Floats:
     if step.node.get("training_mode") or not step.node.get("spatial", 1) or any(step.node.outputs[1:]):
         raise Opaque("it normalises by statistics of the input itself")
     scale, shift, mean, variance = map(step.constant, (1, 2, 3, 4))
-    return step.tape.batch_norm(step.tags(), mean, variance, step.node.get("epsilon", 1e-5), scale, shift)
+    return step.tape.batch_norm(
+        step.tags(), mean, variance, step.node.get("epsilon", _SPARE_VARIANCE), scale, shift
+    )
 
 
 def _sum(step: Step) -> Floats:
@@ -263,7 +275,7 @@ _RULES: dict[str, Callable[[Step], Floats]] = {
     **dict.fromkeys(("Gemm", "MatMul"), _product),
     "Conv": _convolution,
     "Relu": lambda step: step.tape.rectifier(step.tags()),
-    "LeakyRelu": lambda step: step.tape.rectifier(step.tags(), step.node.get("alpha", 0.01)),
+    "LeakyRelu": lambda step: step.tape.rectifier(step.tags(), step.node.get("alpha", _LEAK)),
     "PRelu": lambda step: step.tape.rectifier(step.tags(), step.constant(1)),
     "BatchNormalization": _batch_norm,
     "AveragePool": _average_pool,

@@ -228,14 +228,25 @@ class OnnxModel:
 
     @cached_property
     def _gives_chances(self) -> bool:
-        """The scores beside a label are taken for probabilities, unless they are a linear model's as they stand."""
+        """The scores beside a label are taken for probabilities, unless they are a linear model's or a network's
+        as they stand."""
         node = self._behind(*PASSING, "ZipMap", "ArrayFeatureExtractor")
         if node is not None:
             if node.kind in ("Softmax", "Sigmoid") or node.get("post_transform", 0) not in (0, "NONE"):
                 return self.label is not None or self.classes_ is not None
             if node.kind in ("LinearClassifier", "SVMClassifier"):
                 return node.get("prob_a") is not None
+        if self._ends_in_weights:
+            return False
         return self.scores is not None and (self.label is not None or self.scores.dtype is None)
+
+    @property
+    def _ends_in_weights(self) -> bool:
+        """Whether it is a ReLU network whose scores are logits."""
+        last = self._behind(*PASSING, "Add", "BatchNormalization", "GlobalAveragePool")
+        if self.graph is None or last is None or last.kind not in ("Gemm", "MatMul", "Conv"):
+            return False
+        return any(node.kind in ("Relu", "LeakyRelu", "PRelu") for node in self.graph.nodes)
 
     def _behind(self, *kinds: str) -> Node | None:
         """The last node on the way to the scores that is of none of these kinds."""
