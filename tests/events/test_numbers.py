@@ -109,3 +109,17 @@ def test_the_limits_on_the_auc_cover_and_narrower_ones_do_not():
         return np.mean([auc._limit(value, pairs, 0.95) > truth for value in values])
 
     assert misses(30) <= 0.025 < misses(150)
+
+
+def test_a_range_of_what_is_no_probability_is_not_clipped():
+    class Logits:
+        classes_ = np.arange(2)
+
+        def predict(self, X):
+            return (X[:, 0] > 0) * 1
+
+        def predict_proba(self, X):
+            return np.column_stack([-X[:, 0], X[:, 0]])
+
+    found = ws.score_range(Logits(), np.array([[-3.0], [0.5]]), ws.Box(1.0))
+    assert np.all(found.lower <= [-4, -0.5]) and np.all(found.upper >= [-2, 1.5])

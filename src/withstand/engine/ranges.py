@@ -18,6 +18,7 @@ _ROUNDS = 48
 _PRECISION = 1e-4  # of the distance from a row's own value to its bound
 _SHARE_OF_BUDGET = 0.01  # for each round
 _DRAWS = 64
+_STRAY = 1e-5  # how far rounding may take a probability beyond 0 or 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +75,11 @@ def ranges_of(problem: Problem, budget: float, progress: Progress = None) -> Sco
         if (safer := _doubted(replace(problem, driver=driver, labels=bounds))) is not None:
             problem.driver = safer
             return ranges_of(problem, budget)
-        sides.append((bounds.clip(0, 1) if problem.model.classes is not None else bounds, values))
+        sides.append((bounds, values))
     (lower, lowest), (upper, highest) = sides
+    are_chances = np.all((lowest >= -_STRAY) & (highest <= 1 + _STRAY))  # some `predict_proba`s give logits
+    if problem.model.classes is not None and are_chances:
+        lower, upper = lower.clip(0, 1), upper.clip(0, 1)
     return ScoreRange(lower, upper, lowest, highest, ModelSummary.of(driver), [])
 
 
