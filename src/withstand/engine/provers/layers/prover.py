@@ -9,12 +9,13 @@ from withstand.engine.evidence import Batch
 from withstand.engine.methods import Case, Claims, Goal, Prover, Suspects
 from withstand.engine.provers.layers.margins import RowMargins
 from withstand.engine.provers.layers.search import LayerSearch
-from withstand.engine.provers.splitting import Splitting
+from withstand.engine.provers.splitting import Search, Splitting
 from withstand.engine.scales import largest_scales, scale_limit
 from withstand.models.cores.layered import Layered
 
 _VALUES_AT_ONCE = 2**17  # in a chunk's rows and units
-_FOR_SPLITTING = 0.1  # the share of the budget
+_FOR_SPLITTING, _FOR_A_SCALE = 0.25, 0.02  # shares of the budget
+_FEW_COLUMNS = 8
 
 
 class LayersProver(Prover):
@@ -34,7 +35,7 @@ class LayersProver(Prover):
         safe, search = _run(case, batch, np.ones(len(batch.rows)), budget)
         found, room = np.flatnonzero(search.has_suspect), search.least.min(axis=1)
         suspects = [Suspects(found, search.points[found])]
-        if _is_loose(case) and len(rest := np.flatnonzero(~safe & ~search.has_suspect)):
+        if _gains_by_splitting(case) and len(rest := np.flatnonzero(~safe & ~search.has_suspect)):
             claims = Splitting().prove(case, batch.take(rest), Goal(budget * _FOR_SPLITTING))
             safe[rest], room[rest] = claims.safe, claims.room
             suspects += [each._replace(which=rest[each.which]) for each in claims.suspects]
@@ -42,7 +43,11 @@ class LayersProver(Prover):
 
     def safe_scales(self, case: Case, batch: Batch, budget: float) -> Floats:
         def is_safe(which: Ints, trials: Floats) -> Bools:
-            return _run(case, batch.take(which), trials, budget * 0.02)[0]
+            safe, search = _run(case, batch.take(which), trials, budget * _FOR_A_SCALE)
+            if _gains_by_splitting(case) and len(rest := np.flatnonzero(~safe & ~search.has_suspect)):
+                by_columns = Search(case, batch.take(which[rest]), trials[rest])
+                safe[rest] = by_columns.run(budget * _FOR_A_SCALE * _FOR_SPLITTING)
+            return safe
 
         scales = largest_scales(is_safe, len(batch.rows), halvings=6, largest=scale_limit(case))
         if len(short := np.flatnonzero(scales < 1)):  # with the whole budget, some of these may hold at 1
@@ -69,8 +74,10 @@ def _run(case: Case, batch: Batch, scales: Floats, budget: float) -> tuple[Bools
     return safe, search
 
 
-def _is_loose(case: Case) -> bool:
-    """Whether the features' domain holds much that no member of a set leads to."""
+def _gains_by_splitting(case: Case) -> bool:
+    """Whether few columns move, or the features' domain holds much that no member of a set leads to."""
+    if case.measure.moving.sum() <= _FEW_COLUMNS:
+        return True
     enclosure = case.measure.enclosure(np.zeros((0, case.measure.schema.width)))
     assert enclosure is not None
     has_gaps = (case.measure.moving & ~enclosure.product.continuous).any()
