@@ -30,7 +30,8 @@ _ARITHMETIC = (
 )  # a head may do these too
 _HEAD = ("Softmax", "LogSoftmax", "Sigmoid", "Exp", "Normalizer", "ZipMap", "ArrayFeatureExtractor")
 _MOST_ROWS = 64
-_LEAK, _SPARE_VARIANCE = np.float32([0.01, 1e-5]).tolist()  # defaults are float32 in a graph of doubles too
+# ONNX's defaults, which are float32 in a graph of doubles too.
+_LEAK, _SPARE_VARIANCE = float(np.float32(0.01)), float(np.float32(1e-5))
 _FAST_MATH = "mlas.enable_gemm_fastmath_arm64_bfloat16"
 
 
