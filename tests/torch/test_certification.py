@@ -143,7 +143,7 @@ def test_a_log_is_written_as_it_goes_and_resumes(tmp_path):
     steps = []
     resumed = certification_log(smoothed, data, None, path, draws=500, progress=steps.append, resume=True)
     assert steps == [3, 1, 1, 1] and resumed.drop(columns="time").equals(whole)
-    assert pd.read_csv(path, sep="\t", float_precision="round_trip").drop(columns="time").equals(whole)
+    assert pd.read_csv(path, sep="\t", converters={"radius": float}).drop(columns="time").equals(whole)
 
 
 def test_bad_arguments_are_named(tmp_path):

@@ -24,6 +24,7 @@ from withstand.perturbations.box import Box
 from withstand.smoothing.base import Smoothing
 from withstand.smoothing.evidence import DRAWS
 from withstand.smoothing.pairing import sigmas
+from withstand.torch.curve import TO_THE_LAST_BIT
 
 ABSTAIN = -1
 COLUMNS = ["idx", "label", "predict", "radius", "correct", "time"]
@@ -191,8 +192,8 @@ def _lines(path: Path) -> list[tuple[Any, ...]]:
         if not text:
             return []
         whole = io.StringIO(text[: text.rfind("\n") + 1])
-        types = dict.fromkeys(COLUMNS, "int64") | {"radius": "float64", "time": "float64"}
-        table = pd.read_csv(whole, sep="\t", dtype=types, float_precision="round_trip")
+        types = dict.fromkeys(("idx", "label", "predict", "correct"), "int64") | {"time": "float64"}
+        table = pd.read_csv(whole, sep="\t", dtype=types, converters=TO_THE_LAST_BIT)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot resume {path}: {first_line(error)}") from error
     if list(table.columns) != COLUMNS:

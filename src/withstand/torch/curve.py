@@ -12,6 +12,9 @@ from withstand.errors import InputError, check_share, first_line, listing
 from withstand.extras import optional
 from withstand.statistics.binomial import share_band
 
+# Before 3.1, pandas may round a radius up as it reads it.
+TO_THE_LAST_BIT = {"radius": lambda text: float(text or "nan")}
+
 
 def certified_accuracy(
     log: Any, radii: ArrayLike | None = None, *, confidence: float = 0.95, alpha: float = 0.001
@@ -112,7 +115,7 @@ def _reached(log: Any) -> Floats:
     """Each row's radius, or −1 if its label is wrong."""
     try:
         table = (
-            log if isinstance(log, pd.DataFrame) else pd.read_csv(log, sep="\t", float_precision="round_trip")
+            log if isinstance(log, pd.DataFrame) else pd.read_csv(log, sep="\t", converters=TO_THE_LAST_BIT)
         )
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read the log {log}: {first_line(error)}") from error
