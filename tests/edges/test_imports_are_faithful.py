@@ -157,7 +157,8 @@ def test_hamming_balls_against_every_member(make, encoded, radius):
 
     result = ws.verify(model, grid, y, ws.Hamming(radius, levels))
     proved, broken = result.verdict == "proved", result.verdict == "broken"
-    assert truth.any() and proved.any() and not truth[proved].any()
+    assert truth.any() and not truth[proved].any()
+    assert proved.any() == (not truth.all())
     assert broken.sum() >= 0.95 * np.count_nonzero(truth)
     constant = ~np.any(~differs[:, :, 4] & (y[:, None] != y), axis=1)  # whatever the listed columns hold
     assert proved[truth == 0 if make is LogisticRegression else constant].all()
