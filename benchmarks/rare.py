@@ -84,12 +84,16 @@ def splitting(name, score, X, y, noise, truth):
 
 
 def closed_forms(rows):
-    """Each has a mass of 1e-9 at its row."""
+    """Each has a mass of about 1e-9 at its row."""
     depth, ones = stats.norm.isf(1e-9), np.ones(rows, int)
     for width in (10, 50):
         weights = np.arange(1.0, width + 1) / np.linalg.norm(np.arange(1.0, width + 1))
         X = np.tile(depth * weights, (rows, 1))
         splitting(f"halfspace, {width} columns", weights.__rmatmul__, X, ones, ws.Gaussian(1.0), 1e-9)
+    # The corner of a box that lies within 0.2 of its lowest score.
+    weights = np.arange(1.0, 6)
+    X, truth = np.tile(14.8 * weights / 55, (rows, 1)), 0.2**5 / 120 / np.prod(2 * weights)
+    splitting("halfspace, in a box", weights.__rmatmul__, X, ones, ws.Box(1.0), truth)
     X, edge = np.zeros((rows, 10)), stats.norm.isf(1e-9 / 20)
     splitting("20 faces of a cube", lambda X: edge - np.abs(X).max(axis=1), X, ones, ws.Gaussian(1.0), 1e-9)
     # Ten equal stumps, of which seven must tip.

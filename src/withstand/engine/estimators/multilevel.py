@@ -25,8 +25,8 @@ from withstand.randomness import subkeys, uniforms
 _EVALUATIONS = 180_000  # the most for one row
 _LENGTH = 10  # of a chain
 _MOST_NUMBERS = 2**23  # in the points of one level
-_FOR_A_PUSH = 4.5  # evaluations, on average
-_PUSHES = np.geomspace(1, 16, 128)  # multiples of a point's normal numbers
+_FOR_A_PUSH = 3.1  # evaluations, on average
+_PUSHES = np.geomspace(1, 16, 32)  # multiples of a point's normal numbers
 _LEAST_MASS = 1e-16
 _MOST_VALUES = 4096  # in one input
 _ACCEPTED = 0.35  # the share of moves that each row's stride is tuned for
@@ -68,6 +68,12 @@ def estimate(batch: Batch, case: Case, floor: float) -> Floats:
     return np.concatenate([search.masses(group, floor) for group in groups])
 
 
+def _on_a_few(lots: Floats, share: Floats) -> Floats:
+    """The weights of fresh numbers in a move that replaces this share of the old ones. Less than one is part of one."""
+    is_chosen = (lots < share) | (lots == lots.min(axis=2, keepdims=True))
+    return is_chosen * np.minimum(share * lots.shape[2], 1.0)
+
+
 class _Search(NamedTuple):
     case: Case
     noise: Normals
@@ -101,7 +107,7 @@ class _Search(NamedTuple):
         bar, states = points.pick(order[:, [-self.chains - 1]]), [points.pick(order[:, -self.chains :])]
         for move in range(1, _LENGTH):
             here, stride, step = states[-1], strides[:, move % 2, None, None], 2 * (level * _LENGTH + move)
-            weight = self._uniforms(batch, step + 1, self.chains) < stride if move % 2 else stride
+            weight = _on_a_few(self._uniforms(batch, step + 1, self.chains), stride) if move % 2 else stride
             fresh = ndtri(self._uniforms(batch, step, self.chains))
             there = self._scored(
                 batch, np.sqrt(1.0 - weight * weight) * here.normals + weight * fresh, bar.nearness
