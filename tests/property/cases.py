@@ -81,7 +81,7 @@ def _roles(kind, step, model):
         return ["category"]
     taken = kind.family in (model.families if direct else step.families)
     if kind.content == "flags":
-        return ["flag"] * taken
+        return ["flag"] * (taken and model.takes_flags)
     encoded = step.encodes and kind.family not in ("sparse", "spelled", "numerals")
     return ["number"] * (taken and kind.content == "numbers") + ["category"] * encoded
 

@@ -18,6 +18,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
+from tests.property import networks
+
 
 def start(proto):
     options = onnxruntime.SessionOptions()
@@ -130,6 +132,7 @@ def entries(model):
         exported(
             "onnx-logistic-one-hot", partial(linear_model.LogisticRegression, max_iter=30), one_hot, **linear
         ),
+        exported("onnx-mlp-one-hot", networks.perceptron, one_hot, in_single=True, **networks.USUAL),
         entry(
             "onnx-xgboost",
             partial(from_booster, onnxmltools.convert_xgboost, partial(xgb.XGBClassifier, **boosted)),

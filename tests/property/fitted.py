@@ -164,10 +164,10 @@ class Fitted:
 
     @property
     def may_overflow(self):
-        """Whether a linear model's terms are beyond float32, in which it may compute."""
-        if self.entry.splits or not self.in_single:
-            return False
+        """Whether a linear model's terms, or a network's, may be beyond float32, in which it may compute."""
         sizes = [np.abs(column.levels).max() for column in self.table.columns]
+        if self.entry.splits or not self.in_single:
+            return self.entry.smooth and self.entry.in_single and max(sizes) > 1e30
         return not np.all(np.abs(self.slopes) @ sizes < 1e37)
 
 

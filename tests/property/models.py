@@ -112,6 +112,7 @@ class Model:
     families: frozenset = CONVERTED | {"sparse"}  # in which it takes numbers, with no step in front
     categories: frozenset = frozenset()  # the families that it reads as categories by itself
     takes_missing: bool = True
+    takes_flags: bool = True
     marker: float = np.nan
     absent: float = 0.0  # what it takes a cell for that a sparse matrix leaves out
     imported: bool = True

@@ -1,6 +1,7 @@
-"""ReLU networks: scikit-learn's for the registry of models, and random ones of every layer with an exact oracle."""
+"""ReLU networks: those for the registry of models, and random ones of every layer with an exact oracle."""
 
 import numpy as np
+import pytest
 from scipy.optimize import Bounds, LinearConstraint, milp
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.neural_network import MLPClassifier
@@ -11,14 +12,56 @@ from withstand.models.geometry import Geometry
 from withstand.models.importers import Importer
 
 
-def entries(Model):
-    def perceptron():
-        return MLPClassifier((8, 6), max_iter=25, learning_rate_init=0.05, random_state=0)
+def perceptron():
+    return MLPClassifier((8, 6), max_iter=25, learning_rate_init=0.05, random_state=0)
 
-    usual = {"splits": lambda model: (), "takes_missing": False, "smooth": True}
+
+def fit_module(table, X, y):
+    torch = pytest.importorskip("torch")
+
+    class Residual(torch.nn.Module):
+        """It scales its own input, and has a leak and a residual sum."""
+
+        def __init__(self, cells, classes):
+            super().__init__()
+            self.register_buffer("mean", torch.tensor(cells.mean(axis=0), dtype=torch.float32))
+            self.register_buffer("deviation", torch.tensor(cells.std(axis=0), dtype=torch.float32))
+            sides = (cells.shape[1], 6), (6, 6), (6, classes)
+            self.first, self.second, self.last = (torch.nn.Linear(*each) for each in sides)
+
+        def forward(self, X):
+            units = torch.relu(self.first((X - self.mean) / self.deviation))
+            return self.last(torch.nn.functional.leaky_relu(units + self.second(units), 0.125))
+
+    cells = table.read(X)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        module = Residual(cells, len(np.unique(y)))
+    inputs, targets = torch.tensor(cells, dtype=torch.float32), torch.tensor(y)
+    for _ in range(25):  # an optimiser of torch's takes seconds to import
+        slopes = torch.autograd.grad(
+            torch.nn.functional.cross_entropy(module(inputs), targets), list(module.parameters())
+        )
+        for weights, slope in zip(module.parameters(), slopes, strict=True):
+            weights.data -= 0.5 * slope
+    return module.eval().requires_grad_(False)
+
+
+def module_labels(module, X):
+    torch = pytest.importorskip("torch")
+    cells = np.asarray_chkfinite(X, np.float64)  # so that it is seen to take no missing values
+    return module(torch.tensor(cells.copy()).float()).argmax(dim=1).numpy()
+
+
+USUAL = {"splits": lambda model: (), "takes_missing": False, "smooth": True}
+
+
+def entries(Model):
+    module = {"fit": fit_module, "predict": module_labels, "families": frozenset({"plain"})}
     return [
-        Model("mlp", perceptron, **usual),
-        Model("calibrated-mlp", lambda: CalibratedClassifierCV(perceptron(), cv=2), **usual),
+        Model("mlp", perceptron, **USUAL),
+        Model("calibrated-mlp", lambda: CalibratedClassifierCV(perceptron(), cv=2), **USUAL),
+        Model("torch-module", None, any_labels=False, takes_flags=False, in_single=True, **module, **USUAL),
     ]
 
 
