@@ -123,3 +123,24 @@ def test_a_range_of_what_is_no_probability_is_not_clipped():
 
     found = ws.score_range(Logits(), np.array([[-3.0], [0.5]]), ws.Box(1.0))
     assert np.all(found.lower <= [-4, -0.5]) and np.all(found.upper >= [-2, 1.5])
+
+
+def test_logits_that_look_like_probabilities_are_not_clipped():
+    class Logits:
+        classes_ = np.arange(2)
+
+        def predict(self, X):
+            return np.ones(len(X), dtype=int)
+
+        def predict_proba(self, X):
+            logits = np.where(np.abs(X[:, 0] - 0.3217) < 1e-9, 5.0, 0.7)
+            return np.column_stack([1 - logits, logits])
+
+    found = ws.score_range(Logits(), np.zeros((1, 1)), ws.Box(1.0))
+    assert found.highest < 1 and found.upper >= 5
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_an_imported_probability_is_bounded_by_0_and_1(name):
+    found = ws.score_range(classifier(name), X[:8], ws.Box(50.0), budget=0)
+    assert np.all((found.lower >= 0) & (found.upper <= 1))

@@ -18,7 +18,6 @@ _ROUNDS = 48
 _PRECISION = 1e-4  # of the distance from a row's own value to its bound
 _SHARE_OF_BUDGET = 0.01  # for each round
 _DRAWS = 64
-_STRAY = 1e-5  # how far rounding may take a probability beyond 0 or 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +29,7 @@ class ScoreRange:
     Attributes
     ----------
     lower, upper : ndarray of float
-        Proved bounds. Where nothing is proved, they are 0 and 1 for a probability, and infinite for a prediction.
+        Proved bounds. Where nothing is proved they are infinite, or 0 and 1 for an imported model's probability.
     lowest, highest : ndarray of float
         Values that the model itself gave at points of the set.
     model : ModelSummary
@@ -77,9 +76,12 @@ def ranges_of(problem: Problem, budget: float, progress: Progress = None) -> Sco
             return ranges_of(problem, budget)
         sides.append((bounds, values))
     (lower, lowest), (upper, highest) = sides
-    are_chances = np.all((lowest >= -_STRAY) & (highest <= 1 + _STRAY))  # some `predict_proba`s give logits
-    if problem.model.classes is not None and are_chances:
-        lower, upper = lower.clip(0, 1), upper.clip(0, 1)
+    if (link := problem.model.link) is not None:  # any other `predict_proba` may give logits
+        least, most = link.ends
+        lower, upper = (
+            np.maximum(lower, np.minimum(least, lowest)),
+            np.minimum(upper, np.maximum(most, highest)),
+        )
     return ScoreRange(lower, upper, lowest, highest, ModelSummary.of(driver), [])
 
 

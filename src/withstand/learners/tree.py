@@ -187,7 +187,7 @@ class RobustTreeClassifier(RobustClassifier):
         return scores if self._holds_shares else super()._probabilities(scores)
 
     def _link(self) -> Link:
-        return Link("identity", divisor=2, shift=1) if self._holds_shares else super()._link()
+        return Link("identity", divisor=2, shift=1, is_share=True) if self._holds_shares else super()._link()
 
 
 def _with_clean_shares(tree: Tree, binned: Bytes, data: TrainingSet) -> Tree:

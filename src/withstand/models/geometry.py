@@ -231,6 +231,14 @@ class Link(NamedTuple):
         0.0  # if above 0, each gap is a multiple of this, and `value` is the source's to the last bit
     )
     floor: float = 0.0  # an error of the source's that does not shrink with the number
+    is_share: bool = False  # whether the identity gives a share of votes, or a mean of probabilities
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        """What the source's number is known to lie between, at any gap."""
+        if self.is_share or self.function == "logistic":
+            return 0 - self.floor, 1 + self.floor
+        return -np.inf, np.inf
 
     def value(self, gap: Floats) -> Floats:
         inner = (gap + self.shift) / self.divisor

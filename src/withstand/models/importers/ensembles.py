@@ -27,7 +27,8 @@ from withstand.models.steps.features import require_own_inputs
 from withstand.models.stock import require_stock
 from withstand.rounding import DOUBLE_EPSILON, GRID, on_grid
 
-_CHANCE = Link("identity", 2.0, 1.0, 2.0**-23)  # of the second class, from the gap between the two chances
+# Of the second class, from the gap between the two chances.
+_CHANCE = Link("identity", 2.0, 1.0, 2.0**-23, is_share=True)
 
 
 def describe(model: Any) -> Geometry:

@@ -121,7 +121,7 @@ def _voting(model: Any) -> Geometry:
 def votes_link(core: Ensemble, regresses: bool) -> Link:
     """The mean over the trees. Two classes' votes add up to their number, so the second's are (gap + count)/2."""
     count, is_exact = len(core.trees.roots), on_grid(core.trees.value, EXACT_TOTAL).all()
-    link = Link("identity", count, 0) if regresses else Link("identity", 2 * count, count)
+    link = Link("identity", count, 0) if regresses else Link("identity", 2 * count, count, is_share=True)
     return link._replace(spacing=is_exact * (1 if regresses else 2) / GRID)
 
 
