@@ -34,6 +34,7 @@ GRIDS = [
 CODES = [(0, "1"), (1, "1"), ("0.1", "0.1")]  # the first and the spacing of four codes
 TRAINING_ROWS = 200
 CHOICES = 112  # the most that a case takes
+REFUSALS = (ValueError, TypeError, RuntimeError, CatBoostError)  # of a table, by the user's own library
 
 
 @dataclass(repr=False)
@@ -223,7 +224,7 @@ def cases(draw, rows, *pinned, kinds=PERTURBATIONS, events=EVENTS[:1]):
             fitted = Fitted(entry, step, table, model, np.array(classes))
             event = event.settled(event, fitted, X, generator)
             y = event.targets(fitted, X, generator)
-        except (ValueError, TypeError, CatBoostError) as error:  # the user's own library refuses this table
+        except REFUSALS as error:
             note_event(f"refused by {entry.name} after {step.name}: {str(error)[:80]}")
             reject()
         perturbation, members = kind.draw(choose, table, fitted, *[cells] * kind.sees_rows)

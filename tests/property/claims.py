@@ -136,6 +136,8 @@ def rows_are_settled(case, verdicts):
     blurred |= case.step.name == "neighbours"  # what it fills in after a swap to a missing value is not known
     if case.kind.exhaustive or (case.has_geometry and not blurred):
         owners, members, failed = failures(case, rows)
+        if case.has_geometry and not case.set.has_doubles:  # a counterexample must fail in doubles even so
+            failed = np.vstack([failed, happened(case, members, owners, True)])
         split = np.setdiff1d(owners[failed.any(axis=0)], owners[failed.all(axis=0)])
         left = np.setdiff1d(rows, split)
         if case.event.keywords and not case.kind.exhaustive:
