@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import roc_auc_score
-from sklearn.neighbors import KNeighborsRegressor
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from xgboost import XGBClassifier
 
 import withstand as ws
 from tests.events.models import (
@@ -125,19 +126,18 @@ def test_a_range_of_what_is_no_probability_is_not_clipped():
     assert np.all(found.lower <= [-4, -0.5]) and np.all(found.upper >= [-2, 1.5])
 
 
-def test_logits_that_look_like_probabilities_are_not_clipped():
-    class Logits:
-        classes_ = np.arange(2)
+def test_imported_logits_are_not_clipped():
+    rows = np.linspace(-1, 1, 200)[:, None]
+    model = XGBClassifier(n_estimators=10, objective="binary:logitraw").fit(rows, rows[:, 0] > 0)
+    found = ws.score_range(model, np.zeros((1, 1)), ws.Box(1.0))
+    logits = model.predict_proba(rows)[:, 1]
+    assert found.lower <= logits.min() < 0 and found.upper >= logits.max() > 1
 
-        def predict(self, X):
-            return np.ones(len(X), dtype=int)
 
-        def predict_proba(self, X):
-            logits = np.where(np.abs(X[:, 0] - 0.3217) < 1e-9, 5.0, 0.7)
-            return np.column_stack([1 - logits, logits])
-
-    found = ws.score_range(Logits(), np.zeros((1, 1)), ws.Box(1.0))
-    assert found.highest < 1 and found.upper >= 5
+def test_a_black_box_is_believed_to_give_probabilities():
+    rows = np.linspace(-1, 1, 20)[:, None]
+    found = ws.score_range(KNeighborsClassifier().fit(rows, rows[:, 0] > 0), rows, ws.Box(0.1))
+    assert np.all(found.lower == 0) and np.all(found.upper == 1)
 
 
 @pytest.mark.parametrize("name", CLASSIFIERS)

@@ -12,12 +12,14 @@ from withstand.engine.methods import Goal
 from withstand.engine.problem import Problem, Progress
 from withstand.engine.results import ModelSummary
 from withstand.events import Beyond
+from withstand.models.black_box import BlackBox
 from withstand.randomness import Stream, subkeys
 
 _ROUNDS = 48
 _PRECISION = 1e-4  # of the distance from a row's own value to its bound
 _SHARE_OF_BUDGET = 0.01  # for each round
 _DRAWS = 64
+_STRAY = 1e-5  # how far rounding may take a probability beyond 0 or 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +31,7 @@ class ScoreRange:
     Attributes
     ----------
     lower, upper : ndarray of float
-        Proved bounds. Where nothing is proved they are infinite, or 0 and 1 for an imported model's probability.
+        Proved bounds. Where nothing is proved, they are 0 and 1 for a probability, and infinite for a prediction.
     lowest, highest : ndarray of float
         Values that the model itself gave at points of the set.
     model : ModelSummary
@@ -76,13 +78,17 @@ def ranges_of(problem: Problem, budget: float, progress: Progress = None) -> Sco
             return ranges_of(problem, budget)
         sides.append((bounds, values))
     (lower, lowest), (upper, highest) = sides
-    if (link := problem.model.link) is not None:  # any other `predict_proba` may give logits
-        least, most = link.ends
-        lower, upper = (
-            np.maximum(lower, np.minimum(least, lowest)),
-            np.minimum(upper, np.maximum(most, highest)),
-        )
+    least, most = _ends(problem.model, lowest, highest)
+    lower, upper = np.maximum(lower, np.minimum(least, lowest)), np.minimum(upper, np.maximum(most, highest))
     return ScoreRange(lower, upper, lowest, highest, ModelSummary.of(driver), [])
+
+
+def _ends(model: BlackBox, lowest: Floats, highest: Floats) -> tuple[float, float]:
+    """Some `predict_proba`s give logits. An import shows which, and any other is believed until it is seen to."""
+    if model.link is not None:
+        return model.link.ends
+    are_chances = model.classes is not None and np.all((lowest >= -_STRAY) & (highest <= 1 + _STRAY))
+    return (0.0, 1.0) if are_chances else (-np.inf, np.inf)
 
 
 def _doubted(problem: Problem) -> Driver | None:
