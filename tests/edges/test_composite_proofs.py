@@ -8,11 +8,13 @@ import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, make_column_transformer
 from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import BaggingClassifier, VotingClassifier
+from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.linear_model import LogisticRegression, SGDClassifier
@@ -298,3 +300,28 @@ def test_a_whole_weight_may_wrap_small_integers_around(dtype, kind):
     result = ws.verify(model, X[-1:], [True], ws.Columns({"a": {"radius": 20, "step": 1}}))
     assert result.model.kind == kind
     assert result.verdict[0] == ("proved" if model.predict(X[-1:] + dtype(20))[0] else "broken")
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        BaggingClassifier(max_features=0.7, bootstrap_features=True, random_state=0),
+        BaggingClassifier(LogisticRegression(), random_state=0),
+        RFE(LogisticRegression(), n_features_to_select=1),
+    ],
+)
+def test_a_bag_or_a_selector_reads_numbers_as_its_members_do(model):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"held": pd.Categorical(random.integers(6, size=200) / 2), "other": random.random(200)})
+    y = X.held.astype(float) > 1.2
+    found = ws.verify(clone(model).fit(X, y), X, y, ws.Box(0.6))
+    assert np.all(found.verdict[X.held.isin([1.0, 1.5])] == "broken")
+
+
+def test_a_bag_keeps_its_members_marker():
+    random = np.random.default_rng(0)
+    X = np.where(random.random((300, 1)) < 0.3, -999, random.normal(size=(300, 1)))
+    y = X[:, 0] > 0
+    y[X[:, 0] == -999] = True
+    model = BaggingClassifier(XGBClassifier(n_estimators=5, missing=-999), 3, random_state=0).fit(X, y)
+    assert np.all(ws.verify(model, X, y, ws.Box(0.1)).verdict[X[:, 0] == -999] == "proved")

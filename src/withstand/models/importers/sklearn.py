@@ -80,13 +80,22 @@ def _members(model: Any) -> list[Any]:
 
 
 def _of_members(own: Signature, members: list[Signature], model: Any) -> Signature:
-    """Members tell about the columns only if each is given all of them, as they stand."""
-    subsets = hasattr(model, "estimators_features_") or hasattr(model, "support_")
-    if own.inputs is None or subsets or any(len(each.inputs or ()) != len(own.inputs) for each in members):
+    """Members tell about the columns that they are given as they stand. A bag or a selector gives each some."""
+    if own.inputs is None:
         return own
+    width = len(own.inputs)
+    kept = np.flatnonzero(getattr(model, "support_", np.ones(width)))
+    subsets = getattr(model, "estimators_features_", [kept] * len(members))
+    readings: list[list[Input]] = [[] for _ in range(width)]
+    for member, columns in zip(members, subsets, strict=True):
+        if len(member.inputs or ()) != len(columns):
+            return own
+        for column, reading in zip(columns, member.inputs or (), strict=True):
+            readings[column].append(reading)
+    unread = [NUMBER] * all(each.kind == Kind.NUMBER for column in readings for each in column)
     return replace(
         own,
-        inputs=tuple(map(merged, zip(*(each.inputs or () for each in members), strict=True))),
+        inputs=tuple(merged(column or unread) for column in readings),
         absent_is_missing=all(each.absent_is_missing for each in members),
     )
 
