@@ -88,13 +88,24 @@ class Product:
                 total += np.array([self.laws[position].rounding(column, x) for x in values.tolist()])[codes]
         return total
 
+    def _readings(self, column, value):
+        """Beside a float32 column, small integers that noise has made fractional are stored in float32 too."""
+        joins = column.type.name.endswith("int16") and any(each.type.single for each in self.table.columns)
+        is_stored = joins and float(np.float32(value)) == value
+        return [value, float(str(np.float32(value)))] if is_stored else [value]
+
     def contains(self, rows, points):
         inside = np.ones(len(rows), dtype=bool)
         for position, column in enumerate(self.table.columns):
             pairs = np.column_stack([rows[:, position], points[:, position]])
             keys = np.nan_to_num(pairs, nan=1e300).view(np.complex128).ravel()
             _, firsts, codes = np.unique(keys, return_index=True, return_inverse=True)
-            found = [self._law(position, x).contains(column, x, value) for x, value in pairs[firsts].tolist()]
+            found = [
+                any(
+                    self._law(position, x).contains(column, x, each) for each in self._readings(column, value)
+                )
+                for x, value in pairs[firsts].tolist()
+            ]
             inside &= np.array(found, dtype=bool)[codes]
         return inside
 
