@@ -185,6 +185,12 @@ def _fit(table, step, entry, cells, y):
     return step.wrap(make_pipeline(*transformers, entry.make()) if transformers else entry.make()).fit(X, y)
 
 
+def _reaches_unstated_codes(perturbation, table):
+    """A user's own step does not say that it reads categories, so a size for all columns moves numeric codes."""
+    is_for_all = getattr(perturbation, "default", None) != "exact"
+    return is_for_all and any(table.columns[at].type.content == "numbers" for at in table.having("category"))
+
+
 @st.composite
 def cases(draw, rows, *pinned, kinds=PERTURBATIONS, events=EVENTS[:1]):
     """A fitted model, up to `rows` rows and a perturbation. `pinned` names a column type, a step or a model."""
@@ -228,6 +234,8 @@ def cases(draw, rows, *pinned, kinds=PERTURBATIONS, events=EVENTS[:1]):
             note_event(f"refused by {entry.name} after {step.name}: {str(error)[:80]}")
             reject()
         perturbation, members = kind.draw(choose, table, fitted, *[cells] * kind.sees_rows)
+        if step.name == "own-step" and _reaches_unstated_codes(perturbation, table):
+            reject()
         if kind.sees_rows:
             X = table.build(cells).set_axis(X.index) if table.container == "pandas" else table.build(cells)
             y = event.targets(fitted, X, generator)

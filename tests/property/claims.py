@@ -111,10 +111,6 @@ def is_rightly_refused(case, reason):
         )
     if "no known function of its scores" in reason or "a bag's decision_function" in reason:
         return case.fitted.entry.name.startswith(("one-against", "bagged"))
-    if "takes too many values to try them all" in reason:  # a step of one's own reads a category as a number
-        return case.step.name == "own-step" and any(
-            column.role == "category" and column.type.content == "numbers" for column in columns
-        )
     if "too large to carry" in reason:  # through a clip, in float32
         return case.fitted.in_single and any(abs(column.levels[0]) > 1e30 for column in columns)
     if "turns a missing value" in reason:  # as np.asarray does with a frame of these and other integers

@@ -266,6 +266,8 @@ def derived(choose, table, fitted, cells):
         :2
     ] or reject()
     column, first, second = (table.columns[at] for at in (target, sources[0], sources[-1]))
+    if any(each.type.single and each.is_blurred for each in (first, second)):
+        reject()  # whether such a source has moved, and so whether the column follows, hangs on a rounding
     shape = choose(SHAPES)
     sources = sources if "V" in shape else sources[:1]
     shape = shape.replace("U", _in_units(first)).replace("V", _in_units(second))
