@@ -7,6 +7,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import LGBMClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
@@ -130,3 +131,14 @@ def test_predict_command_hit_in_a_later_block(model, tmp_path, monkeypatch):
     labels = pd.read_csv(tmp_path / "labels.csv")
     assert labels.verdict.tolist() == ["unknown"] * len(FAR) + ["broken"]
     assert not labels.exact.any()
+
+
+def test_a_corner_that_rounding_takes_out_of_a_ball_trips_nothing():
+    """The rows are one double from a threshold, and the ball at their safe scale just fails to hold the next one."""
+    train = np.column_stack([[1.7e9, 1.7e9 + 100] * 5, np.arange(10) // 2])
+    model = LGBMClassifier(n_estimators=1, min_child_samples=1, min_data_in_bin=1, verbose=-1)
+    model.fit(train, train[:, 0] > 1.7e9)
+    edge = model.booster_.dump_model()["tree_info"][0]["tree_structure"]["threshold"]
+    rows = np.array([[edge, 1.0], [np.nextafter(edge, np.inf), 1.0]])
+    result = ws.verify(model, rows, model.predict(rows), ws.Ball(0.2))
+    assert np.all(result.safe_scale < 1e-5) and result.model.kind == "forest"

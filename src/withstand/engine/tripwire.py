@@ -152,14 +152,11 @@ def _corners(measure: Measure, batch: Batch, harm: Floats | None, scales: Floats
     owners = np.repeat(np.arange(len(batch.rows)), directions.shape[1])
     rows = batch.rows[owners]
     points = measure.furthest(rows, directions.reshape(rows.shape), scales[owners])
-    if not (measure.fills_enclosure or np.all(scales == 1)):  # a corner need not be a member
-        for owner, scale in enumerate(scales.tolist()):
-            own, scaled = owners == owner, measure.scaled(scale)
-            points[own] = scaled.rounded_inwards(rows[own], scaled.project(rows[own], points[own]))
-        return owners, points
-    return owners, measure.rounded_inwards(
-        rows, measure.project(rows, points) if np.all(scales == 1) else points
-    )
+    # A corner need not be a member, if only because adding a change to a large value rounds it.
+    for scale in np.unique(scales).tolist():
+        own, scaled = scales[owners] == scale, measure if scale == 1 else measure.scaled(scale)
+        points[own] = scaled.rounded_inwards(rows[own], scaled.project(rows[own], points[own]))
+    return owners, points
 
 
 def _spread(places: Ints, most: int) -> Ints:
