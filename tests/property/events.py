@@ -104,7 +104,7 @@ def at_a_threshold(event, fitted, X, generator):
     inner = chances[(chances > 1e-3) & (chances < 1 - 1e-3)]
     threshold = (
         float(generator.choice(inner))
-        if fitted.entry.splits and "mlp" not in fitted.entry.name and len(inner)
+        if fitted.entry.splits and not fitted.entry.smooth and len(inner)
         else generator.choice([0.12, 0.7])
     )
     classes = fitted.model.classes_
