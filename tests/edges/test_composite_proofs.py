@@ -316,6 +316,7 @@ def test_a_bag_or_a_selector_reads_numbers_as_its_members_do(model):
     y = X.held.astype(float) > 1.2
     found = ws.verify(clone(model).fit(X, y), X, y, ws.Box(0.6))
     assert np.all(found.verdict[X.held.isin([1.0, 1.5])] == "broken")
+    assert np.any(found.counterexamples.held.astype(float) != X.held.astype(float))
 
 
 def test_a_bag_keeps_its_members_marker():

@@ -35,7 +35,7 @@ from sklearn.tree import (
 )
 
 from withstand.arrays import Floats
-from withstand.data.inputs import NUMBER, Input, Kind, Signature, merged
+from withstand.data.inputs import NUMBER, UNSTATED, Input, Kind, Signature, merged
 from withstand.models.black_box import as_class_scores
 from withstand.models.geometry import Ensemble, Geometry, Linear, Link, Opaque, at_most_in_single, join_trees
 from withstand.models.heads import NO_SPREAD
@@ -92,10 +92,11 @@ def _of_members(own: Signature, members: list[Signature], model: Any) -> Signatu
             return own
         for column, reading in zip(columns, member.inputs or (), strict=True):
             readings[column].append(reading)
-    unread = [NUMBER] * all(each.kind == Kind.NUMBER for column in readings for each in column)
+    takes_numbers = all(each.kind == Kind.NUMBER for column in readings for each in column)
+    unread = NUMBER if takes_numbers else UNSTATED  # a column that no member was given
     return replace(
         own,
-        inputs=tuple(merged(column or unread) for column in readings),
+        inputs=tuple(merged(column) if column else unread for column in readings),
         absent_is_missing=all(each.absent_is_missing for each in members),
     )
 
